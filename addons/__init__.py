@@ -1,0 +1,1 @@
+"""The mitmproxy addons that enforce, inject and record."""

@@ -1,0 +1,1 @@
+"""The `sbx` command line: click commands, tables and the dashboard."""

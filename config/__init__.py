@@ -1,0 +1,1 @@
+"""Shipped data: presets, command packs and services."""

@@ -1,0 +1,1 @@
+"""The command guard: shell analysis, shims and agent hooks."""

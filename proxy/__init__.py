@@ -1,0 +1,1 @@
+"""The daemon: listeners, the fast path, DNS and sandbox launch."""
