@@ -15,6 +15,8 @@ Source = Literal["local", "kit", "org"]
 
 DEFAULT_SANDBOX = "default"
 DEFAULT_DENY = "default-deny"
+APPROVED = "approved"
+AUDITED = "audit-allowed"
 
 
 class Subject(NamedTuple):
@@ -86,6 +88,12 @@ class Policy(NamedTuple):
     def is_active(self, decision: str, governed: bool) -> bool:
         """Under governance only the organisation grants, and everyone may still refuse."""
         return decision != "allow" or not governed or self.source == "org"
+
+
+def decided_by(policy: Policy, rule: NetworkRule | FilesystemRule, unnamed: str) -> Decision:
+    """The decision of a rule that matched. `unnamed` stands in for a rule that was given no name."""
+    reason = f"denied by {policy.source}:{rule.id}" if rule.decision == "deny" else ""
+    return Decision(rule.decision, rule.name or unnamed, reason, rule.id, policy.name, policy.source)
 
 
 class Governance(NamedTuple):

@@ -1,0 +1,41 @@
+"""`sbx env`."""
+
+from __future__ import annotations
+
+import shlex
+
+import click
+
+from ..policy.hosts import Target, parse_target
+from ..policy.model import DEFAULT_SANDBOX
+from ..store import daemon_info, sandboxes
+from ..store.environment import proxy_variables
+from .options import example, json_option, sandbox_argument
+from .output import note, print_json
+
+_ANY_ADDRESS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+
+
+def reachable(listener: str) -> str:
+    """A listener's address as a client on this machine writes it."""
+    host, port = parse_target(listener)
+    return str(Target(_ANY_ADDRESS.get(host, host), port))
+
+
+@click.command(epilog=example('eval "$(sbx env build)"', "sbx env build --host host.docker.internal --json"))
+@sandbox_argument
+@click.option("--host", metavar="HOST", help="The name or address by which the sandbox reaches this machine.")
+@json_option
+def env(sandbox: str | None, host: str | None, as_json: bool) -> None:
+    """Print the proxy, CA and placeholder variables of a sandbox, as shell exports."""
+    registered = sandboxes.get(sandbox or DEFAULT_SANDBOX)
+    if (info := daemon_info.read()) is None:
+        note("the daemon is not running, so this assumes its usual address; start it with: sbx daemon start -d")
+    address = reachable(info.listeners["forward"][0] if info else daemon_info.DEFAULT_LISTEN)
+    if host:
+        address = f"{f'[{host}]' if ':' in host and host[0] != '[' else host}:{parse_target(address).port}"
+    variables = proxy_variables(registered, address, own_loopback=bool(host))
+    if as_json:
+        print_json(variables)
+    else:
+        click.echo("\n".join(f"export {name}={shlex.quote(value)}" for name, value in variables.items()))

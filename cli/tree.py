@@ -1,0 +1,71 @@
+"""The tree of commands. A command's module is imported only when that command is wanted."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import Any
+
+import click
+
+from .options import example
+
+# A command's words, and the `module:name` in this package that defines it.
+COMMANDS = {
+    "completion": "completion:completion",
+    "create": "sandbox:create",
+    "env": "env:env",
+    "ls": "sandbox:ls",
+    "rm": "sandbox:rm",
+    "daemon start": "daemon:start",
+    "daemon status": "daemon:status",
+    "daemon stop": "daemon:stop",
+    "policy allow filesystem": "policy_rules:allow_filesystem",
+    "policy allow network": "policy_rules:allow_network",
+    "policy check filesystem": "policy_check:filesystem",
+    "policy check http": "policy_check:http",
+    "policy check network": "policy_check:network",
+    "policy deny filesystem": "policy_rules:deny_filesystem",
+    "policy deny network": "policy_rules:deny_network",
+    "policy init": "policy_init:init",
+    "policy inspect": "policy_list:inspect",
+    "policy log": "policy_log:log",
+    "policy ls": "policy_list:ls",
+    "policy reset": "policy_init:reset",
+    "policy rm filesystem": "policy_remove:filesystem",
+    "policy rm network": "policy_remove:network",
+}
+
+# A group's words, its help and its example.
+GROUPS = {
+    "daemon": ("Start, stop and look at the proxy.", "sbx daemon start -d --policy balanced"),
+    "policy": ("Edit the rules, try them, and read the log.", "sbx policy log"),
+    "policy allow": ("Add an allow rule.", "sbx policy allow network api.example.com"),
+    "policy ask": ("Add a rule that needs a person's approval.", 'sbx policy ask command "terraform apply"'),
+    "policy check": ("Say what would be decided. Exits 0 if allowed, else 1.", "sbx policy check network example.com"),
+    "policy deny": ("Add a deny rule, which beats every allow.", "sbx policy deny network ads.example.net"),
+    "policy rm": ("Remove a local rule.", "sbx policy rm network --resource api.example.com"),
+}
+
+_ALIASES = {"list": "ls", "remove": "rm", "delete": "rm"}
+
+
+class Branch(click.Group):
+    def __init__(self, *arguments: Any, words: str = "", **settings: Any) -> None:
+        super().__init__(*arguments, **settings)
+        self._prefix = f"{words} " if words else ""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        below = (words.removeprefix(self._prefix) for words in COMMANDS if words.startswith(self._prefix))
+        return sorted({words.split()[0] for words in below})
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        name = _ALIASES.get(cmd_name, cmd_name)
+        words = self._prefix + name
+        if words in GROUPS:
+            summary, sample = GROUPS[words]
+            return Branch(name, words=words, help=summary, epilog=example(sample))
+        if words not in COMMANDS:
+            return None
+        module, _, attribute = COMMANDS[words].partition(":")
+        command: click.Command = getattr(import_module(f".{module}", __package__), attribute)
+        return command

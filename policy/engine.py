@@ -1,0 +1,89 @@
+"""The engine that every path asks: the proxy, the resolver, the guard, mounts and `sbx policy check`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from .model import Decision, Governance, Grant, NetworkRule, Policy, Subject
+
+if TYPE_CHECKING:
+    from .index import HostIndex
+    from .network import NetworkView
+
+
+class Engine:
+    """A fixed set of policies. A change of policy makes a new engine, which takes over unchanged indexes.
+
+    With a `refusal`, as when a policy does not load, that decision answers every request. The network and filesystem
+    modules are imported on first use, because the guard, which starts once for every command, needs neither.
+    """
+
+    def __init__(
+        self,
+        policies: Sequence[Policy],
+        *,
+        governance: Governance | None = None,
+        refusal: Decision | None = None,
+        grants: Sequence[Grant] = (),
+        home: str = "/",
+        previous: Engine | None = None,
+    ) -> None:
+        self.policies = tuple(policies)
+        self.governance = governance
+        self.refusal = refusal
+        self.grants = tuple(grants)
+        self._home = home
+        self._views: dict[Subject, NetworkView] = {}
+        known = previous._indexes if previous else {}
+        self._indexes: dict[int, HostIndex[NetworkRule]] = {
+            id(policy): known[id(policy)] for policy in self.policies if id(policy) in known
+        }
+
+    @property
+    def governed(self) -> bool:
+        return self.governance is not None
+
+    def policies_for(self, subject: Subject) -> list[Policy]:
+        return [policy for policy in self.policies if policy.applies_to(subject)]
+
+    def network(self, subject: Subject) -> NetworkView:
+        if subject not in self._views:
+            from .network import NetworkView
+
+            self._views[subject] = NetworkView(
+                [(policy, self._index(policy)) for policy in self.policies_for(subject) if policy.network],
+                governed=self.governed,
+                audit=subject.audit,
+                grants=[grant for grant in self.grants_for(subject) if grant.type == "network"],
+                refusal=self.refusal,
+            )
+        return self._views[subject]
+
+    def filesystem(self, subject: Subject, path: str, action: str) -> Decision:
+        """Judge `read` or `write` on an absolute path whose links are resolved."""
+        from .filesystem import decide_path
+
+        return self.refusal or decide_path(self.policies_for(subject), path, action, self._home, self.governed)
+
+    def command_policies(self, subject: Subject) -> list[Policy]:
+        """The policies that hold command rules for a subject, without their inactive rules."""
+        return [
+            policy._replace(
+                network=(),
+                filesystem=(),
+                commands=tuple(rule for rule in policy.commands if policy.is_active(rule.action, self.governed)),
+            )
+            for policy in self.policies_for(subject)
+            if policy.commands
+        ]
+
+    def grants_for(self, subject: Subject) -> list[Grant]:
+        return [grant for grant in self.grants if grant.sandbox == subject.sandbox]
+
+    def _index(self, policy: Policy) -> HostIndex[NetworkRule]:
+        from .network import index_policy
+
+        if id(policy) not in self._indexes:
+            self._indexes[id(policy)] = index_policy(policy)
+        return self._indexes[id(policy)]

@@ -1,0 +1,81 @@
+"""Private folders, locks and atomic writes."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from .tables import FileError
+
+MAX_FILE_BYTES = 32 << 20
+
+Stamp = tuple[int, int, int, int] | None
+
+
+def make_private(folder: str) -> str:
+    """Make a folder and any missing parents, each at 0700."""
+    if not os.path.isdir(folder):
+        make_private(os.path.dirname(folder))
+        with suppress(FileExistsError):
+            os.mkdir(folder, 0o700)
+    return folder
+
+
+def stamp(path: str) -> Stamp:
+    """A value that differs once the file has changed; None if there is no such file."""
+    try:
+        status = os.stat(path)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def listing(folder: str, suffix: str) -> list[str]:
+    """The files with this suffix, sorted, leaving out hidden ones such as an editor's lock files."""
+    try:
+        names = os.listdir(folder)
+    except FileNotFoundError:
+        return []
+    return [os.path.join(folder, name) for name in sorted(names) if name.lower().endswith(suffix) and name[0] != "."]
+
+
+def read_text(path: str) -> str:
+    """A UTF-8 file, with or without a byte order mark, and with any kind of line ending."""
+    try:
+        with open(path, encoding="utf-8-sig") as file:
+            text = file.read(MAX_FILE_BYTES + 1)
+    except UnicodeDecodeError:
+        raise FileError(path, 0, "not UTF-8 text", "save the file as UTF-8") from None
+    except OSError as error:
+        raise FileError(path, 0, f"cannot be read: {error.strerror}") from None
+    if len(text) > MAX_FILE_BYTES:
+        raise FileError(path, 0, f"larger than the limit of {MAX_FILE_BYTES >> 20} MiB")
+    return text
+
+
+def write_atomic(path: str, content: str | bytes, mode: int = 0o600) -> None:
+    """Replace a file so that a reader, or a crash, finds the old content or the new. A link is written through."""
+    folder, name = os.path.split(os.path.realpath(path))
+    temporary = os.path.join(make_private(folder), f".{name}.{os.urandom(4).hex()}.tmp")
+    try:
+        with open(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+            file.write(content.encode() if isinstance(content, str) else content)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(temporary, os.path.join(folder, name))
+    finally:
+        with suppress(FileNotFoundError):
+            os.unlink(temporary)
+
+
+@contextmanager
+def locked(folder: str) -> Iterator[None]:
+    """Hold a folder's lock, waiting for it if need be. The system frees it if the holder dies. Not re-entrant."""
+    descriptor = os.open(make_private(folder), os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)

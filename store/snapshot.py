@@ -1,0 +1,133 @@
+"""All that decisions depend on, read from disk and read again whenever a file changes."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable
+from typing import Generic, NamedTuple, TypeVar
+
+from ..policy.engine import Engine
+from ..policy.errors import SbxError
+from ..policy.model import Decision, Subject
+from . import approvals, files, org_state, paths, sandboxes
+from .policy_file import load_policy
+from .sandboxes import Sandbox
+
+T = TypeVar("T")
+
+
+class Snapshot(NamedTuple):
+    """`problems` are the files that do not load now, whether or not an earlier reading stands in for them."""
+
+    engine: Engine
+    sandboxes: dict[str, Sandbox]
+    problems: tuple[SbxError, ...] = ()
+
+    def subject(self, name: str) -> Subject:
+        return self.sandboxes[name].subject if name in self.sandboxes else Subject(name)
+
+
+class _Folder(Generic[T]):
+    """The files of one folder, each parsed once per change. A file that stops loading keeps its last good value."""
+
+    def __init__(self, folder: str, suffix: str, load: Callable[[str], T]) -> None:
+        self._folder, self._suffix, self._load = folder, suffix, load
+        self._folder_stamp: files.Stamp = None
+        self._stamps: dict[str, files.Stamp] = {}
+        self.good: dict[str, T] = {}
+        self.problems: dict[str, SbxError] = {}
+
+    def refresh(self, *, edited_in_place: bool) -> bool:
+        """Read what changed, and say whether anything did."""
+        folder_stamp = files.stamp(self._folder)
+        if folder_stamp == self._folder_stamp and not edited_in_place:
+            return False
+        names = self._stamps if folder_stamp == self._folder_stamp else files.listing(self._folder, self._suffix)
+        stamps = {path: stamp for path in names if (stamp := files.stamp(path))}
+        changed = [path for path in stamps.keys() | self._stamps.keys() if stamps.get(path) != self._stamps.get(path)]
+        for path in changed:
+            self.problems.pop(path, None)
+            try:
+                self.good[path] = self._load(path)
+            except SbxError as error:
+                if os.path.exists(path):
+                    self.problems[path] = error
+                else:
+                    self.good.pop(path, None)
+        self._folder_stamp, self._stamps = _settled(folder_stamp), dict(stamps)
+        return bool(changed)
+
+    def values(self) -> list[T]:
+        return [self.good[path] for path in sorted(self.good)]
+
+
+def _settled(stamp: files.Stamp) -> files.Stamp:
+    """File times are coarse, so a folder that changed a moment ago may change again and keep its stamp."""
+    return (0, 0, 0, 0) if stamp and abs(time.time_ns() - stamp[3]) < 50_000_000 else stamp
+
+
+class PolicySource:
+    """Gives the current snapshot. With nothing changed, that costs one `stat` for each folder and policy file."""
+
+    def __init__(self, *, commands_only: bool = False) -> None:
+        self._commands_only = commands_only
+        self._local = _Folder(
+            paths.policies_dir(), ".toml", lambda path: load_policy(path, commands_only=commands_only)
+        )
+        self._kits = _Folder(
+            sandboxes.kits_folder(), ".toml", lambda path: load_policy(path, "kit", commands_only=commands_only)
+        )
+        self._sandboxes = _Folder(sandboxes.folder(), ".json", sandboxes.load)
+        self._grants = _Folder(approvals.folder(), ".json", approvals.load)
+        self._org_files = org_state.watched_files()
+        self._org_stamps: list[files.Stamp] | None = None
+        self._org = org_state.OrgState()
+        self._snapshot: Snapshot | None = None
+        self._valid_until = 0.0
+
+    def current(self) -> Snapshot:
+        now = time.time()
+        changed = [
+            self._local.refresh(edited_in_place=True),
+            self._kits.refresh(edited_in_place=False),
+            self._sandboxes.refresh(edited_in_place=False),
+            self._grants.refresh(edited_in_place=False),
+            self._refresh_org(now),
+        ]
+        if self._snapshot is None or any(changed) or now >= self._valid_until:
+            self._snapshot = self._build(now)
+        return self._snapshot
+
+    def _refresh_org(self, now: float) -> bool:
+        stamps = [files.stamp(path) for path in self._org_files]
+        if stamps == self._org_stamps and now < self._org.valid_until:
+            return False
+        self._org, self._org_stamps = org_state.load(commands_only=self._commands_only), stamps
+        return True
+
+    def _build(self, now: float) -> Snapshot:
+        live = [stored for stored in self._grants.values() if stored.expires is None or stored.expires > now]
+        self._valid_until = min((stored.expires for stored in live if stored.expires), default=float("inf"))
+        # Without a file that never loaded, a deny may be missing, so nothing can be allowed.
+        folders = (self._local, self._kits, self._sandboxes)
+        unread = [error for folder in folders for path, error in folder.problems.items() if path not in folder.good]
+        broken = Decision("deny", "policy-error", str(unread[0]), remedy=unread[0].remedy) if unread else None
+        engine = Engine(
+            [*self._org.policies, *self._local.values(), *self._kits.values()],
+            governance=self._org.governance,
+            refusal=self._org.refusal or broken,
+            grants=[stored.grant for stored in live],
+            home=os.path.realpath(os.path.expanduser("~")),
+            previous=self._snapshot.engine if self._snapshot else None,
+        )
+        problems = tuple(error for folder in (*folders, self._grants) for error in folder.problems.values())
+        return Snapshot(engine, {sandbox.name: sandbox for sandbox in self._sandboxes.values()}, problems)
+
+
+def load_snapshot() -> Snapshot:
+    """For a command that runs once: the snapshot, or the error of a file that does not load."""
+    snapshot = PolicySource().current()
+    if snapshot.problems:
+        raise snapshot.problems[0]
+    return snapshot
