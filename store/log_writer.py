@@ -134,7 +134,7 @@ def _insert(database: sqlite3.Connection, events: Sequence[Event], transfers: Se
     _note_activity(database, events, transfers)
     for sandbox, added in Counter(event.sandbox for event in events).items():
         (total,) = database.execute(
-            "INSERT INTO usage VALUES (?, ?) ON CONFLICT DO UPDATE SET events = events + excluded.events RETURNING events",
+            "INSERT INTO usage VALUES (?1, ?2) ON CONFLICT DO UPDATE SET events = events + ?2 RETURNING events",
             (sandbox, added),
         ).fetchall()[0]
         if total // _TRIM_EVERY != (total - added) // _TRIM_EVERY:

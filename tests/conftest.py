@@ -1,0 +1,54 @@
+import pytest
+from hypothesis import settings
+
+from support.certificates import Authority
+from support.origins import NAMES, HttpOrigin
+from support.programs import Sbx
+from support.resolver import Resolver
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def closing():
+    """`closing(server)` gives the server back, and closes it after the test."""
+    servers = []
+    yield lambda server: servers.append(server) or server
+    for server in servers:
+        server.close()
+
+
+@pytest.fixture
+def resolver(closing):
+    return closing(Resolver())
+
+
+@pytest.fixture
+def sbx(tmp_path, resolver):
+    user = Sbx(tmp_path, resolver)
+    yield user
+    user.stop()
+
+
+@pytest.fixture
+def state(sbx, monkeypatch):
+    """Point this process at the same folders as `sbx`, for tests that call the store directly."""
+    for name in ("HOME", "SBX_HOME", "PYTHON_KEYRING_BACKEND"):
+        monkeypatch.setenv(name, sbx.env[name])
+    return sbx.home
+
+
+@pytest.fixture(scope="session")
+def authority(tmp_path_factory):
+    return Authority(tmp_path_factory.mktemp("authority"))
+
+
+@pytest.fixture
+def origin(closing):
+    return closing(HttpOrigin())
+
+
+@pytest.fixture
+def tls_origin(closing, authority):
+    return closing(HttpOrigin(authority.server_context(*NAMES)))
