@@ -33,6 +33,9 @@ COMMANDS = {
     "policy reset": "policy_init:reset",
     "policy rm filesystem": "policy_remove:filesystem",
     "policy rm network": "policy_remove:network",
+    "settings ls": "settings:ls",
+    "settings set": "settings:set_",
+    "settings unset": "settings:unset",
 }
 
 # A group's words, its help and its example.
@@ -44,6 +47,7 @@ GROUPS = {
     "policy check": ("Say what would be decided. Exits 0 if allowed, else 1.", "sbx policy check network example.com"),
     "policy deny": ("Add a deny rule, which beats every allow.", "sbx policy deny network ads.example.net"),
     "policy rm": ("Remove a local rule.", "sbx policy rm network --resource api.example.com"),
+    "settings": ("Show and change the switches that are not rules.", "sbx settings ls"),
 }
 
 _ALIASES = {"list": "ls", "remove": "rm", "delete": "rm"}

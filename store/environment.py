@@ -20,3 +20,24 @@ def proxy_variables(sandbox: Sandbox, address: str, *, own_loopback: bool) -> di
         "NODE_USE_ENV_PROXY": "1",
         "SANDBOX_NAME": sandbox.name,
     }
+
+
+# The variables by which common clients are told which roots to trust.
+CA_VARIABLES = (
+    "SSL_CERT_FILE",  # OpenSSL, Python, Go, Ruby, httpx and uv
+    "CURL_CA_BUNDLE",
+    "GIT_SSL_CAINFO",
+    "REQUESTS_CA_BUNDLE",
+    "PIP_CERT",
+    "NODE_EXTRA_CA_CERTS",
+    "npm_config_cafile",
+    "AWS_CA_BUNDLE",
+    "CARGO_HTTP_CAINFO",
+    "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
+    "DENO_CERT",
+)
+
+
+def sandbox_variables(sandbox: Sandbox, address: str, ca_bundle: str, *, own_loopback: bool) -> dict[str, str]:
+    """All that a sandbox is handed: proxy, CA and placeholders. `address` and `ca_bundle` are as it sees them."""
+    return {**proxy_variables(sandbox, address, own_loopback=own_loopback), **dict.fromkeys(CA_VARIABLES, ca_bundle)}

@@ -1,0 +1,46 @@
+"""`sbx settings ls`, `set` and `unset`."""
+
+from __future__ import annotations
+
+import click
+
+from ..store import settings
+from .options import example, json_option
+from .output import print_json, print_table, say
+
+
+def _shown(value: settings.Value) -> str:
+    return ",".join(value) or "-" if isinstance(value, tuple) else str(value).lower()
+
+
+def _complete_key(_context: click.Context, _parameter: click.Parameter, start: str) -> list[str]:
+    return [key for key in settings.KEYS if key.startswith(start)]
+
+
+@click.command(epilog=example("sbx settings ls"))
+@json_option
+def ls(as_json: bool) -> None:
+    """List the settings and their values."""
+    values = {key: settings.load().value(key) for key in settings.KEYS}
+    if as_json:
+        print_json(values)
+    else:
+        print_table(["KEY", "VALUE", "MEANING"], ([key, _shown(values[key]), settings.KEYS[key]] for key in values))
+
+
+@click.command(
+    "set",
+    epilog=example("sbx settings set wire.decrypt always", "sbx settings set wire.kubernetes_servers k8s.example:6443"),
+)
+@click.argument("key", shell_complete=_complete_key)
+@click.argument("value")
+def set_(key: str, value: str) -> None:
+    """Change a setting. Separate the hosts of a list with commas."""
+    say(f"Set {key} to {_shown(settings.change(key, value))}")
+
+
+@click.command(epilog=example("sbx settings unset wire.decrypt"))
+@click.argument("key", shell_complete=_complete_key)
+def unset(key: str) -> None:
+    """Put a setting back to its default."""
+    say(f"Set {key} to its default, {_shown(settings.change(key, None))}")
