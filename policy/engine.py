@@ -79,7 +79,9 @@ class Engine:
         ]
 
     def grants_for(self, subject: Subject) -> list[Grant]:
-        return [grant for grant in self.grants if grant.sandbox == subject.sandbox]
+        """A standing approval is a local allow by another name, so governance switches it off too."""
+        own = (grant for grant in self.grants if grant.sandbox == subject.sandbox)
+        return [grant for grant in own if not (grant.standing and self.governed)]
 
     def _index(self, policy: Policy) -> HostIndex[NetworkRule]:
         from .network import index_policy

@@ -104,7 +104,10 @@ class Governance(NamedTuple):
 
 
 class Grant(NamedTuple):
-    """An answered approval that has not run out. `resource` is `host:port`, a command's text or an API operation."""
+    """An answered approval that has not run out. A `standing` one never does.
+
+    `resource` is `host:port`, one request (`POST host:port/path`), a command's text or an API operation.
+    """
 
     id: str
     sandbox: str
@@ -112,3 +115,4 @@ class Grant(NamedTuple):
     resource: str
     rule_id: str = ""
     once: bool = False
+    standing: bool = False

@@ -32,6 +32,11 @@ def index_policy(policy: Policy) -> HostIndex[NetworkRule]:
     return HostIndex((parse_pattern(resource), rule) for rule in policy.network for resource in rule.resources)
 
 
+def request_text(target: Target, method: str, path: str) -> str:
+    """How an approval names one HTTP request."""
+    return f"{method.upper()} {target}{path.partition('?')[0]}"
+
+
 class NetworkView:
     """The network rules that apply to one subject. With a `refusal`, that is the answer to everything."""
 
@@ -97,7 +102,7 @@ class NetworkView:
             if deny := _first(matching, "deny"):
                 return deny
             verdicts.append(_first(matching, "allow"))
-        return (all(verdicts) and verdicts[0]) or self._unmatched(target)
+        return (all(verdicts) and verdicts[0]) or self._unmatched(target, request_text(target, method, path))
 
     def lookup(self, host: str) -> tuple[Decision, int]:
         """Judge a DNS question, which has no port: the name is answered if some port is open. Also gives that port."""
@@ -124,8 +129,8 @@ class NetworkView:
             return named or (approved and is_target and place.kind == "loopback")
         return bool(allows) or approved or any(hit.pattern.kind in ("name", "everything") for hit in name_allows)
 
-    def _unmatched(self, target: Target) -> Decision:
-        if grant := self._grants.get(str(target)):
+    def _unmatched(self, target: Target, request: str = "") -> Decision:
+        if grant := self._grants.get(request) or self._grants.get(str(target)):
             return Decision("allow", APPROVED, rule_id=grant.id, source="local")
         return self._fallback
 

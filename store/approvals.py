@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ from .tables import FileError
 
 VERSION = 1
 API_PREFIX = "api:"
-# How long the API calls of a command that was approved once are let through.
+# How long the API calls of a command that was approved once, or for good, are let through after it starts.
 ONCE_API_SECONDS = 15 * 60
 # How long a hook's pass waits for the shim that the same command meets next.
 HANDOVER_SECONDS = 120
@@ -26,6 +27,10 @@ class StoredGrant(NamedTuple):
 
     grant: Grant
     expires: float | None
+
+    @property
+    def expired(self) -> bool:
+        return self.expires is not None and self.expires <= time.time()
 
 
 def folder() -> str:
@@ -41,11 +46,21 @@ def load(path: str) -> StoredGrant:
 
 
 def add(grant: Grant, seconds: float | None = None) -> Grant:
-    """Store a grant under a new id."""
-    grant = grant._replace(id=f"approval-{os.urandom(6).hex()}")
-    expires = None if seconds is None else time.time() + seconds
-    files.write_atomic(_path(grant), json.dumps({"version": VERSION, "grant": grant._asdict(), "expires": expires}))
-    return grant
+    """Store a grant under a new id. Those that have run out go, since the guard reads them all for every command."""
+    for stored in _readable():
+        if stored.expired:
+            remove(stored.grant)
+    return _write(grant._replace(id=f"approval-{os.urandom(6).hex()}"), seconds)
+
+
+def open_api(grant: Grant, seconds: float) -> None:
+    """Let through the API calls that come under the same rule as an approved command."""
+    _write(grant._replace(id=f"{grant.id}-api", resource=API_PREFIX, once=False, standing=False), seconds)
+
+
+def granted() -> list[StoredGrant]:
+    """The grants that have not run out."""
+    return [stored for stored in _readable() if not stored.expired]
 
 
 def remove(grant: Grant) -> bool:
@@ -55,6 +70,16 @@ def remove(grant: Grant) -> bool:
     except FileNotFoundError:
         return False
     return True
+
+
+def revoke(grant_id: str) -> None:
+    """Delete a grant, with the passes that were made from it."""
+    family = (grant_id, f"{grant_id}-api", f"{grant_id}-again")
+    found = [stored.grant for stored in granted() if stored.grant.id in family]
+    if not found:
+        raise SbxError(f'no approval with the id "{grant_id}" is in force', "sbx policy approval ls --granted")
+    for grant in found:
+        remove(grant)
 
 
 def remove_all(sandbox: str | None = None) -> None:
@@ -91,14 +116,31 @@ def redeem_command(grants: list[Grant], decision: Decision, command: str, *, aga
     `command` is the text that the log shows: a shell command, or `api:` and an API operation. A hook passes `again`,
     the text that a shim will show when the same command reaches it, so that one use covers both.
     """
+    if again:
+        # A pass is for the shim alone. Taken by the hook, it would make one use into two.
+        grants = [grant for grant in grants if not grant.id.endswith("-again")]
     grant = command_grant(grants, decision, command)
     if grant is None or not spend(grant):
         return decision
-    if grant.once and not command.startswith(API_PREFIX):
-        add(grant._replace(resource=API_PREFIX, once=False), ONCE_API_SECONDS)
-        if again:
-            add(grant._replace(resource=again), HANDOVER_SECONDS)
+    if not command.startswith(API_PREFIX) and not grant.id.endswith("-again"):
+        # A grant for a time opened the API for that time when it was given.
+        if grant.once or grant.standing:
+            open_api(grant, ONCE_API_SECONDS)
+        if again and (grant.once or again != command):
+            _write(grant._replace(id=f"{grant.id}-again", resource=again, once=True, standing=False), HANDOVER_SECONDS)
     return decision._replace(verdict="allow", reason=APPROVED, remedy="")
+
+
+def _readable() -> Iterator[StoredGrant]:
+    for path in files.listing(folder(), ".json"):
+        with suppress(FileError):
+            yield load(path)
+
+
+def _write(grant: Grant, seconds: float | None) -> Grant:
+    expires = None if seconds is None else time.time() + seconds
+    files.write_atomic(_path(grant), json.dumps({"version": VERSION, "grant": grant._asdict(), "expires": expires}))
+    return grant
 
 
 def _path(grant: Grant) -> str:
