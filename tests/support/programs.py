@@ -28,6 +28,8 @@ class Sbx:
             "HOME": str(folder / "home"),
             "SBX_HOME": str(self.home),
             "LANG": "C.UTF-8",
+            # The Balanced preset would otherwise ask the public registries where they keep their files.
+            "SBX_PACKAGE_MANAGERS": "",
             "PYTHON_KEYRING_BACKEND": "keyring.backends.fail.Keyring",
         }
 
