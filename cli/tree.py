@@ -44,6 +44,9 @@ COMMANDS = {
     "settings ls": "settings:ls",
     "settings set": "settings:set_",
     "settings unset": "settings:unset",
+    "transparent apply": "transparent:apply",
+    "transparent remove": "transparent:remove",
+    "transparent rules": "transparent:rules",
 }
 
 # A group's words, its help and its example.
@@ -58,6 +61,7 @@ GROUPS = {
     "policy rm": ("Remove a local rule.", "sbx policy rm network --resource api.example.com"),
     "secret": ("Keep keys outside the sandbox; the proxy adds them to requests.", "sbx secret set anthropic"),
     "settings": ("Show and change the switches that are not rules.", "sbx settings ls"),
+    "transparent": ("Redirect a sandbox's traffic with iptables.", "sbx transparent rules --uid 1500 --to 3129"),
 }
 
 _ALIASES = {"list": "ls", "remove": "rm", "delete": "rm"}
@@ -73,7 +77,7 @@ class Branch(click.Group):
         return sorted({words.split()[0] for words in below})
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        name = _ALIASES.get(cmd_name, cmd_name)
+        name = cmd_name if self._prefix + cmd_name in COMMANDS else _ALIASES.get(cmd_name, cmd_name)
         words = self._prefix + name
         if words in GROUPS:
             summary, sample = GROUPS[words]
