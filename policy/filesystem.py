@@ -52,6 +52,12 @@ def decide_path(policies: Iterable[Policy], path: str, action: str, home: str, g
     return allow or Decision("deny", "path-blocked", DEFAULT_DENY)
 
 
+def denied_names(policies: Iterable[Policy], home: str) -> list[str]:
+    """Patterns for the names at which a deny can begin, so that a walk over a folder need not judge every file."""
+    denies = (rule for policy in policies for rule in policy.filesystem if rule.decision == "deny")
+    return [name for rule in denies for resource in rule.resources for name in _glob(resource, home).last_names()]
+
+
 @lru_cache(maxsize=4096)
 def _glob(pattern: str, home: str) -> Glob:
     return Glob(literal_pattern(home) + pattern[1:] if pattern.startswith("~") else pattern)

@@ -27,6 +27,10 @@ class Glob:
         tail = ["**"] if or_below else []
         return any(_matches(globs + tail, path) for globs in self._alternatives)
 
+    def last_names(self) -> list[str]:
+        """Patterns for the last segment of a path that matches while its parent does not."""
+        return [next((glob for glob in reversed(globs) if glob != "**"), "*") for globs in self._alternatives]
+
 
 def _expand(pattern: str) -> list[str]:
     done, waiting = [], [pattern]
