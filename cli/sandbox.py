@@ -11,7 +11,7 @@ import click
 
 from ..policy.errors import SbxError
 from ..policy.model import DEFAULT_SANDBOX
-from ..store import approvals, policy_edit, sandboxes
+from ..store import approvals, policy_edit, sandboxes, secrets
 from ..store.policy_file import check_name
 from ..store.sandboxes import Sandbox
 from .options import complete_sandbox, example, json_option
@@ -49,6 +49,7 @@ def forget(name: str) -> None:
     sandboxes.remove(name)
     policy_edit.remove_sandbox_policy(name)
     approvals.remove_all(name)
+    secrets.forget_sandbox(name)
 
 
 def _workspace(text: str) -> str:

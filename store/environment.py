@@ -2,7 +2,22 @@
 
 from __future__ import annotations
 
+import shlex
+
+from . import secrets, services
 from .sandboxes import Sandbox
+from .secrets_aws import PLACEHOLDER_SECRET_KEY
+from .secrets_view import Credential, credentials
+from .variables import CA_VARIABLES
+
+
+def sandbox_variables(sandbox: Sandbox, address: str, ca_bundle: str, *, own_loopback: bool) -> dict[str, str]:
+    """All that a sandbox is handed: proxy, CA and placeholders. `address` and `ca_bundle` are as it sees them."""
+    return {
+        **proxy_variables(sandbox, address, own_loopback=own_loopback),
+        **dict.fromkeys(CA_VARIABLES, ca_bundle),
+        **_placeholder_variables(credentials(secrets.load(), sandbox.name)),
+    }
 
 
 def proxy_variables(sandbox: Sandbox, address: str, *, own_loopback: bool) -> dict[str, str]:
@@ -22,22 +37,25 @@ def proxy_variables(sandbox: Sandbox, address: str, *, own_loopback: bool) -> di
     }
 
 
-# The variables by which common clients are told which roots to trust.
-CA_VARIABLES = (
-    "SSL_CERT_FILE",  # OpenSSL, Python, Go, Ruby, httpx and uv
-    "CURL_CA_BUNDLE",
-    "GIT_SSL_CAINFO",
-    "REQUESTS_CA_BUNDLE",
-    "PIP_CERT",
-    "NODE_EXTRA_CA_CERTS",
-    "npm_config_cafile",
-    "AWS_CA_BUNDLE",
-    "CARGO_HTTP_CAINFO",
-    "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
-    "DENO_CERT",
-)
+def _placeholder_variables(held: list[Credential]) -> dict[str, str]:
+    variables = {name: one.secret.placeholder for one in held for name in one.variables}
+    if any(one.is_aws for one in held):
+        # The empty token covers a real one that the shell may hold.
+        variables |= {"AWS_SECRET_ACCESS_KEY": PLACEHOLDER_SECRET_KEY, "AWS_SESSION_TOKEN": ""}
+    if git_settings := [setting for one in held for setting in _git_settings(one)]:
+        variables["GIT_CONFIG_COUNT"] = str(len(git_settings))
+        for number, (key, value) in enumerate(git_settings):
+            variables |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
+    return variables
 
 
-def sandbox_variables(sandbox: Sandbox, address: str, ca_bundle: str, *, own_loopback: bool) -> dict[str, str]:
-    """All that a sandbox is handed: proxy, CA and placeholders. `address` and `ca_bundle` are as it sees them."""
-    return {**proxy_variables(sandbox, address, own_loopback=own_loopback), **dict.fromkeys(CA_VARIABLES, ca_bundle)}
+def _git_settings(held: Credential) -> list[tuple[str, str]]:
+    """Git reads no token variable, so it gets a credential helper that gives the placeholder."""
+    secret = held.secret
+    if secret.type != "service" or not (service := services.get(secret.name)).git_user:
+        return []
+    answer = shlex.join(["printf", r"%s\n", f"username={service.git_user}", f"password={secret.placeholder}"])
+    # The empty value drops the user's own helpers, which would save the placeholder over their real token.
+    helpers = ("", f'!f() {{ test "$1" != get || {answer}; }}; f')
+    hosts = (*service.git_hosts, *secret.hosts)
+    return [(f"credential.https://{host}.helper", helper) for host in hosts for helper in helpers]

@@ -17,7 +17,7 @@ _UNREAD = (0, 0, 0, 0)
 
 
 class Watched(Generic[T]):
-    """`current` costs one `stat`. A file that stops loading keeps its last good value; with none, its error is raised."""
+    """`current` costs one `stat`. A file that stops loading keeps its last good value; with none, that raises."""
 
     def __init__(self, path: str, load: Callable[[], T]) -> None:
         self._path, self._load = path, load
