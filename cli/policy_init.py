@@ -6,9 +6,11 @@ import sys
 
 import click
 
-from ..store import approvals, policy_edit, presets
+from ..policy.errors import SbxError
+from ..store import approvals, org_state, policy_edit, presets
 from .options import example, force_option
-from .output import confirm, note, say
+from .org import pull
+from .output import confirm, note, report, say
 
 PRESET = click.Choice(list(presets.TITLES), case_sensitive=False)
 
@@ -19,6 +21,8 @@ def begin_with(preset: str) -> None:
     registries = _learn_registries() if preset == "balanced" else []
     presets.apply(preset, registries)
     say(f"Wrote the {presets.TITLES[preset]} preset to {policy_edit.local_path()}")
+    if governance := org_state.load().governance:
+        note(f"{governance.organization} manages this machine, so a local allow has no effect", "warning")
 
 
 def _learn_registries() -> list[str]:
@@ -48,11 +52,21 @@ def init(preset: str) -> None:
 @click.command(epilog=example("sbx policy reset -f"))
 @force_option
 def reset(force: bool) -> None:
-    """Remove every local rule and approval. The policy files are kept in a backup folder."""
+    """Remove every local rule and approval, and pull the organisation's policy if there is one.
+
+    The policy files are kept in a backup folder.
+    """
     confirm("Remove every local rule and approval?", force)
     backup = policy_edit.set_aside_all()
     approvals.remove_all()
     say(f"Removed the local rules. The old files are in {backup}" if backup else "There were no local rules.")
+    # The reset is done, so a pull that fails must not make it look undone.
+    try:
+        if pull():
+            return
+    except SbxError as error:
+        report(error, "warning")
+        return
     if not force and sys.stdin.isatty():
         begin_with(click.prompt("Preset to begin from", type=PRESET, default="balanced"))
     else:

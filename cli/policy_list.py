@@ -61,9 +61,19 @@ def ls(
         and kind in (None, "all", row.type, row.family)
     ]
     rows = [row for row in matching if row.active or include_inactive]
+    sync, hidden = None, len(matching) - len(rows)
+    if snapshot.engine.governed:
+        from ..store import org_sync
+
+        sync = org_sync.status()
     if as_json:
-        print_json({"rules": [row.as_json() for row in rows]})
+        governance = {"governance": {**sync.as_json(), "hidden_rules": hidden}} if sync else {}
+        print_json({"rules": [row.as_json() for row in rows], **governance})
         return
+    if sync:
+        unseen = f" | Hidden: {hidden} inactive rules. Show with: sbx policy ls --include-inactive" if hidden else ""
+        say(f"Governance: {sync}{unseen}")
+        say()
     if not rows:
         say("No policies match the selected filters")
     elif wide:

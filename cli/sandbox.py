@@ -1,8 +1,9 @@
-"""`sbx create`, `ls` and `rm`."""
+"""`sbx create`, `ls` and `rm`, and `sbx policy audit`."""
 
 from __future__ import annotations
 
 import os
+import time
 from collections.abc import Callable, Sequence
 from ipaddress import ip_network
 from typing import Any, TypeVar
@@ -11,11 +12,12 @@ import click
 
 from ..policy.errors import SbxError
 from ..policy.model import DEFAULT_SANDBOX
-from ..store import approvals, policy_edit, sandboxes, secrets
+from ..store import approvals, files, org_state, policy_edit, profiles, sandboxes, secrets
 from ..store.policy_file import check_name
 from ..store.sandboxes import Sandbox
+from ..store.snapshot import load_snapshot
 from .options import complete_sandbox, example, json_option
-from .output import print_json, print_table, say, short_time, timestamp
+from .output import note, print_json, print_table, say, short_time, timestamp
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -23,6 +25,12 @@ _CREATE_OPTIONS = (
     click.option("--workspace", "workspaces", multiple=True, metavar="PATH[:ro]", help="A folder for `sbx run`."),
     click.option("--source", "sources", multiple=True, metavar="CIDR", help="Clients at these addresses are it."),
     click.option("--profile", metavar="NAME", help="Also apply the policies of this profile."),
+    click.option("--audit", is_flag=True, help="Let through, and log, what only the default deny would block."),
+    click.option("--kit", "kits", multiple=True, metavar="PATH", help="Take network rules from a Docker kit."),
+    click.option("--kit-arg", "kit_arguments", multiple=True, metavar="NAME=VALUE", help="Set a kit's argument."),
+    click.option(
+        "--kit-secret", "kit_secrets", multiple=True, metavar="SERVICE=HOST", help="Let a kit send a secret there."
+    ),
 )
 
 
@@ -33,15 +41,32 @@ def create_options(command: F) -> F:
     return command
 
 
-def register(name: str, *, workspaces: Sequence[str], sources: Sequence[str], profile: str | None) -> Sandbox:
-    return sandboxes.create(
-        Sandbox(
-            check_name(name),
-            workspaces=tuple(map(_workspace, workspaces)),
-            sources=tuple(map(_source, sources)),
-            profile=None if profile is None else check_name(profile, "profile"),
-        )
+def register(
+    name: str,
+    *,
+    workspaces: Sequence[str] = (),
+    sources: Sequence[str] = (),
+    profile: str | None = None,
+    audit: bool = False,
+    kits: Sequence[str] = (),
+    kit_arguments: Sequence[str] = (),
+    kit_secrets: Sequence[str] = (),
+) -> Sandbox:
+    """Everything is checked before anything is stored."""
+    sandbox = Sandbox(
+        check_name(name),
+        workspaces=tuple(map(_workspace, workspaces)),
+        sources=tuple(map(_source, sources)),
+        profile=None if profile is None else profiles.check(load_snapshot(), profile),
+        audit=audit,
     )
+    if audit:
+        _warn_of_audit()
+    if not (kits or kit_arguments or kit_secrets):
+        return sandboxes.create(sandbox)
+    from .kit_options import create_with_kits
+
+    return create_with_kits(sandbox, kits, kit_arguments, kit_secrets)
 
 
 def forget(name: str) -> None:
@@ -50,6 +75,13 @@ def forget(name: str) -> None:
     policy_edit.remove_sandbox_policy(name)
     approvals.remove_all(name)
     secrets.forget_sandbox(name)
+
+
+def _warn_of_audit() -> None:
+    if governance := org_state.load().governance:
+        note(f"{governance.organization} manages this machine, so audit mode has no effect", "warning")
+    else:
+        note("in audit mode the sandbox reaches every public host that no rule denies", "warning")
 
 
 def _workspace(text: str) -> str:
@@ -82,13 +114,13 @@ def ls(as_json: bool) -> None:
         entries = [{**one._asdict(), "created_at": timestamp(one.created_at)} for one in found]
         print_json({"sandboxes": [{key: value for key, value in one.items() if key != "token"} for one in entries]})
     elif found:
-        print_table(["SANDBOX", "MODE", "PROFILE", "SOURCES", "WORKSPACES", "CREATED"], map(_cells, found))
+        print_table(["SANDBOX", "MODE", "PROFILE", "KITS", "SOURCES", "WORKSPACES", "CREATED"], map(_cells, found))
     else:
         say("There are no sandboxes. Make one with: sbx create NAME")
 
 
 def _cells(sandbox: Sandbox) -> list[str]:
-    lists = [",".join(values) or "-" for values in (sandbox.sources, sandbox.workspaces)]
+    lists = [",".join(values) or "-" for values in (sandbox.kits, sandbox.sources, sandbox.workspaces)]
     mode = "audit" if sandbox.audit else "enforce"
     return [sandbox.name, mode, sandbox.profile or "-", *lists, short_time(sandbox.created_at)]
 
@@ -106,3 +138,19 @@ def rm(names: Sequence[str], force: bool) -> None:
     for name in names:
         forget(name)
         say(f"Removed sandbox {name}")
+
+
+@click.command(epilog=example("sbx policy audit build on", "sbx policy audit build off"))
+@click.argument("name", metavar="SANDBOX", shell_complete=complete_sandbox)
+@click.argument("switch", type=click.Choice(["on", "off"], False))
+def audit(name: str, switch: str) -> None:
+    """Switch audit mode, in which what only the default deny would block is let through and logged.
+
+    Deny rules, the limits on private and loopback addresses, and an organisation's policy still hold.
+    """
+    with files.locked(sandboxes.folder()):
+        sandbox = sandboxes.get(name)
+        sandboxes.save(sandbox._replace(audit=switch == "on", created_at=sandbox.created_at or time.time()))
+    say(f"Audit mode is {switch} for sandbox {name}. To turn its log into rules: sbx policy suggest {name}")
+    if switch == "on":
+        _warn_of_audit()

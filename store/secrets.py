@@ -146,17 +146,22 @@ def bind(sandbox: str, service: str, hosts: Sequence[str], variable: str = "", h
 
     The caller must have the user's consent for the hosts. The secret may be set before or after.
     """
-    binding = Binding(
+    binding = check_binding(sandbox, service, hosts, variable, headers)
+    with files.locked(os.path.dirname(path())):
+        index = load()
+        _save(index._replace(bindings=tuple(dict.fromkeys((*index.bindings, binding)))))
+    return binding
+
+
+def check_binding(sandbox: str, service: str, hosts: Sequence[str], variable: str, headers: Sequence[str]) -> Binding:
+    """What `bind` would store."""
+    return Binding(
         check_name(sandbox),
         check_name(service, "service").lower(),
         check_hosts(hosts),
         variable and check_variable(variable),
         _check_headers(headers),
     )
-    with files.locked(os.path.dirname(path())):
-        index = load()
-        _save(index._replace(bindings=tuple(dict.fromkeys((*index.bindings, binding)))))
-    return binding
 
 
 def forget_sandbox(name: str) -> None:

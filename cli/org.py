@@ -1,0 +1,157 @@
+"""`sbx org`, and `sbx policy refresh`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import click
+
+from ..policy.errors import SbxError
+from ..policy.model import Policy
+from ..store import org_bundle, org_enrolment
+from .options import example, json_option, seconds
+from .output import note, print_fields, print_json, say, short_time
+
+
+@click.command(epilog=example("sbx org keygen acme.key"))
+@click.argument("keyfile")
+def keygen(keyfile: str) -> None:
+    """Write a private signing key, and print the public key that machines join with."""
+    from ..store import org_keys
+
+    org_keys.generate(keyfile)
+    say(org_keys.public_key(keyfile))
+
+
+@click.command(epilog=example("sbx org publish policies/*.toml --name acme --key acme.key --out site/acme.bundle"))
+@click.argument("policy_files", metavar="POLICY.toml...", nargs=-1, required=True)
+@click.option("--name", required=True, metavar="ORG", help="The organisation's name.")
+@click.option("--key", "key_file", required=True, metavar="KEYFILE", help="The private key that keygen wrote.")
+@click.option("--out", required=True, metavar="FILE", help="Where to write the bundle.")
+@click.option("--support-message", default="", metavar="TEXT", help="Shown with each refusal: whom to ask, and how.")
+@click.option(
+    "--max-age", metavar="TIME", callback=seconds, help="Machines refuse everything this long after publishing, as 14d."
+)
+@click.option(
+    "--poll-interval",
+    metavar="TIME",
+    callback=seconds,
+    default=f"{org_bundle.DEFAULT_POLL_SECONDS}s",
+    show_default=True,
+    help="How often daemons look for a new bundle.",
+)
+def publish(
+    policy_files: Sequence[str],
+    name: str,
+    key_file: str,
+    out: str,
+    support_message: str,
+    max_age: float | None,
+    poll_interval: float,
+) -> None:
+    """Check policy files, and write them as one signed bundle for any static file host."""
+    from ..store import org_publish
+
+    if poll_interval < 1 or (max_age is not None and max_age < 1):
+        raise click.UsageError("--max-age and --poll-interval must be at least 1s")
+    policies = org_publish.read_policies(policy_files)
+    bundle = org_publish.publish(
+        policies,
+        name=name,
+        key_file=key_file,
+        out=out,
+        support_message=support_message,
+        max_age=math.ceil(max_age or 0),
+        poll_interval=math.ceil(poll_interval),
+    )
+    say(f"Wrote {out}: {_about(bundle)}")
+    say(f"Serve it, then on each machine: sbx org join URL --key {bundle.key}")
+    if bundle.max_age:
+        note(f"publish again before {short_time(bundle.expires_at)}, or machines will refuse everything")
+    _note_gaps([policy for policy, _ in policies])
+
+
+def _note_gaps(policies: Sequence[Policy]) -> None:
+    if not any(rule.decision == "allow" for policy in policies for rule in policy.network):
+        note("no rule allows a host, so enrolled machines will reach none")
+    if not any(rule.decision == "allow" for policy in policies for rule in policy.filesystem):
+        note("no rule allows a folder, so `sbx run` will mount no workspace on enrolled machines")
+
+
+def _about(bundle: org_bundle.Bundle) -> str:
+    count = len(bundle.policies)
+    return f"{bundle.organization}, serial {bundle.serial}, {count} {'policy' if count == 1 else 'policies'}"
+
+
+@click.command(epilog=example("sbx org join https://files.example.com/acme.bundle --key ed25519:3b6a…"))
+@click.argument("url")
+@click.option("--key", "keys", required=True, multiple=True, metavar="PUBLIC_KEY", help="Repeat it to change keys.")
+@click.option("--machine", is_flag=True, help="As root: enrol every user of this machine, so that none can leave.")
+def join(url: str, keys: Sequence[str], machine: bool) -> None:
+    """Follow an organisation's policy, from a URL or a path. Nothing changes unless a good bundle is fetched."""
+    from ..store import org_fetch, org_sync
+
+    parsed_keys = tuple(map(org_enrolment.parse_key, keys))
+    bundle = org_sync.join(org_enrolment.Enrolment(org_fetch.normalise_url(url), parsed_keys, machine=machine))
+    say(f"Joined {_about(bundle)}")
+    note("local and kit allow rules are now inactive; deny rules still apply")
+    _fail_if_stale()
+
+
+@click.command(epilog=example("sbx org leave"))
+@click.option("--machine", is_flag=True, help="As root: end the enrolment of the whole machine.")
+def leave(machine: bool) -> None:
+    """Stop following the organisation's policy. Local allow rules become active again."""
+    from ..store import org_sync
+
+    say("Left the organisation" if org_sync.leave(machine=machine) else "This machine is not enrolled")
+
+
+@click.command(epilog=example("sbx org status --json"))
+@json_option
+def status(as_json: bool) -> None:
+    """Show whose policy this machine follows, and how the last pull went."""
+    from ..store import org_sync
+
+    state = org_sync.status()
+    if as_json:
+        print_json(state.as_json() if state else {"active": False})
+    elif state is None:
+        print_fields([("Governance", "Local policy only")])
+    else:
+        print_fields(
+            [
+                ("Governance", f"Managed by {state.organization}"),
+                ("Sync", state.sync),
+                ("Bundle", state.url),
+                ("Serial", state.serial or ""),
+                ("Expires", short_time(state.expires_at) if state.expires_at else ""),
+                ("Enrolled by", org_enrolment.MACHINE_FILE if state.machine else "this user"),
+            ]
+        )
+
+
+@click.command(epilog=example("sbx policy refresh"))
+def refresh() -> None:
+    """Pull the organisation's policy now. If that fails, the last good policy stays."""
+    if not pull():
+        say("This machine is not enrolled, so there is nothing to pull")
+
+
+def pull() -> bool:
+    """Pull and report. False if this machine is not enrolled."""
+    from ..store import org_sync
+
+    if bundle := org_sync.pull():
+        say(f"Pulled the policy of {_about(bundle)}")
+        _fail_if_stale()
+    return bundle is not None
+
+
+def _fail_if_stale() -> None:
+    from ..store import org_sync
+
+    if (state := org_sync.status()) and state.state == "STALE":
+        message = "the bundle is stale: it is past its maximum age, so everything is refused"
+        raise SbxError(message, f"ask {state.organization} to publish again")
