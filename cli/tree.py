@@ -16,6 +16,7 @@ COMMANDS = {
     "env": "env:env",
     "ls": "sandbox:ls",
     "rm": "sandbox:rm",
+    "daemon script": "daemon:script",
     "daemon start": "daemon:start",
     "daemon status": "daemon:status",
     "daemon stop": "daemon:stop",

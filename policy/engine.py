@@ -34,7 +34,7 @@ class Engine:
         self.refusal = refusal
         self.grants = tuple(grants)
         self._home = home
-        self._views: dict[Subject, NetworkView] = {}
+        self._views: dict[tuple[Subject, Grant | None], NetworkView] = {}
         known = previous._indexes if previous else {}
         self._indexes: dict[int, HostIndex[NetworkRule]] = {
             id(policy): known[id(policy)] for policy in self.policies if id(policy) in known
@@ -47,18 +47,19 @@ class Engine:
     def policies_for(self, subject: Subject) -> list[Policy]:
         return [policy for policy in self.policies if policy.applies_to(subject)]
 
-    def network(self, subject: Subject) -> NetworkView:
-        if subject not in self._views:
+    def network(self, subject: Subject, held: Grant | None = None) -> NetworkView:
+        """`held` is a single-use grant that is already spent, on the connection that is being judged."""
+        if (subject, held) not in self._views:
             from .network import NetworkView
 
-            self._views[subject] = NetworkView(
+            self._views[subject, held] = NetworkView(
                 [(policy, self._index(policy)) for policy in self.policies_for(subject) if policy.network],
                 governed=self.governed,
                 audit=subject.audit,
-                grants=[grant for grant in self.grants_for(subject) if grant.type == "network"],
+                grants=[grant for grant in (*self.grants_for(subject), held) if grant and grant.type == "network"],
                 refusal=self.refusal,
             )
-        return self._views[subject]
+        return self._views[subject, held]
 
     def filesystem(self, subject: Subject, path: str, action: str) -> Decision:
         """Judge `read` or `write` on an absolute path whose links are resolved."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from . import http
@@ -12,6 +13,7 @@ from .index import HostIndex
 from .model import APPROVED, AUDITED, DEFAULT_DENY, Decision, Grant, NetworkRule, Policy, decided_by
 from .patterns import HostPattern, parse_pattern
 
+_REMEMBERED = 1024
 _NO_RULE = Decision("deny", "domain-blocked", DEFAULT_DENY)
 _AUDITED = Decision("allow", AUDITED, f"{DEFAULT_DENY}, let through in audit mode")
 
@@ -54,8 +56,12 @@ class NetworkView:
         self._refusal = refusal
         self._fallback = _AUDITED if audit and not governed else _NO_RULE
         self._grants = {} if governed else {grant.resource: grant for grant in grants}
+        # A view never changes, and traffic goes to the same few places again and again.
+        self.connect = lru_cache(_REMEMBERED)(self._connect)
+        self.address_refusal = lru_cache(_REMEMBERED)(self._address_refusal)
+        self.must_read = lru_cache(_REMEMBERED)(self._must_read)
 
-    def connect(self, target: Target) -> Decision:
+    def _connect(self, target: Target) -> Decision:
         """Judge a name before anything is looked up. A target that is an address is judged by its class as well."""
         hits = self._hits(target)
         decision = self._host_deny(hits) or _first(hits, "allow") or self._unmatched(target)
@@ -66,7 +72,7 @@ class NetworkView:
         refusals = [self.address_refusal(target, address) for address in addresses]
         return (all(refusals) and next(iter(refusals), None)) or decision
 
-    def address_refusal(self, target: Target, address: Address) -> Decision | None:
+    def _address_refusal(self, target: Target, address: Address) -> Decision | None:
         """Why an allowed target may not be reached at this address, if it may not."""
         if deny := self._host_deny(self._address_hits(address, target.port)):
             return deny._replace(reason=f"{deny.reason} (address {address})")
@@ -83,7 +89,7 @@ class NetworkView:
                 )
         return None
 
-    def must_read(self, target: Target) -> bool:
+    def _must_read(self, target: Target) -> bool:
         """Whether the verdict on an allowed connection depends on the requests inside it."""
         hits = self._hits(target)
         if any(hit.rule.methods and hit.rule.decision == "deny" for hit in hits):

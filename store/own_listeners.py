@@ -21,13 +21,13 @@ class OwnListeners:
 
     def include(self, address: Address, port: int) -> bool:
         return any(
-            inner == bound or inner.is_unspecified or (bound.is_unspecified and _is_local(inner))
+            inner == bound or inner.is_unspecified or (bound.is_unspecified and is_local(inner))
             for bound in self._by_port.get(port, ())
             for inner in carried(address)
         )
 
 
-def _is_local(address: Address) -> bool:
+def is_local(address: Address) -> bool:
     """Only an address of this machine can be bound."""
     try:
         with socket.socket(socket.AF_INET if address.version == 4 else socket.AF_INET6) as probe:

@@ -1,0 +1,103 @@
+"""One HTTP request on its way through the addons."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any, TypeVar
+
+from mitmproxy import http
+
+from ..policy.hosts import Target
+from ..store.events import Event
+from ..store.snapshot import Snapshot
+from .identity import STRANGER
+from .replies import Reply, fail
+from .session import Session, session_of
+from .visit import Visit
+
+A = TypeVar("A")
+
+_KEY = "sbx"
+
+
+class Exchange:
+    """`Enforce` sets `visit`. A later addon may change the request, hold its body, or refuse it."""
+
+    def __init__(self, flow: http.HTTPFlow, session: Session) -> None:
+        self.flow = flow
+        self.session = session
+        self.gate = session.gate
+        named = Target(flow.request.host.rpartition("@")[2], flow.request.port)
+        self.visit = Visit(session.caller or STRANGER, named, "transparent" if session.destination else "forward")
+        self.body_limit = 0
+        # True when a held body passed `body_limit`. The `request` hook then has no content, and the request is refused.
+        self.oversized = False
+
+    @property
+    def snapshot(self) -> Snapshot:
+        return self.gate.snapshot
+
+    @property
+    def decrypted(self) -> bool:
+        """Whether the request came over TLS and leaves over TLS, which is always verified."""
+        return self.flow.client_conn.tls_established and self.flow.request.scheme == "https"
+
+    def hold_body(self, limit: int) -> None:
+        """In `requestheaders`: send nothing until the `request` hook has the whole body, of at most `limit` bytes."""
+        self.body_limit = max(self.body_limit, limit)
+
+    def fail(self, error: Exception) -> None:
+        """Log a network refusal, or an unreachable origin, and answer with it. Raising in a hook does the same."""
+        self.answer(fail(self.gate, self.visit, error))
+
+    def refuse(self, event: Event, response: http.Response) -> None:
+        """Refuse with a log row and a response of the addon's own making."""
+        self.gate.recorder.record(event)
+        self.flow.response = response
+
+    def answer(self, reply: Reply) -> None:
+        self.flow.response = response_for(reply)
+
+
+def response_for(reply: Reply) -> http.Response:
+    response = http.Response.make(reply.status, reply.body.encode(), reply.headers)
+    response.reason = reply.phrase
+    return response
+
+
+def exchange_of(flow: http.HTTPFlow) -> Exchange | None:
+    """None once the client has gone."""
+    if _KEY not in flow.metadata and (session := session_of(flow.client_conn)):
+        flow.metadata[_KEY] = Exchange(flow, session)
+    exchange: Exchange | None = flow.metadata.get(_KEY)
+    return exchange
+
+
+def request_hook(
+    hook: Callable[[A, Exchange], Awaitable[None] | None],
+) -> Callable[[A, http.HTTPFlow], Coroutine[Any, Any, None]]:
+    """Make a mitmproxy hook that is given the `Exchange`, is skipped once the request is answered, and fails closed.
+
+    Left to itself, mitmproxy logs a hook's exception and sends the request on. As `request`, the hook runs only for a
+    body that was held, since any other has already gone upstream by then.
+    """
+
+    @functools.wraps(hook)
+    async def guarded(addon: A, flow: http.HTTPFlow) -> None:
+        if flow.response or flow.error:
+            return
+        try:
+            exchange = exchange_of(flow)
+            assert exchange
+            try:
+                wanted = hook.__name__ != "request" or exchange.body_limit
+                if wanted and inspect.isawaitable(result := hook(addon, exchange)):
+                    await result
+            except Exception as error:
+                exchange.fail(error)
+        except Exception:
+            flow.kill()
+
+    return guarded

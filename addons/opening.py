@@ -1,0 +1,93 @@
+"""Telling from a client's first bytes what a connection carries, and for which server."""
+
+from __future__ import annotations
+
+import re
+from typing import Literal, NamedTuple
+
+MAX_OPENING = 64 * 1024
+
+_METHODS = (b"GET ", b"HEAD ", b"POST ", b"PUT ", b"PATCH ", b"DELETE ", b"OPTIONS ", b"CONNECT ", b"TRACE ")
+_TOKEN = rb"[\w!#$%&'*+.^`|~-]{1,32}"
+_REQUEST_LINE = re.compile(_TOKEN + rb"\s.*\sHTTP/\d", re.IGNORECASE | re.DOTALL)
+_START_OF_REQUEST = re.compile(_TOKEN + rb"(\s+([/*]|\w*:?/?$|\w+://)|$)")
+_HTTP2_PREFACE = b"PRI * HTTP/2.0"
+
+
+class Opening(NamedTuple):
+    """`text` is an unfinished first line that is unlike HTTP so far; `bad` is TLS or HTTP that cannot be read."""
+
+    kind: Literal["tls", "http", "text", "other", "bad"]
+    server_name: str | None = None
+
+
+SILENCE = Opening("other")
+
+
+def read_opening(data: bytes) -> Opening | None:
+    """None while more bytes are needed."""
+    is_record = data[:1] and 0x14 <= data[0] <= 0x17 and data[1:2] in (b"", b"\x03")
+    opening = _read_tls(data) if is_record else _read_text(data)
+    if len(data) >= MAX_OPENING and (opening is None or opening.kind == "text"):
+        return Opening("bad")
+    return opening
+
+
+def _read_text(data: bytes) -> Opening | None:
+    line, finished, _ = data.lstrip().partition(b"\n")
+    if line.startswith(_HTTP2_PREFACE):
+        return Opening("other")
+    if finished:
+        return Opening("http" if _REQUEST_LINE.match(line) else "other")
+    if not data or (line and any(method.startswith(line[: len(method)]) for method in _METHODS)):
+        return None
+    return Opening("text" if not line or _START_OF_REQUEST.match(line) else "other")
+
+
+def _read_tls(data: bytes) -> Opening | None:
+    message, offset = bytearray(), 0
+    while len(message) < 4 or len(message) < 4 + int.from_bytes(message[1:4]):
+        header = data[offset : offset + 5]
+        size = int.from_bytes(header[3:])
+        if (
+            not b"\x16\x03".startswith(header[:2])
+            or message[:1] not in (b"", b"\x01")
+            or (len(header) == 5 and not size)
+        ):
+            return Opening("bad")
+        if len(header) < 5 or len(data) < offset + 5 + size:
+            return None
+        message += data[offset + 5 : offset + 5 + size]
+        offset += 5 + size
+    try:
+        return Opening("tls", _server_name(bytes(message[: 4 + int.from_bytes(message[1:4])])))
+    except ValueError:
+        return Opening("bad")
+
+
+def _server_name(hello: bytes) -> str | None:
+    """The SNI of a ClientHello message. Whatever two servers might read differently is a ValueError."""
+    if hello[0] != 1:
+        raise ValueError("not a ClientHello")
+    offset = 4 + 2 + 32
+    for width in (1, 2, 1):  # The session id, the cipher suites and the compression methods.
+        offset += width + int.from_bytes(hello[offset : offset + width])
+    if offset == len(hello):
+        return None
+    if offset + 2 + int.from_bytes(hello[offset : offset + 2]) != len(hello):
+        raise ValueError("the extensions do not end with the message")
+    offset += 2
+    names = []
+    while offset + 4 <= len(hello):
+        end = offset + 4 + (hello[offset + 2] << 8 | hello[offset + 3])
+        if not (hello[offset] or hello[offset + 1]):
+            names.append(hello[offset + 4 : end])
+        offset = end
+    if offset != len(hello) or len(names) > 1:
+        raise ValueError("a cut or repeated extension")
+    if not names:
+        return None
+    name = names[0][5:]
+    if not name or names[0][:5] != (len(name) + 3).to_bytes(2) + b"\0" + len(name).to_bytes(2):
+        raise ValueError("not exactly one host name")
+    return name.decode("ascii")

@@ -1,0 +1,37 @@
+"""The last addon: it logs each request that nothing refused, and lets its bodies stream."""
+
+from __future__ import annotations
+
+from mitmproxy import http
+
+from ..policy.model import Decision
+from .exchange import Exchange, request_hook
+from .gate import Gate
+from .visit import Refused
+
+
+class Record:
+    def __init__(self, gate: Gate) -> None:
+        self._gate = gate
+
+    @request_hook
+    def requestheaders(self, exchange: Exchange) -> None:
+        if not exchange.body_limit:
+            self._release(exchange)
+            exchange.flow.request.stream = True
+
+    @request_hook
+    def request(self, exchange: Exchange) -> None:
+        if exchange.oversized:
+            reason = f"the body must be read, and is over the limit of {exchange.body_limit} bytes"
+            raise Refused(Decision("deny", "unreadable", reason), 413)
+        self._release(exchange)
+        self._gate.count(exchange.visit, len(exchange.flow.request.raw_content or b""), 0)
+
+    def responseheaders(self, flow: http.HTTPFlow) -> None:
+        if flow.response and flow.response.raw_content is None:
+            flow.response.stream = True
+
+    def _release(self, exchange: Exchange) -> None:
+        assert exchange.visit.decision, "only Enforce admits a request"
+        self._gate.record(exchange.visit)

@@ -1,0 +1,73 @@
+"""Waiting on non-blocking sockets, and looking at their bytes without taking them."""
+
+from __future__ import annotations
+
+import asyncio
+import socket
+from collections.abc import Callable
+from typing import TypeVar
+
+from .opening import MAX_OPENING
+
+T = TypeVar("T")
+
+
+def tune(sock: socket.socket) -> None:
+    """Send at once, and notice a peer that has vanished."""
+    sock.setblocking(False)
+    sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+
+
+async def ready(*sockets: socket.socket, writing: bool = False, timeout: float | None = None) -> socket.socket | None:
+    """The first socket that can be read, or written; None once `timeout` has passed."""
+    loop = asyncio.get_running_loop()
+    first: asyncio.Future[socket.socket | None] = loop.create_future()
+    add, remove = (loop.add_writer, loop.remove_writer) if writing else (loop.add_reader, loop.remove_reader)
+
+    def wake(sock: socket.socket | None) -> None:
+        if not first.done():
+            first.set_result(sock)
+
+    timer = None if timeout is None else loop.call_later(timeout, wake, None)
+    descriptors = [sock.fileno() for sock in sockets]
+    for descriptor, sock in zip(descriptors, sockets, strict=True):
+        add(descriptor, wake, sock)
+    try:
+        return await first
+    finally:
+        if timer:
+            timer.cancel()
+        for descriptor in descriptors:
+            remove(descriptor)
+
+
+async def peek(sock: socket.socket, read: Callable[[bytes], T | None]) -> T | None:
+    """Show `read` the unread bytes, as more arrive, until it gives a value. None if they end or grow too many."""
+    seen, woken = 0, False
+    try:
+        while True:
+            try:
+                data = sock.recv(MAX_OPENING, socket.MSG_PEEK)
+            except BlockingIOError:
+                if woken:
+                    return None
+            else:
+                if (result := read(data)) is not None:
+                    return result
+                if len(data) in (seen, MAX_OPENING):
+                    return None
+                # Bytes that stay unread would wake the loop for ever, so ask to be woken only for more.
+                seen = len(data)
+                sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, seen + 1)
+            await ready(sock)
+            woken = True
+    finally:
+        if seen:
+            sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, 1)
+
+
+def head_of(data: bytes) -> bytes | None:
+    """The head of an HTTP/1 message, with its blank line, once it is all there."""
+    ends = [found + len(mark) for mark in (b"\n\r\n", b"\n\n") if (found := data.find(mark)) >= 0]
+    return data[: min(ends)] if ends else None

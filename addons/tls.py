@@ -1,0 +1,133 @@
+"""The addon that sets up both sides of a decrypted connection. Origins are always verified."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from functools import cached_property, lru_cache
+from typing import Any
+
+from cryptography.x509 import Certificate
+from mitmproxy import tls
+from mitmproxy.exceptions import AddonHalt
+from OpenSSL import SSL
+from service_identity import CertificateError, VerificationError
+from service_identity.cryptography import verify_certificate_hostname, verify_certificate_ip_address
+
+from ..policy.errors import SbxError
+from ..policy.hosts import as_address, normalise_host
+from ..policy.model import Decision
+from ..store import ca
+from .gate import Gate
+from .replies import fail
+from .session import session_of
+from .visit import Refused
+
+_PROTOCOLS = (b"h2", b"http/1.1", b"http/1.0")
+_DISTRUST = Decision(
+    "deny",
+    "ca-not-trusted",
+    "the client does not trust the proxy's CA, and this host must be decrypted; see sbx env",
+)
+
+
+class Tls:
+    """Each hook ends with `AddonHalt`, so that under mitmdump the stock TLS addon cannot fill in for a failure."""
+
+    def __init__(self, gate: Gate, upstream_cas: Sequence[str] = ()) -> None:
+        self._gate = gate
+        self._upstream_cas = upstream_cas
+        self._for_host = lru_cache(maxsize=1000)(self._client_context)
+        for path in upstream_cas:
+            _trust(SSL.Context(SSL.TLS_CLIENT_METHOD), path)
+
+    def tls_clienthello(self, data: tls.ClientHelloData) -> None:
+        # The origin goes first, so that the client is offered the protocol that the origin chose.
+        data.establish_server_tls_first = data.context.server.tls
+        raise AddonHalt
+
+    def tls_start_client(self, data: tls.TlsData) -> None:
+        client, server = data.conn, data.context.server
+        if (session := session_of(data.context.client)) and (visit := session.tunnel):
+            try:
+                name = (client.sni or visit.target.host).lower().removesuffix(".")
+                normalise_host(name)
+                connection = SSL.Connection(self._for_host(name, int(time.time() // 86400)))
+                connection.set_app_data([server.alpn] if server.tls_established else [b"http/1.1", b"h2"])
+                connection.set_accept_state()
+                data.ssl_conn = connection
+            except Exception as error:
+                fail(self._gate, visit, error)
+        raise AddonHalt
+
+    def tls_start_server(self, data: tls.TlsData) -> None:
+        if (address := data.context.server.address) is not None:
+            host = address[0]
+            connection = SSL.Connection(self._server_context)
+            connection.set_app_data(host)
+            if as_address(host) is None:
+                connection.set_tlsext_host_name(host.encode())
+            client = data.context.client
+            if offers := [
+                offer for offer in ([client.alpn] if client.alpn else client.alpn_offers) if offer in _PROTOCOLS
+            ]:
+                connection.set_alpn_protos(offers)
+            connection.set_connect_state()
+            data.ssl_conn = connection
+        raise AddonHalt
+
+    def tls_failed_client(self, data: tls.TlsData) -> None:
+        if data.ssl_conn and (session := session_of(data.context.client)) and session.tunnel and not session.refusal:
+            fail(self._gate, session.tunnel, Refused(_DISTRUST))
+
+    def tls_failed_server(self, data: tls.TlsData) -> None:
+        if data.ssl_conn and data.ssl_conn.get_app_data() is None:
+            data.conn.error = "Certificate verify failed: the certificate is for another host"
+
+    def _client_context(self, host: str, _day: int) -> SSL.Context:
+        certificate, key = ca.issue(host, ca.load())
+        context = SSL.Context(SSL.TLS_SERVER_METHOD)
+        context.set_min_proto_version(SSL.TLS1_2_VERSION)
+        context.use_certificate(certificate)
+        context.use_privatekey(key)
+        context.set_alpn_select_callback(_choose_protocol)
+        return context
+
+    @cached_property
+    def _server_context(self) -> SSL.Context:
+        context = SSL.Context(SSL.TLS_CLIENT_METHOD)
+        context.set_min_proto_version(SSL.TLS1_2_VERSION)
+        context.set_verify(SSL.VERIFY_PEER, _verify)
+        for path in (ca.system_roots(), *self._upstream_cas):
+            _trust(context, path)
+        return context
+
+
+def _trust(context: SSL.Context, path: str) -> None:
+    try:
+        context.load_verify_locations(path)
+    except SSL.Error:
+        raise SbxError(f"{path} holds no certificate that can be read", "give a PEM file") from None
+
+
+def _choose_protocol(connection: SSL.Connection, offered: list[bytes]) -> Any:
+    return next((choice for choice in connection.get_app_data() if choice in offered), SSL.NO_OVERLAPPING_PROTOCOLS)
+
+
+def _verify(connection: SSL.Connection, certificate: Any, _error: int, depth: int, chain_is_good: int) -> bool:
+    """OpenSSL has checked the chain; the leaf must also name the host. A wrong name clears the connection's host."""
+    if not chain_is_good or depth:
+        return bool(chain_is_good)
+    host = connection.get_app_data()
+    if host is None or not _names(certificate.to_cryptography(), host):
+        connection.set_app_data(None)
+        return False
+    return True
+
+
+def _names(certificate: Certificate, host: str) -> bool:
+    try:
+        (verify_certificate_hostname if as_address(host) is None else verify_certificate_ip_address)(certificate, host)
+    except (VerificationError, CertificateError, ValueError):
+        return False
+    return True

@@ -1,0 +1,140 @@
+"""`sbx daemon start`, `stop`, `status` and `script`."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import shutil
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import click
+
+from ..policy.errors import SbxError
+from ..proxy import background, control_client
+from ..proxy.options import Options, parse_address
+from ..store import daemon_info, presets
+from ..store.daemon_info import DEFAULT_LISTEN, DaemonInfo
+from ..store.snapshot import PolicySource
+from .env import reachable
+from .options import example, json_option
+from .output import note, print_fields, print_json, report, say, short_time, timestamp
+from .policy_init import PRESET, begin_with
+from .policy_rules import comma_list
+
+_PROXY_VARIABLE = "SBX_UPSTREAM_PROXY"
+_FILE = click.Path(exists=True, dir_okay=False, resolve_path=True)
+
+
+@click.command(epilog=example("sbx daemon start -d --policy balanced", "sbx daemon start --listen 172.17.0.1:3128"))
+@click.option("-d", "--detach", is_flag=True, help="Run in the background.")
+@click.option("--listen", multiple=True, metavar="ADDR", help=f"The forward proxy.  [default: {DEFAULT_LISTEN}]")
+@click.option("--transparent", multiple=True, metavar="ADDR", help="Accept redirected TCP here (Linux).")
+@click.option("--dns", multiple=True, metavar="ADDR", help="Answer DNS here, for allowed names only.")
+@click.option("--metrics", multiple=True, metavar="ADDR", help="Serve Prometheus metrics here.")
+@click.option("--policy", "preset", type=PRESET, help="Begin from this preset, if none was chosen before.")
+@click.option("--resolver", metavar="ADDR", help="Ask this DNS server, not the system's resolver.")
+@click.option("--upstream-ca", multiple=True, type=_FILE, metavar="FILE", help="Trust this root too, when decrypting.")
+@click.option(
+    "--upstream-proxy", envvar=_PROXY_VARIABLE, show_envvar=True, metavar="URL", help="Go through this proxy."
+)
+@click.option("--upstream-bypass", multiple=True, metavar="HOSTS", help="Reach these without the upstream proxy.")
+@click.option("--no-fast-path", is_flag=True, help="Send all traffic through the mitmproxy addons.")
+def start(detach: bool, preset: str | None, upstream_proxy: str | None, no_fast_path: bool, **given: Any) -> None:
+    """Start the proxy. It stays in the foreground unless -d is given."""
+    roles = {
+        "forward": given["listen"] or [DEFAULT_LISTEN],
+        **{key: given[key] for key in ("transparent", "dns", "metrics")},
+    }
+    options = Options(
+        {role: list(map(parse_address, comma_list(addresses))) for role, addresses in roles.items() if addresses},
+        parse_address(given["resolver"], default_port=53) if given["resolver"] else None,
+        given["upstream_ca"],
+        upstream_proxy,
+        tuple(comma_list(given["upstream_bypass"])),
+        not no_fast_path,
+    )
+    if given["transparent"] and sys.platform != "linux":
+        raise SbxError("transparent mode needs Linux")
+    if daemon_info.is_running():
+        raise SbxError("the daemon is already running", "sbx daemon status, or sbx daemon stop")
+    _check_policy(preset)
+    if detach:
+        flags = [*_as_arguments(given), *["--no-fast-path"] * no_fast_path]
+        # The URL may hold a password, so it is kept off the command line that `ps` shows.
+        _announce(background.start(flags, {_PROXY_VARIABLE: upstream_proxy or ""}))
+    else:
+        from ..proxy import daemon
+
+        daemon.run(options, _announce)
+
+
+def _as_arguments(given: dict[str, Sequence[str] | str | None]) -> list[str]:
+    values = {name: [value] if isinstance(value, str) else value or () for name, value in given.items()}
+    return [f"--{name.replace('_', '-')}={value}" for name in values for value in values[name]]
+
+
+def _check_policy(preset: str | None) -> None:
+    snapshot = PolicySource().current()
+    if snapshot.problems:
+        report(snapshot.problems[0], "warning")
+        note("every request is refused until that is mended", "warning")
+    elif preset and (chosen := presets.chosen()) != preset:
+        if chosen:
+            note(f"keeping the policy that began from {chosen}; sbx policy reset starts again")
+        else:
+            begin_with(preset)
+    elif not snapshot.engine.policies:
+        note("there is no policy yet, so every request is refused; choose one with: sbx policy init balanced")
+
+
+def _announce(info: DaemonInfo) -> None:
+    proxy = f"http://{reachable(info.listeners['forward'][0])}"
+    program = os.path.join(os.path.dirname(sys.executable), "sbx")
+    say(f"The proxy is listening on {', '.join(info.listeners['forward'])}. In the shell or sandbox to be policed:")
+    say(f"  export HTTPS_PROXY={proxy} HTTP_PROXY={proxy} https_proxy={proxy} http_proxy={proxy}")
+    if not shutil.which("sbx") and os.path.exists(program):
+        say("To have the sbx and safebox commands in another shell:")
+        say(f'  export PATH={shlex.quote(os.path.dirname(program))}:"$PATH"')
+    say("To see what was blocked: sbx policy log")
+
+
+@click.command(epilog=example("sbx daemon stop"))
+def stop() -> None:
+    """Stop the proxy, once all its decisions are in the log."""
+    say("Stopped the daemon." if background.stop() else "The daemon was not running.")
+
+
+@click.command(epilog=example("sbx daemon status --json"))
+@json_option
+def status(as_json: bool) -> None:
+    """Say whether the proxy runs, where it listens, and what is wrong. Exits 1 if it does not run."""
+    if (info := daemon_info.read()) is None:
+        print_json({"running": False, "status": "stopped"}) if as_json else say("Status: stopped")
+        sys.exit(1)
+    live = control_client.call({"op": "status"})
+    if as_json:
+        known = {"running": True, "status": "running", "pid": info.pid, "started_at": timestamp(info.started_at)}
+        print_json({**known, "listen": info.listeners["forward"][0], "listeners": info.listeners, **live})
+        return
+    connections = ", ".join(f"{sandbox}: {count}" for sandbox, count in live["connections"].items())
+    print_fields(
+        [
+            ("Status", "running"),
+            ("PID", info.pid),
+            ("Started", short_time(info.started_at)),
+            *((role.capitalize().replace("Dns", "DNS"), ", ".join(bound)) for role, bound in info.listeners.items()),
+            ("Fast path", "on" if live["fast_path"] else "off"),
+            ("Connections", connections or "none"),
+            ("Log", f"{live['log_lost']} decisions lost" if live["log_lost"] else "nothing lost"),
+            ("Log error", live["log_error"]),
+            *(("Policy error", problem) for problem in live["policy_errors"]),
+        ]
+    )
+
+
+@click.command(epilog=example('mitmdump --listen-host 127.0.0.1 -s "$(sbx daemon script)"'))
+def script() -> None:
+    """Print the path of the script that loads the addons into a mitmdump of your own."""
+    say(os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "addons", "script.py"))

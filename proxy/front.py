@@ -1,0 +1,92 @@
+"""Accepting connections, and sending each to the fast path or to mitmproxy."""
+
+from __future__ import annotations
+
+import asyncio
+import socket
+from collections.abc import Sequence
+
+from ..addons.gate import Gate, refusal_for
+from ..addons.sockets import tune
+from ..addons.visit import Caller
+from .client import Client
+from .embedded import Embedded
+from .fast_path import FastPath
+
+_ACCEPTS_PER_TURN = 16
+_OUT_OF_DESCRIPTORS_PAUSE = 0.1
+
+
+class Front:
+    def __init__(self, gate: Gate, upstream_cas: Sequence[str], *, fast: bool) -> None:
+        self.gate = gate
+        self._embedded = Embedded(gate, upstream_cas)
+        self._fast_path = FastPath(gate) if fast else None
+
+    def listen(self, sock: socket.socket, *, transparent: bool = False, caller: Caller | None = None) -> Listener:
+        """Serve a listening socket until the result is closed. With a `caller`, all who reach it are that sandbox."""
+        return Listener(self, sock, transparent, caller)
+
+    def close(self) -> None:
+        if self._fast_path:
+            self._fast_path.close()
+
+    async def serve(self, client: Client, transparent: bool) -> None:
+        handed_to_mitmproxy = False
+        try:
+            tune(client.socket)
+            if transparent:
+                client.find_destination()
+            if not (self._fast_path and await self._fast_path.take(client)):
+                handed_to_mitmproxy = True
+                await self._embedded.serve(client)
+        except OSError:
+            pass
+        except Exception as error:
+            refusal_for(error)
+        finally:
+            if not client.relayed:
+                if client.tunnel:
+                    self.gate.release(client.tunnel)
+                self.gate.crowd.leave(client.seat)
+                # mitmproxy's transport closes its socket itself, once the last bytes are sent.
+                if not handed_to_mitmproxy:
+                    client.socket.close()
+
+
+class Listener:
+    def __init__(self, front: Front, sock: socket.socket, transparent: bool, caller: Caller | None) -> None:
+        self._front, self._socket, self._transparent, self._caller = front, sock, transparent, caller
+        self._loop = asyncio.get_running_loop()
+        self._serving: dict[asyncio.Task[None], Client] = {}
+        sock.setblocking(False)
+        self._resume()
+
+    def close(self) -> None:
+        """Stop accepting, and hang up on the clients that the relay does not have."""
+        if self._socket.fileno() >= 0:
+            self._loop.remove_reader(self._socket)
+            self._socket.close()
+        for client in self._serving.values():
+            client.hang_up()
+
+    def _resume(self) -> None:
+        if self._socket.fileno() >= 0:
+            self._loop.add_reader(self._socket, self._accept)
+
+    def _accept(self) -> None:
+        crowd = self._front.gate.crowd
+        for _ in range(_ACCEPTS_PER_TURN):
+            try:
+                sock, peer = self._socket.accept()
+            except (BlockingIOError, ConnectionError):
+                return
+            except OSError:
+                crowd.close_silent(seconds=1)
+                self._loop.remove_reader(self._socket)
+                self._loop.call_later(_OUT_OF_DESCRIPTORS_PAUSE, self._resume)
+                return
+            client = Client(sock, peer[0], self._caller, crowd)
+            task = self._loop.create_task(self._front.serve(client, self._transparent))
+            self._serving[task] = client
+            task.add_done_callback(self._serving.pop)

@@ -1,0 +1,33 @@
+"""How the daemon was asked to run."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from ..policy.errors import SbxError
+from ..policy.hosts import LOCALHOST, Target, as_address, normalise_host, split_url
+
+
+class Options(NamedTuple):
+    """`listeners` maps a role (`forward`, `transparent`, `dns`, `metrics`) to its addresses."""
+
+    listeners: dict[str, list[Target]]
+    resolver: Target | None = None
+    upstream_cas: tuple[str, ...] = ()
+    upstream_proxy: str | None = None
+    upstream_bypass: tuple[str, ...] = ()
+    fast_path: bool = True
+
+
+def parse_address(text: str, default_port: int | None = None) -> Target:
+    """Read `ADDRESS:PORT`. A port alone means loopback, and port 0 any free one."""
+    text = url.authority if (url := split_url(text.strip())) else text.strip()
+    if default_port and not text.isdigit() and (":" not in text or text.endswith("]")):
+        text = f"{text}:{default_port}"
+    host, _, port = text.rpartition(":")
+    if port.isascii() and port.isdigit() and len(port) <= 5 and int(port) < 65536:
+        host = normalise_host(host or LOCALHOST)
+        host = "127.0.0.1" if host == LOCALHOST else host
+        if as_address(host) is not None:
+            return Target(host, int(port))
+    raise SbxError(f'"{text}" is not an address and a port', "write it as 127.0.0.1:3128 or [::1]:3128")

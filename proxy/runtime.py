@@ -1,0 +1,55 @@
+"""What the daemon's services share."""
+
+from __future__ import annotations
+
+import errno
+import os
+import socket
+from collections.abc import Callable
+from typing import Any
+
+from ..addons.gate import Gate
+from ..policy.errors import SbxError
+from ..policy.hosts import Target
+from ..store.own_listeners import OwnListeners
+from .control import Handler
+from .front import Front
+from .options import Options
+
+_BACKLOG = 4096
+
+
+class Runtime:
+    """A service may add `handlers` to the control socket, and `status` functions whose keys join `daemon status`."""
+
+    def __init__(self, options: Options, gate: Gate, front: Front) -> None:
+        self.options = options
+        self.gate = gate
+        self.front = front
+        self.listeners: dict[str, list[str]] = {}
+        self.handlers: dict[str, Handler] = {}
+        self.status: list[Callable[[], dict[str, Any]]] = []
+
+    def bind(self, role: str, address: Target, kind: socket.SocketKind = socket.SOCK_STREAM) -> socket.socket:
+        """A listening or datagram socket, which from now on counts as one of the daemon's own listeners."""
+        sock = socket.socket(socket.AF_INET6 if ":" in address.host else socket.AF_INET, kind)
+        try:
+            if sock.family == socket.AF_INET6:
+                # [::] takes IPv4 too, unless the same port has an IPv4 listener of its own.
+                twins = [other for other in self.options.listeners.get(role, ()) if ":" not in other.host]
+                sock.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, any(t.port == address.port for t in twins))
+            if kind == socket.SOCK_STREAM:
+                sock.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            sock.bind(address)
+            if kind == socket.SOCK_STREAM:
+                sock.listen(_BACKLOG)
+        except OSError as error:
+            sock.close()
+            option = "listen" if role == "forward" else role
+            remedy = f"choose another address with --{option}" if error.errno == errno.EADDRINUSE else ""
+            raise SbxError(f"cannot listen on {address}: {os.strerror(error.errno or 0)}", remedy) from None
+        bound = str(Target(address.host, sock.getsockname()[1]))
+        if bound not in self.listeners.setdefault(role, []):
+            self.listeners[role].append(bound)
+        self.gate.own = OwnListeners(one for addresses in self.listeners.values() for one in addresses)
+        return sock

@@ -1,0 +1,125 @@
+"""The certificate authority under which the proxy decrypts the few hosts that it must read."""
+
+from __future__ import annotations
+
+import datetime
+import os
+from typing import TYPE_CHECKING, NamedTuple
+
+from ..policy.errors import SbxError
+from ..policy.hosts import as_address
+from . import files, paths
+
+if TYPE_CHECKING:
+    from cryptography import x509
+    from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePrivateKey
+
+_YEARS = 10
+LEAF_DAYS = 30
+
+
+class Identity(NamedTuple):
+    certificate: x509.Certificate
+    key: EllipticCurvePrivateKey
+
+
+def certificate_path() -> str:
+    """The CA's certificate. The CA is made the first time that it is asked for."""
+    path = paths.state_path("ca", "ca.pem")
+    if not os.path.exists(path):
+        with files.locked(os.path.dirname(path)):
+            if not os.path.exists(path):
+                _create(path)
+    return path
+
+
+def key_path() -> str:
+    return paths.state_path("ca", "ca-key.pem")
+
+
+def bundle_path() -> str:
+    """A file of this machine's usual roots and the CA, for the clients that take one file in place of their own."""
+    path = paths.state_path("ca", "bundle.pem")
+    bundle = "\n".join(map(files.read_text, (system_roots(), certificate_path())))
+    if not os.path.exists(path) or files.read_text(path) != bundle:
+        files.write_atomic(path, bundle, 0o644)
+    return path
+
+
+def system_roots() -> str:
+    """The file of roots that this machine trusts. After `sbx env` a shell names our bundle, which is not it."""
+    import ssl
+
+    import certifi
+
+    found = ssl.get_default_verify_paths()
+    candidates = (found.cafile, found.openssl_cafile)
+    ours = paths.state_path("ca", "bundle.pem")
+    return next((path for path in candidates if path and path != ours and os.path.isfile(path)), certifi.where())
+
+
+def load() -> Identity:
+    from cryptography import x509
+    from cryptography.hazmat.primitives import serialization
+    from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePrivateKey
+
+    remedy = f"move {paths.state_path('ca')} aside to have a new CA made, then run sbx env again"
+    try:
+        certificate = x509.load_pem_x509_certificate(files.read_text(certificate_path()).encode())
+        key = serialization.load_pem_private_key(files.read_text(key_path()).encode(), None)
+    except (ValueError, TypeError, OSError, SbxError):
+        raise SbxError("the proxy's CA cannot be read", remedy) from None
+    if not isinstance(key, EllipticCurvePrivateKey) or key.public_key() != certificate.public_key():
+        raise SbxError("the proxy's CA does not match its key", remedy)
+    return Identity(certificate, key)
+
+
+def issue(host: str, authority: Identity) -> Identity:
+    """A short-lived certificate, with a key of its own, for a host in normal form."""
+    from cryptography import x509
+
+    address = as_address(host)
+    name = x509.DNSName(host) if address is None else x509.IPAddress(address)
+    extensions = [x509.SubjectAlternativeName([name]), x509.ExtendedKeyUsage([x509.OID_SERVER_AUTH])]
+    return _certify(host[-64:], LEAF_DAYS, extensions, authority)
+
+
+def _create(path: str) -> None:
+    from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
+
+    certificate, key = _certify(f"sbx-policy CA {os.urandom(4).hex()}", _YEARS * 365, [], None)
+    # The certificate goes last: once it exists, the CA is whole.
+    files.write_atomic(key_path(), key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()))
+    files.write_atomic(path, certificate.public_bytes(Encoding.PEM), 0o644)
+
+
+def _certify(name: str, days: int, extensions: list[x509.ExtensionType], authority: Identity | None) -> Identity:
+    """With no `authority`, the certificate is a self-signed CA."""
+    from cryptography import x509
+    from cryptography.hazmat.primitives import hashes
+    from cryptography.hazmat.primitives.asymmetric import ec
+
+    key = ec.generate_private_key(ec.SECP256R1())
+    signer, is_ca = authority.key if authority else key, authority is None
+    subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, name)])
+    now = datetime.datetime.now(datetime.UTC)
+    unused = ("content_commitment", "key_encipherment", "data_encipherment", "key_agreement")
+    usage = dict.fromkeys((*unused, "encipher_only", "decipher_only"), False)
+    builder = (
+        x509.CertificateBuilder()
+        .subject_name(subject)
+        .issuer_name(authority.certificate.subject if authority else subject)
+        .public_key(key.public_key())
+        .serial_number(x509.random_serial_number())
+        .not_valid_before(now - datetime.timedelta(days=2))
+        .not_valid_after(now + datetime.timedelta(days=days))
+        .add_extension(x509.BasicConstraints(is_ca, 0 if is_ca else None), critical=True)
+        .add_extension(
+            x509.KeyUsage(digital_signature=True, key_cert_sign=is_ca, crl_sign=is_ca, **usage), critical=True
+        )
+        .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
+        .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key()), critical=False)
+    )
+    for extension in extensions:
+        builder = builder.add_extension(extension, critical=False)
+    return Identity(builder.sign(signer, hashes.SHA256()), key)
