@@ -113,9 +113,12 @@ def status(as_json: bool) -> None:
     if (info := daemon_info.read()) is None:
         print_json({"running": False, "status": "stopped"}) if as_json else say("Status: stopped")
         sys.exit(1)
-    live = control_client.call({"op": "status"})
+    from ..store import org_sync
+
+    live, sync = control_client.call({"op": "status"}), org_sync.status()
     if as_json:
         known = {"running": True, "status": "running", "pid": info.pid, "started_at": timestamp(info.started_at)}
+        live["governance"] = sync.as_json() if sync else {"active": False}
         print_json({**known, "listen": info.listeners["forward"][0], "listeners": info.listeners, **live})
         return
     connections = ", ".join(f"{sandbox}: {count}" for sandbox, count in live["connections"].items())
@@ -129,6 +132,9 @@ def status(as_json: bool) -> None:
             ("Connections", connections or "none"),
             ("Log", f"{live['log_lost']} decisions lost" if live["log_lost"] else "nothing lost"),
             ("Log error", live["log_error"]),
+            ("Governance", sync),
+            ("Export", f"{live['export']['backlog']} decisions waiting" if "export" in live else ""),
+            ("Export error", live.get("export", {}).get("error")),
             *(("Policy error", problem) for problem in live["policy_errors"]),
         ]
     )

@@ -9,7 +9,7 @@ import resource
 import signal
 import time
 from collections.abc import AsyncIterator, Callable
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, closing, suppress
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, closing, nullcontext, suppress
 from typing import Any
 
 import structlog
@@ -24,6 +24,8 @@ from . import messages, relay
 from .control import serve_control
 from .front import Front
 from .options import Options
+from .org_poller import poll_org
+from .otlp_export import export_decisions
 from .runtime import Runtime
 
 _MAX_DESCRIPTORS = 1 << 18
@@ -62,9 +64,20 @@ async def _control(runtime: Runtime) -> AsyncIterator[None]:
         yield
 
 
+def _metrics(runtime: Runtime) -> AbstractAsyncContextManager[object]:
+    if "metrics" not in runtime.options.listeners:
+        return nullcontext()
+    from .metrics import serve_metrics
+
+    return serve_metrics(runtime)
+
+
 # Started in this order and stopped in reverse.
 SERVICES: list[Callable[[Runtime], AbstractAsyncContextManager[object]]] = [
     _proxies,
+    poll_org,
+    export_decisions,
+    _metrics,
     _control,
 ]
 

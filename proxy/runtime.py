@@ -10,7 +10,8 @@ from typing import Any
 
 from ..addons.gate import Gate
 from ..policy.errors import SbxError
-from ..policy.hosts import Target
+from ..policy.hosts import Target, parse_target
+from ..store.outbound import Route, environment_proxy
 from ..store.own_listeners import OwnListeners
 from .control import Handler
 from .front import Front
@@ -29,6 +30,17 @@ class Runtime:
         self.listeners: dict[str, list[str]] = {}
         self.handlers: dict[str, Handler] = {}
         self.status: list[Callable[[], dict[str, Any]]] = []
+
+    @property
+    def route(self) -> Route:
+        """How the daemon's own requests leave: as its clients' do, and never through the daemon itself."""
+
+        def choose_proxy(url: str) -> str | None:
+            if self.options.upstream_proxy:
+                return self.options.upstream_proxy if self.gate.parent_for(parse_target(url)) else None
+            return environment_proxy(url, self.listeners.get("forward", ()))
+
+        return Route(choose_proxy, self.options.upstream_cas)
 
     def bind(self, role: str, address: Target, kind: socket.SocketKind = socket.SOCK_STREAM) -> socket.socket:
         """A listening or datagram socket, which from now on counts as one of the daemon's own listeners."""

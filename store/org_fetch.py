@@ -9,24 +9,17 @@ import ssl
 import time
 import urllib.error
 import urllib.request
-from collections.abc import Mapping
 from typing import NamedTuple
 from urllib.parse import quote, unquote, urlsplit
 
 from .. import __version__
 from ..policy.errors import SbxError
 from ..policy.text import printable
-from . import org_bundle, outbound
+from . import org_bundle
+from .outbound import Route
 
 # For each step, and for the whole body.
 TIMEOUT_SECONDS = 20
-
-
-class Route(NamedTuple):
-    """`proxies` of None means the environment's. `ca_file` is trusted beside the system's roots."""
-
-    proxies: Mapping[str, str] | None = None
-    ca_file: str | None = None
 
 
 class Fetched(NamedTuple):
@@ -85,10 +78,10 @@ def _download(url: str, login: str, etag: str, route: Route) -> Fetched:
         credentials = base64.b64encode(f"{user}:{password}".encode()).decode()
         request.add_unredirected_header("Authorization", f"Basic {credentials}")
     context = ssl.create_default_context()
-    if route.ca_file:
-        context.load_verify_locations(route.ca_file)
+    for ca_file in route.ca_files:
+        context.load_verify_locations(ca_file)
     opener = urllib.request.build_opener(
-        urllib.request.ProxyHandler(dict(outbound.proxies() if route.proxies is None else route.proxies)),
+        urllib.request.ProxyHandler(route.proxies(url)),
         urllib.request.HTTPSHandler(context=context),
     )
     deadline, data = time.monotonic() + TIMEOUT_SECONDS, bytearray()

@@ -14,11 +14,9 @@ from ..policy.errors import SbxError
 from . import files, org_bundle, org_enrolment, org_fetch, org_state
 from .org_bundle import Bundle
 from .org_enrolment import Enrolment
-from .org_fetch import Route
+from .outbound import USUAL_ROUTE, Route
 
 VERSION = 1
-
-_USUAL_ROUTE = Route()
 
 
 class _Record(NamedTuple):
@@ -101,7 +99,7 @@ def join(enrolment: Enrolment) -> Bundle:
         _refuse_if_machine_enrolled()
         if (current := org_enrolment.load()) and not set(current.keys) & set(enrolment.keys):
             raise SbxError("this machine already follows an organisation with another key", "sbx org leave")
-    fetched = org_fetch.fetch(enrolment.url, "", _USUAL_ROUTE)
+    fetched = org_fetch.fetch(enrolment.url, "", USUAL_ROUTE)
     assert fetched.data is not None
     with files.locked(org_enrolment.folder()):
         bundle = _check(fetched.data, enrolment, _stored(enrolment))
@@ -127,7 +125,7 @@ def leave(*, machine: bool = False) -> bool:
     return True
 
 
-def pull(route: Route = _USUAL_ROUTE, *, conditional: bool = False) -> Bundle | None:
+def pull(route: Route = USUAL_ROUTE, *, conditional: bool = False) -> Bundle | None:
     """Fetch the bundle now, and give the one in force; None if not enrolled. A failure is recorded and raised."""
     if (enrolment := org_enrolment.load()) is None:
         return None

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import os
 import urllib.request
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from typing import NamedTuple
+from urllib.parse import urlsplit
 
 from ..policy.addresses import LOOPBACK
 from ..policy.errors import SbxError
@@ -14,18 +16,31 @@ from . import daemon_info
 from .own_listeners import OwnListeners
 
 
-def proxies(listeners: Iterable[str] = ()) -> dict[str, str]:
-    """The environment's proxy for each scheme, unless that is the daemon.
+class Route(NamedTuple):
+    """`choose_proxy` gives the proxy for a URL, or nothing. `ca_files` are trusted beside the system's roots."""
 
-    A shell that ran `sbx env` points at the daemon, which would judge the request by the policy that it is meant to
-    replace, or log each export as a decision to export. `listeners` are those of a daemon that is still starting.
+    choose_proxy: Callable[[str], str | None]
+    ca_files: tuple[str, ...] = ()
+
+    def proxies(self, url: str) -> dict[str, str]:
+        return dict.fromkeys(("http", "https"), proxy) if (proxy := self.choose_proxy(url)) else {}
+
+
+def environment_proxy(url: str, listeners: Iterable[str] = ()) -> str | None:
+    """The proxy that the environment names for a URL, unless that is the daemon.
+
+    A shell that ran `sbx env` points at the daemon, which would judge a pull by the policy that it is meant to replace,
+    and log each export as a decision to export. `listeners` are those of a daemon that is still starting.
     """
-    if "SANDBOX_NAME" in os.environ:
-        return {}
+    parts = urlsplit(url)
+    proxy = urllib.request.getproxies().get(parts.scheme)
+    if not proxy or "SANDBOX_NAME" in os.environ or urllib.request.proxy_bypass(parts.netloc.rpartition("@")[2]):
+        return None
     info = daemon_info.read()
-    own = OwnListeners([*listeners, *(info.listeners.get("forward", ()) if info else ())])
-    named = urllib.request.getproxies()
-    return {scheme: named[scheme] for scheme in ("http", "https") if scheme in named and not _is(own, named[scheme])}
+    return None if _is(OwnListeners([*listeners, *(info.listeners["forward"] if info else ())]), proxy) else proxy
+
+
+USUAL_ROUTE = Route(environment_proxy)
 
 
 def _is(own: OwnListeners, proxy: str) -> bool:

@@ -1,0 +1,79 @@
+"""Keeps an enrolled machine's bundle fresh. It only writes the stored copy, which decisions read like any policy."""
+
+from __future__ import annotations
+
+import random
+import threading
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+import structlog
+
+from ..policy.errors import SbxError
+from ..store import files, org_bundle, org_state, org_sync
+from ..store.outbound import Route
+from .runtime import Runtime
+
+# So that a fleet which starts together does not go on asking together.
+JITTER = 0.2
+# While there is no usable bundle everything is refused, so the wait is short.
+RETRY_SECONDS = 10
+# A server that makes its ETag from the file's size and second cannot tell two quick publishes apart.
+UNCONDITIONAL_EVERY = 10
+_TICK_SECONDS = 0.5
+
+log = structlog.get_logger()
+
+
+@asynccontextmanager
+async def poll_org(runtime: Runtime) -> AsyncIterator[None]:
+    stopping = threading.Event()
+    threading.Thread(target=_Poller(runtime.route, stopping).run, name="org", daemon=True).start()
+    try:
+        yield
+    finally:
+        # A pull under way is not waited for, as it replaces files atomically.
+        stopping.set()
+
+
+class _Poller:
+    def __init__(self, route: Route, stopping: threading.Event) -> None:
+        self._route = route
+        self._stopping = stopping
+        self._reported: object = None
+
+    def run(self) -> None:
+        pulls, due, known = 0, 0.0, None
+        while not self._stopping.is_set():
+            try:
+                if time.monotonic() >= due:
+                    pulls, due = pulls + 1, time.monotonic() + RETRY_SECONDS
+                    self._pull(conditional=pulls % UNCONDITIONAL_EVERY != 0)
+                    due = time.monotonic() + _wait()
+                # Joining, leaving or a refresh may have changed the interval, or left the machine with no bundle.
+                if (stamps := [files.stamp(path) for path in org_state.watched_files()]) != known:
+                    known, due = stamps, min(due, time.monotonic() + _wait())
+            except Exception as error:
+                self._report("the organisation's policy was not pulled", cause=type(error).__name__)
+            self._stopping.wait(_TICK_SECONDS)
+
+    def _pull(self, *, conditional: bool) -> None:
+        try:
+            if bundle := org_sync.pull(self._route, conditional=conditional):
+                self._report("following a policy bundle", organization=bundle.organization, serial=bundle.serial)
+        except SbxError as error:
+            self._report("the organisation's policy was not pulled", cause=str(error))
+
+    def _report(self, message: str, **values: object) -> None:
+        if self._reported != (message, values):
+            self._reported = (message, values)
+            (log.warning if "cause" in values else log.info)(message, **values)
+
+
+def _wait() -> float:
+    status = org_sync.status()
+    seconds = max(status.poll_interval, 1) if status else org_bundle.DEFAULT_POLL_SECONDS
+    if status and status.state in ("UNRESOLVED", "STALE"):
+        seconds = min(seconds, RETRY_SECONDS)
+    return seconds * random.uniform(1 - JITTER, 1 + JITTER)

@@ -1,0 +1,123 @@
+"""Ships the decision log to an OpenTelemetry collector.
+
+The log is the queue: a thread reads it from a stored cursor, which moves only once the collector has answered. So no
+request waits for the export, and the guard's decisions go too, even those made while the daemon was down.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import threading
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from typing import TYPE_CHECKING, Any
+
+import structlog
+
+from ..policy.errors import SbxError
+from ..store import export_cursor, log_reader
+from ..store.outbound import Route
+from ..store.recorder import FLUSH_SECONDS
+from .runtime import Runtime
+
+if TYPE_CHECKING:
+    from .otlp_sender import Sender
+
+MAX_BATCH = 1000
+IDLE_SECONDS = 1.0
+MAX_RETRY_SECONDS = 15.0
+_STOP_SECONDS = 2.0
+
+log = structlog.get_logger()
+
+
+def is_wanted() -> bool:
+    def setting(name: str) -> str:
+        return os.environ.get(f"OTEL_{name}", "").strip().lower()
+
+    switched_off = setting("SDK_DISABLED") == "true" or setting("LOGS_EXPORTER") == "none"
+    return bool(setting("EXPORTER_OTLP_LOGS_ENDPOINT") or setting("EXPORTER_OTLP_ENDPOINT")) and not switched_off
+
+
+@asynccontextmanager
+async def export_decisions(runtime: Runtime) -> AsyncIterator[None]:
+    if not is_wanted():
+        yield
+        return
+    export = _Export(runtime.route)
+    runtime.status.append(export.status)
+    thread = threading.Thread(target=export.run, name="otlp", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        # The last decisions get a moment to reach the log and leave. Those that do not will at the next start.
+        await asyncio.sleep(2 * FLUSH_SECONDS)
+        export.stopping.set()
+        await asyncio.to_thread(thread.join, _STOP_SECONDS)
+
+
+class _Export:
+    def __init__(self, route: Route) -> None:
+        self.stopping = threading.Event()
+        self._route = route
+        self._trouble = ""
+
+    def status(self) -> dict[str, Any]:
+        backlog = None
+        with suppress(SbxError):
+            backlog = export_cursor.backlog()
+        return {"export": {"backlog": backlog, "error": self._trouble}}
+
+    def run(self) -> None:
+        # These variables are often set for other programs, so trouble with them does not stop the daemon.
+        try:
+            from .otlp_sender import Sender
+
+            sender = Sender(self._route)
+        except ImportError:
+            self._note("the OpenTelemetry SDK is not installed; pip install 'sbx-policy[otel]'")
+        except Exception as error:
+            self._note(_cause(error))
+        else:
+            log.info("exporting decisions over OTLP")
+            self._ship_until_stopped(sender)
+
+    def _ship_until_stopped(self, sender: Sender) -> None:
+        batch, pause = MAX_BATCH, 0.0
+        while True:
+            last_round = self.stopping.wait(pause)
+            try:
+                is_full = _ship(sender, batch) == batch
+            except Exception as error:
+                self._note(_cause(error))
+                # A collector that found the batch too large may take a smaller one.
+                batch, pause = max(batch // 2, 1), min(max(pause * 2, IDLE_SECONDS), MAX_RETRY_SECONDS)
+            else:
+                self._note("")
+                batch, pause = min(batch + batch // 4 + 1, MAX_BATCH), 0.0 if is_full else IDLE_SECONDS
+            if last_round and pause:
+                return
+
+    def _note(self, trouble: str) -> None:
+        if trouble and trouble != self._trouble:
+            log.warning("decisions are not being exported", cause=trouble)
+        elif self._trouble and not trouble:
+            log.info("decisions are being exported again")
+        self._trouble = trouble
+
+
+def _ship(sender: Sender, limit: int) -> int:
+    cursor = export_cursor.load()
+    events = log_reader.events_after(cursor.event_id, log_reader.Filter(), limit)
+    if not events or log_reader.log_id() != cursor.log_id:
+        return 0
+    sender.send(cursor.log_id, events)
+    export_cursor.save(cursor._replace(event_id=events[-1].id))
+    return len(events)
+
+
+def _cause(error: Exception) -> str:
+    """Other errors' text may quote a header, which holds the collector's key."""
+    return str(error) if isinstance(error, SbxError) else type(error).__name__
