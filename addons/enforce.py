@@ -24,6 +24,7 @@ from .visit import Caller, Refused, Request, Visit
 _TOKEN = re.compile(rb"[\w!#$%&'*+.^`|~-]+")
 _PATH = re.compile(rb"\*|/[^\x00-\x20\x7f]*")
 _LINE_BREAK = re.compile(rb"[\r\n\0]")
+_ROUTES_TO_REFUSAL: dict[str, Route] = {"tls": "decrypt", "http": "http"}
 _METHOD_OVERRIDES = ("x-http-method-override", "x-http-method", "x-method-override")
 
 
@@ -70,7 +71,7 @@ class Enforce:
         """Choose a route for a tunnel's first bytes. With none chosen, the tunnel is closed."""
         session = arrival.session
         if session.refusal:
-            arrival.route = {"tls": "decrypt", "http": "http"}.get(arrival.opening.kind)  # type: ignore[assignment]
+            arrival.route = _ROUTES_TO_REFUSAL.get(arrival.opening.kind)
         elif session.tunnel:
             try:
                 self._gate.refresh()

@@ -51,7 +51,7 @@ def _read_tls(data: bytes) -> Opening | None:
         size = int.from_bytes(header[3:])
         if (
             not b"\x16\x03".startswith(header[:2])
-            or message[:1] not in (b"", b"\x01")
+            or not b"\x01".startswith(message[:1])
             or (len(header) == 5 and not size)
         ):
             return Opening("bad")

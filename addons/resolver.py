@@ -113,7 +113,7 @@ async def _ask_system(host: str) -> tuple[list[Address], float]:
         except OSError as error:
             result = error
         with suppress(RuntimeError):
-            loop.call_soon_threadsafe(lambda: outcome.done() or outcome.set_result(result))
+            loop.call_soon_threadsafe(lambda: None if outcome.done() else outcome.set_result(result))
 
     threading.Thread(target=work, name="lookup", daemon=True).start()
     if isinstance(result := await outcome, OSError):

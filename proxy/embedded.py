@@ -38,8 +38,8 @@ class Embedded:
         addons = make_addons(gate, upstream_cas)
         self._master = Master(options.Options())
         # Proxyserver never listens here. It is loaded for the options that it declares, which the layers read.
-        self._master.addons.add(Proxyserver(), *addons)  # type: ignore[no-untyped-call]
-        self._master.options.update(server=False, connection_strategy="lazy", websocket=False)  # type: ignore[no-untyped-call]
+        self._master.addons.add(Proxyserver(), *addons)
+        self._master.options.update(server=False, connection_strategy="lazy", websocket=False)
         self._master._legacy_log_events.uninstall()
         self._hooks = cache(lambda name: [getattr(addon, name) for addon in addons if hasattr(addon, name)])
 

@@ -63,7 +63,9 @@ class FastPath:
 
     async def _redirected(self, client: Client) -> bool:
         assert client.destination
-        opening = await ready(client.socket, timeout=_HELLO_SECONDS) and await peek(client.socket, _tls_opening)
+        if not await ready(client.socket, timeout=_HELLO_SECONDS):
+            return False
+        opening = await peek(client.socket, _tls_opening)
         if not opening or opening.server_name is None or not (caller := self._caller(client)):
             return False
         try:

@@ -61,7 +61,7 @@ class Relay:
     def _start(self) -> None:
         ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         with theirs:
-            self._process = subprocess.Popen([sys.executable, "-IS", relay_process.__file__], stdin=theirs)
+            self._process = subprocess.Popen([sys.executable, "-IS", relay_process.__file__], stdin=theirs.fileno())
         ours.setblocking(False)
         self._channel = ours
         self._loop.add_reader(ours, self._on_reports, ours)

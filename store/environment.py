@@ -33,6 +33,8 @@ def proxy_variables(sandbox: Sandbox, address: str, *, own_loopback: bool) -> di
         **variables,
         **{name.lower(): value for name, value in variables.items()},
         "NODE_USE_ENV_PROXY": "1",
+        # Left to itself git first tries with no credentials, and from loopback would be taken for `default`.
+        "GIT_HTTP_PROXY_AUTHMETHOD": "basic",
         "SANDBOX_NAME": sandbox.name,
     }
 

@@ -6,7 +6,7 @@ import json
 import os
 import time
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..policy.errors import SbxError
 from ..policy.model import DEFAULT_SANDBOX, Subject
@@ -46,7 +46,9 @@ def kits_folder() -> str:
 def load(path: str) -> Sandbox:
     try:
         stored = json.loads(files.read_text(path))
-        fields = {key: tuple(value) if isinstance(value, list) else value for key, value in stored.items()}
+        fields: dict[str, Any] = {
+            key: tuple(value) if isinstance(value, list) else value for key, value in stored.items()
+        }
         return Sandbox(**{key: value for key, value in fields.items() if key in Sandbox._fields})
     except (ValueError, TypeError, AttributeError):
         raise FileError(path, 0, "not a valid sandbox record", "delete it and create the sandbox again") from None
