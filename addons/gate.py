@@ -82,7 +82,8 @@ class Gate:
     def admit(self, visit: Visit) -> None:
         """Judge the name, and the request if there is one. Nothing has been looked up yet."""
         decision = self._judge(visit)
-        if decision.rule == APPROVED and visit.grant is None:
+        # A rule may have this name too, and then it has a policy.
+        if decision.rule == APPROVED and not decision.policy and visit.grant is None:
             grant = next(grant for grant in self.snapshot.engine.grants if grant.id == decision.rule_id)
             decision = decision if approvals.spend(grant) else _SPENT
             visit.grant = grant if grant.once else None
