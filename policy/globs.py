@@ -10,7 +10,8 @@ from .errors import SbxError
 
 MAX_ALTERNATIVES = 64
 
-_BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
+# `[{]` is a brace itself, and opens no choice.
+_BRACES = re.compile(r"(?<!\[)\{([^{}]*,[^{}]*)\}")
 
 
 def segments(path: str) -> list[str]:
