@@ -5,12 +5,14 @@ from __future__ import annotations
 import os
 import re
 import time
+import tomllib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from itertools import takewhile
 from typing import Any, Literal
 
 import tomlkit
-from tomlkit.items import Array, Table
+from tomlkit.items import Array
 
 from . import files, paths
 from .policy_file import VERSION, check_name, parse_policy
@@ -18,7 +20,9 @@ from .policy_file import VERSION, check_name, parse_policy
 Section = Literal["network", "filesystem", "rules"]
 
 LOCAL_POLICY = "local-policy"
-_REMOVED = "sbx-removes-this-line"
+_KEY_ORDER = {"id": -4, "name": -3, "decision": -2, "actions": -1}
+# Marks a place that is to have exactly one blank line. TOML cannot hold this character.
+_GAP = "\0"
 
 
 def local_path(sandbox: str | None = None) -> str:
@@ -33,51 +37,92 @@ def new_id() -> str:
 
 
 class Draft:
-    """A policy file that is being edited. `policy` is what it held before."""
+    """A policy file that is being edited. `policy` is what it held before, and `document` its top-level keys.
+
+    Each table is kept as text of its own. Given a whole file, tomlkit would gather the tables of one name, and so part
+    the rules of a file that mixes them from their comments.
+    """
 
     def __init__(self, path: str, text: str) -> None:
         self.policy = parse_policy(text, path)
-        self.document = tomlkit.parse(text)
+        top, *self._tables = _split(text)
+        # A new top-level key goes above the comments that introduce the first table.
+        self._introduction = _closing_comments(top) if self._tables else ""
+        self.document = tomlkit.parse(top.removesuffix(self._introduction))
+        self._places: dict[str, list[int]] = {}
+        for place, table in enumerate(self._tables):
+            self._places.setdefault(next(iter(tomllib.loads(table.partition("\n")[0]))), []).append(place)
+        self._added: list[str] = []
 
     def add(self, section: Section, rule: Mapping[str, Any]) -> None:
         """Append a rule, leaving out its empty values."""
-        rules: Any = self.document.get(section)
-        inline = isinstance(rules, Array)
+        inline = section in self.document
         table = tomlkit.inline_table() if inline else tomlkit.table()
-        for key, value in rule.items():
-            if value:
+        for key in sorted(rule, key=lambda key: _KEY_ORDER.get(key, 0)):
+            if value := rule[key]:
                 table[key] = _list(value, inline) if isinstance(value, list | tuple) else value
-        if not inline and not self.document.as_string().endswith("\n\n"):
-            table.trivia.indent = "\n"
-        if rules is None:
-            rules = tomlkit.aot()
-            rules.append(table)
-            self.document.append(section, rules)
+        if inline:
+            self._inline_rules(section).append(table)
         else:
-            rules.append(table)
+            self._added.append(f"[[{section}]]\n{table.as_string()}")
 
     def remove(self, section: Section, positions: Sequence[int]) -> None:
-        """Remove rules by their place in `policy`."""
-        rules: Any = self.document[section] if positions else []
+        """Remove rules by their place in `policy`. The comments between rules stay."""
         for position in sorted(positions, reverse=True):
-            table = rules[position]
-            if isinstance(table, Table):
-                # The comments that follow a table belong to it in tomlkit, so its keys and header go and they stay.
-                for key in list(table):
-                    del table[key]
-                table.comment(_REMOVED)
-            else:
-                del rules[position]
+            if section in self.document:
+                del self._inline_rules(section)[position]
+                continue
+            place = self._places[section][position]
+            self._tables[place] = _GAP + _closing_comments(self._tables[place])
 
     def remove_resources(self, section: Section, position: int, unwanted: Callable[[str], bool]) -> None:
-        rules: Any = self.document[section]
-        resources = rules[position]["resources"]
-        for place in reversed(range(len(resources))):
-            if unwanted(str(resources[place])):
-                del resources[place]
+        if section in self.document:
+            _drop(self._inline_rules(section)[position]["resources"], unwanted)
+            return
+        place = self._places[section][position]
+        table: Any = tomlkit.parse(self._tables[place])
+        _drop(table[section][0]["resources"], unwanted)
+        self._tables[place] = table.as_string()
 
     def text(self) -> str:
-        return re.sub(rf"(?m)^.*# {_REMOVED}\n*", "", self.document.as_string())
+        added = (_GAP + table for table in self._added)
+        whole = "".join([self.document.as_string(), self._introduction, *self._tables, *added])
+        return "\n\n".join(filter(None, (part.strip("\n") for part in whole.split(_GAP)))) + "\n"
+
+    def _inline_rules(self, section: Section) -> Any:
+        """Rules that were written as `network = [{…}]`."""
+        return self.document[section]
+
+
+def _split(text: str) -> list[str]:
+    """The top-level keys, and then each table with all that follows it up to the next."""
+    parts = [""]
+    for part in re.split(r"(?m)^(?=[ \t]*\[\[)", text):
+        # A line within a long string may look like a header, but then what comes before it is not whole.
+        if part.lstrip(" \t").startswith("[[") and _is_whole(parts[-1]):
+            parts.append(part)
+        else:
+            parts[-1] += part
+    return parts
+
+
+def _closing_comments(text: str) -> str:
+    """The comments and blank lines that end a text."""
+    last = takewhile(lambda line: line.lstrip()[:1] in ("", "#"), reversed(text.splitlines(keepends=True)))
+    return "".join(reversed(list(last)))
+
+
+def _is_whole(text: str) -> bool:
+    with suppress(tomllib.TOMLDecodeError):
+        tomllib.loads(text)
+        return True
+    return False
+
+
+def _drop(resources: Array, unwanted: Callable[[str], bool]) -> None:
+    for place in reversed(range(len(resources))):
+        if unwanted(str(resources[place])):
+            del resources[place]
 
 
 @contextmanager
@@ -88,7 +133,7 @@ def editing(path: str, sandbox: str | None = None) -> Iterator[Draft]:
         before += "" if before.endswith("\n") else "\n"
         draft = Draft(path, before)
         yield draft
-        if (after := draft.text()) != before:
+        if (after := draft.text()).strip("\n") != before.strip("\n"):
             parse_policy(after, path)
             files.write_atomic(path, after)
 

@@ -1,0 +1,16 @@
+"""Making log events without a daemon."""
+
+from sbx.policy.model import Decision
+from sbx.store.events import Event
+
+NO_RULE = Decision("deny", "domain-blocked", "default-deny")
+ALLOWED = Decision("allow", "domain-allowed", "", "a1", "local-policy", "local")
+DESTROY = Decision("deny", "terraform_destroy", "critical", "terraform_destroy", "pack-terraform", "local")
+
+
+def connection(host, decision=NO_RULE, sandbox="build", proxy="forward", **changes):
+    return Event.of(decision, sandbox, "network", host, proxy)._replace(**changes)
+
+
+def command(text, decision=DESTROY, sandbox="build", **changes):
+    return Event.of(decision, sandbox, "command", text, "guard")._replace(**changes)
