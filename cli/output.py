@@ -14,8 +14,6 @@ from ..policy.text import printable
 
 GAP = 3
 
-_STYLES = {"allow": "green", "active": "green", "deny": "red", "block": "red", "ask": "yellow", "inactive": "dim"}
-
 
 def say(text: str = "") -> None:
     click.echo(printable(text, sys.maxsize))
@@ -37,18 +35,23 @@ def print_json(value: object, *, one_line: bool = False) -> None:
 
 def heading(text: str, colour: str) -> None:
     if sys.stdout.isatty():
-        from rich.console import Console
+        from .fitted import terminal
 
-        Console().print(printable(text), style=f"bold {colour}", markup=False, highlight=False)
+        terminal().print(printable(text), style=f"bold {colour}")
     else:
         say(text)
 
 
-def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """In a terminal, coloured and folded to its width; in a pipe, plain, with one line for each row."""
+def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], below: Sequence[str] = ()) -> None:
+    """In a terminal, coloured and fitted to its width; in a pipe, plain, with one line for each row.
+
+    The columns named in `below` move to a second line of each row if the terminal is too narrow for one.
+    """
     cells = [[printable(str(cell)) for cell in row] for row in rows]
     if sys.stdout.isatty():
-        _print_fitted(headers, cells)
+        from .fitted import print_fitted
+
+        print_fitted(headers, cells, GAP, below)
         return
     widths = [max(map(len, column)) for column in zip(headers, *cells, strict=True)]
     lines = ((" " * GAP).join(map(str.ljust, row, widths)).rstrip() for row in (headers, *cells))
@@ -78,18 +81,3 @@ def confirm(question: str, force: bool) -> None:
     if not sys.stdin.isatty():
         raise SbxError("this needs confirming, and there is no terminal to ask on", "add -f")
     click.confirm(printable(question), abort=True, err=True)
-
-
-def _print_fitted(headers: Sequence[str], cells: list[list[str]]) -> None:
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
-
-    console = Console()
-    natural = sum(max(map(len, column)) + GAP for column in zip(headers, *cells, strict=True)) - GAP
-    table = Table(box=None, padding=(0, GAP if natural <= console.width else 1, 0, 0), pad_edge=False)
-    for header in headers:
-        table.add_column(header, overflow="fold")
-    for row in cells:
-        table.add_row(*(Text(cell, _STYLES.get(cell, "")) for cell in row))
-    console.print(table)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
 from itertools import groupby
 
@@ -101,8 +102,10 @@ def _print_rules(rows: Sequence[RuleRow], with_status: bool) -> None:
     for row in rows:
         cells = [row.policy.name, row.policy.source, row.policy.scope, row.id, row.type, row.decision]
         cells += [",".join(row.methods) or "-", ",".join(row.paths) or "-"] * with_http + [row.status] * with_status
-        table += [[*cells, resource] for resource in row.resources]
-    print_table([*headers, "RESOURCES"], table)
+        # A line for each resource suits grep, and a line for each rule suits the eye.
+        resources = [", ".join(row.resources)] if sys.stdout.isatty() else row.resources
+        table += [[*cells, resource] for resource in resources]
+    print_table([*headers, "RESOURCES"], table, below=("APPLIES TO", "METHOD", "PATH", "RESOURCES"))
 
 
 @click.command(epilog=example("sbx policy inspect local-policy", "sbx policy inspect Balanced"))

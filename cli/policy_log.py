@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -14,7 +15,9 @@ from .options import example, json_option, sandbox_argument, seconds
 from .output import heading, print_json, print_table, say, short_time, timestamp
 
 FOLLOW_BACKLOG = 10
+VERDICT_WORDS = {"allow": "ALLOW", "deny": "BLOCK", "ask": "ASK"}
 _POLL_SECONDS = 0.15
+_SECOND_LINE = ("PROXY", "RULE", "REASON", "RULE ID", "POLICY", "FIRST SEEN")
 
 
 def shown_host(kind: str, host: str) -> str:
@@ -72,7 +75,7 @@ def _print_counters(rows: Sequence[Row], wide: bool, as_json: bool) -> None:
             if blocked and section is allowed:
                 say()
             heading(f"{title} requests:", colour)
-            print_table(headers, (_counter_cells(row, wide) for row in section))
+            print_table(headers, (_counter_cells(row, wide) for row in section), _SECOND_LINE)
 
 
 def _counter_cells(row: Row, wide: bool) -> list[object]:
@@ -125,12 +128,16 @@ def _print_events(page: Sequence[LoggedEvent], wide: bool, as_json: bool) -> Non
             continue
         event = logged.event
         what = f"{event.method} {event.host}{event.path}".lstrip()
-        verdict = {"allow": "ALLOW", "deny": "BLOCK"}.get(event.verdict, "ASK")
-        cells = [short_time(event.time), f"{verdict:<5}", event.sandbox, event.type, f"{event.proxy:<14}", what]
-        cells += [event.rule, event.reason]
+        start = [short_time(event.time), f"{VERDICT_WORDS[event.verdict]:<5}", event.sandbox]
+        why = [event.rule, event.reason]
         if wide:
-            cells += [event.rule_id, event.detail, f"sent={logged.sent} received={logged.received}"]
-        say("   ".join(filter(None, cells)))
+            why += [event.rule_id, event.detail, f"sent={logged.sent} received={logged.received}"]
+        if sys.stdout.isatty():
+            from .fitted import print_entry
+
+            print_entry([*start, what], [event.proxy, *why])
+        else:
+            say("   ".join(filter(None, [*start, event.type, f"{event.proxy:<14}", what, *why])))
 
 
 def _event_json(logged: LoggedEvent) -> dict[str, object]:
