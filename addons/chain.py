@@ -4,18 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from . import h2_pacing
+from . import h2_pacing, interim
 from .enforce import Enforce
 from .gate import Gate
+from .inject import Inject
 from .pinning import Pinning
 from .record import Record
 from .tls import Tls
+from .wire import Wire
 
 
 def make_addons(gate: Gate, upstream_cas: Sequence[str] = ()) -> list[object]:
     h2_pacing.install()
+    interim.install()
     return [
         Enforce(gate),
+        Wire(gate),
+        Inject(gate),
         Record(gate),
         Pinning(gate),
         Tls(gate, upstream_cas),

@@ -8,8 +8,8 @@ import click
 
 from ..policy.hosts import Target, parse_target
 from ..policy.model import DEFAULT_SANDBOX
-from ..store import daemon_info, sandboxes
-from ..store.environment import proxy_variables
+from ..store import ca, daemon_info, sandboxes
+from ..store.environment import sandbox_variables
 from .options import example, json_option, sandbox_argument
 from .output import note, print_json
 
@@ -25,8 +25,9 @@ def reachable(listener: str) -> str:
 @click.command(epilog=example('eval "$(sbx env build)"', "sbx env build --host host.docker.internal --json"))
 @sandbox_argument
 @click.option("--host", metavar="HOST", help="The name or address by which the sandbox reaches this machine.")
+@click.option("--ca-bundle", metavar="PATH", help="Where the sandbox sees the CA bundle, if that is mounted elsewhere.")
 @json_option
-def env(sandbox: str | None, host: str | None, as_json: bool) -> None:
+def env(sandbox: str | None, host: str | None, ca_bundle: str | None, as_json: bool) -> None:
     """Print the proxy, CA and placeholder variables of a sandbox, as shell exports."""
     registered = sandboxes.get(sandbox or DEFAULT_SANDBOX)
     if (info := daemon_info.read()) is None:
@@ -34,7 +35,7 @@ def env(sandbox: str | None, host: str | None, as_json: bool) -> None:
     address = reachable(info.listeners["forward"][0] if info else daemon_info.DEFAULT_LISTEN)
     if host:
         address = f"{f'[{host}]' if ':' in host and host[0] != '[' else host}:{parse_target(address).port}"
-    variables = proxy_variables(registered, address, own_loopback=bool(host))
+    variables = sandbox_variables(registered, address, ca_bundle or ca.bundle_path(), own_loopback=bool(host))
     if as_json:
         print_json(variables)
     else:

@@ -26,7 +26,7 @@ class CommandFailed(SbxError):
     """`stderr` is kept apart from the message, because it may hold the secret."""
 
     def __init__(self, cause: str, stderr: str = "") -> None:
-        super().__init__(f"the secret's command {cause}", "run it yourself, or add --show-error to `sbx secret set`")
+        super().__init__(f"the secret's command {cause}", "set it again with --show-error to see why")
         self.stderr = stderr
 
 
@@ -45,9 +45,11 @@ def save(identifier: str, value: str) -> str:
 
 def read(identifier: str, storage: str) -> str:
     if storage == FILE:
-        if not os.path.exists(_file(identifier)):
-            raise SbxError("its file is missing", "set the secret again")
-        return files.read_text(_file(identifier))
+        try:
+            with open(_file(identifier), "rb") as file:
+                return decode(file.read(MAX_VALUE_BYTES + 1))
+        except OSError as error:
+            raise SbxError(f"its file cannot be read: {error.strerror}", "set the secret again") from None
     import keyring
 
     try:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from ..policy import aws_hosts
 from ..policy.host_set import HostSet
 from ..policy.hosts import Target
 from . import secrets, services
@@ -59,4 +60,10 @@ class SecretSource:
             return []
         if sandbox not in self._views:
             self._views[sandbox] = [(HostSet(one.hosts), one) for one in credentials(index, sandbox)]
-        return [one for hosts, one in self._views[sandbox] if target in hosts]
+        return [one for hosts, one in self._views[sandbox] if target in hosts and not _is_spared(one, target)]
+
+
+def _is_spared(held: Credential, target: Target) -> bool:
+    """AWS's domains also hold clusters and databases, which take no signature and would break if decrypted."""
+    host = aws_hosts.classify(target) if held.is_aws else None
+    return host is not None and host.kind == "server" and target not in HostSet(held.secret.hosts)

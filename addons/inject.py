@@ -1,0 +1,109 @@
+"""The addon that puts real secrets in the place of placeholders, on verified TLS to the hosts they are bound to."""
+
+from __future__ import annotations
+
+from http import HTTPStatus
+from weakref import WeakKeyDictionary
+
+from mitmproxy import http
+
+from ..policy.errors import SbxError
+from ..policy.hosts import Target
+from ..policy.model import Decision
+from ..policy.placeholders import basic_login, swap
+from ..store.secrets import Index
+from ..store.secrets_view import Credential, SecretSource
+from ..store.snapshot import Snapshot
+from .exchange import Exchange, request_hook
+from .gate import Gate
+from .inject_aws import AwsSigning
+from .session import Session
+from .vault import UNAVAILABLE, Vault
+from .visit import Caller, Reading, Refused
+
+# A secret in one of these would change where the request goes or where it ends.
+_NEVER = {b"host", b"content-length", b"transfer-encoding", b"connection", b"upgrade"}
+# A shorter value may be in a response's header by chance.
+_SHORTEST_MASKED = 8
+_MASKS = f"{__name__}.masks"
+
+
+class Inject:
+    def __init__(self, gate: Gate) -> None:
+        self._source = SecretSource()
+        self._vault = Vault()
+        self._aws = AwsSigning()
+        self._index: Index | None = None
+        self._placeholders: WeakKeyDictionary[Session, set[str]] = WeakKeyDictionary()
+        gate.readers.append(self._reading)
+
+    @request_hook
+    async def requestheaders(self, exchange: Exchange) -> None:
+        bound = self._bound(exchange)
+        if any(self._aws.wants(exchange, held) for held in bound):
+            self._aws.hold_if_needed(exchange)
+        if not exchange.body_limit and not exchange.flow.response:
+            await self._inject(exchange, bound)
+
+    @request_hook
+    async def request(self, exchange: Exchange) -> None:
+        await self._inject(exchange, self._bound(exchange))
+
+    def responseheaders(self, flow: http.HTTPFlow) -> None:
+        """Put placeholders back where an origin repeats a secret in a header, as in the address of a redirect."""
+        if flow.response and (masks := flow.metadata.pop(_MASKS, None)):
+            flow.response.headers.fields = tuple(
+                (name, swap(value, masks)) for name, value in flow.response.headers.fields
+            )
+
+    def _reading(self, _snapshot: Snapshot, caller: Caller, target: Target) -> Reading:
+        return Reading.WANTED if self._source.bound_to(caller.sandbox, target) else Reading.NONE
+
+    def _bound(self, exchange: Exchange) -> list[Credential]:
+        # The answer to a TRACE is the request itself.
+        if not exchange.decrypted or exchange.visit.proxy != "forward" or exchange.flow.request.method == "TRACE":
+            return []
+        if (index := self._source.current()) is not self._index:
+            self._index = index
+            self._vault.keep_only(index)
+        bound = self._source.bound_to(exchange.visit.caller.sandbox, exchange.visit.target)
+        # A connection outlives the secret that it was decrypted for.
+        known = self._placeholders.setdefault(exchange.session, set())
+        known.update(held.secret.placeholder for held in bound)
+        for placeholder in known - {held.secret.placeholder for held in bound}:
+            if any(_holds(value, placeholder) for _, value in exchange.flow.request.headers.fields):
+                raise _unavailable("the secret of this placeholder was removed", "sbx secret ls")
+        return bound
+
+    async def _inject(self, exchange: Exchange, bound: list[Credential]) -> None:
+        headers, masks, fields = exchange.flow.request.headers, {}, []
+        values: dict[Credential, bytes] = {}
+        for name, value in headers.fields:
+            found = [held for held in bound if _goes_in(held, name.lower()) and _holds(value, held.secret.placeholder)]
+            for held in found:
+                values[held] = values.get(held) or (await self._value(held)).encode()
+                masks[values[held]] = held.secret.placeholder.encode()
+            fields.append((name, swap(value, {held.secret.placeholder.encode(): values[held] for held in found})))
+        headers.fields = tuple(fields)
+        for held in bound:
+            if self._aws.wants(exchange, held):
+                masks |= await self._aws.sign(exchange, held, self._vault)
+        exchange.flow.metadata[_MASKS] = {real: mask for real, mask in masks.items() if len(real) >= _SHORTEST_MASKED}
+
+    async def _value(self, held: Credential) -> str:
+        try:
+            return await self._vault.value(held)
+        except SbxError as error:
+            raise _unavailable(f"the secret {held.secret.name} cannot be read: {error}", error.remedy) from None
+
+
+def _goes_in(held: Credential, header: bytes) -> bool:
+    return not held.is_aws and header not in _NEVER and (not held.headers or header.decode() in held.headers)
+
+
+def _holds(value: bytes, placeholder: str) -> bool:
+    return placeholder.encode() in value or placeholder.encode() in basic_login(value)
+
+
+def _unavailable(reason: str, remedy: str) -> Refused:
+    return Refused(Decision("deny", UNAVAILABLE, reason, remedy=remedy), HTTPStatus.BAD_GATEWAY)

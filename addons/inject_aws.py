@@ -1,0 +1,126 @@
+"""The part of injection that is AWS's: a request that was signed with the placeholder keys is signed again."""
+
+from __future__ import annotations
+
+import asyncio
+import hashlib
+from http import HTTPStatus
+from importlib import import_module
+
+from mitmproxy import http
+
+from ..policy import aws_calls
+from ..policy.errors import SbxError
+from ..policy.model import Decision
+from ..store import aws_catalog, secrets_aws
+from ..store.secrets_view import Credential
+from .aws_signature import read_claim, sign
+from .exchange import Exchange
+from .vault import UNAVAILABLE, Vault
+from .visit import Refused
+from .wire_errors import aws_denial
+from .wire_request import api_request
+
+UNSIGNABLE = "cannot-sign"
+
+# Outside S3 a signature covers the body, which must therefore be held. The largest is Lambda's: 50 MB in base64.
+MAX_BODY_BYTES = 72 << 20
+# For all the bodies that one sandbox has held at once.
+MAX_HELD_BYTES = 4 * MAX_BODY_BYTES
+_LARGE_BYTES = 1 << 20
+
+
+class AwsSigning:
+    def __init__(self) -> None:
+        self._held: dict[Exchange, int] = {}
+        self._imported = False
+
+    def wants(self, exchange: Exchange, held: Credential) -> bool:
+        """Whether the request was signed with the placeholder. One signed with other keys is left as it is."""
+        request, key_id = exchange.flow.request, held.secret.placeholder
+        if not held.is_aws:
+            return False
+        if authorization := request.headers.get("authorization"):
+            return f"Credential={key_id}/" in authorization or authorization.startswith(f"AWS {key_id}:")
+        return f"X-Amz-Credential={key_id}" in request.path or f"AWSAccessKeyId={key_id}" in request.path
+
+    def hold_if_needed(self, exchange: Exchange) -> None:
+        try:
+            if read_claim(api_request(exchange)).payload:
+                return
+        except SbxError as error:
+            _refuse(exchange, UNSIGNABLE, error)
+            return
+        if exchange.body_limit:
+            # The wire guard holds it already, and its limit is the one that counts.
+            return
+        length = exchange.flow.request.headers.get("content-length", "")
+        size = int(length) if length.isdecimal() else 0 if exchange.flow.request.method == "GET" else MAX_BODY_BYTES
+        if size > MAX_BODY_BYTES:
+            _refuse(exchange, UNSIGNABLE, _too_large())
+            return
+        if size > _LARGE_BYTES:
+            self._reserve(exchange, size)
+        exchange.hold_body(max(size, _LARGE_BYTES))
+
+    async def sign(self, exchange: Exchange, held: Credential, vault: Vault) -> dict[bytes, bytes]:
+        """Sign, or refuse. Gives each real value that was sent, with what is to stand for it in a response."""
+        self._held.pop(exchange, None)
+        if exchange.oversized:
+            _refuse(exchange, UNSIGNABLE, _too_large())
+            return {}
+        try:
+            await self._import_botocore()
+            keys = secrets_aws.parse_keys(await vault.value(held))
+        except SbxError as error:
+            _refuse(exchange, UNAVAILABLE, SbxError(f"the secret aws cannot be read: {error}", error.remedy))
+            return {}
+        outgoing, request = exchange.flow.request, api_request(exchange)
+        if not request.values("host"):
+            request = request._replace(headers=(*request.headers, ("host", outgoing.authority)))
+        digest = hashlib.sha256()
+        if len(request.body) > _LARGE_BYTES:
+            await asyncio.to_thread(digest.update, request.body)
+        else:
+            digest.update(request.body)
+        signed = sign(request, read_claim(request), keys, digest.hexdigest())
+        outgoing.path = signed.path
+        _set_headers(outgoing, signed.headers)
+        return {real.encode(): held.secret.placeholder.encode() for real in (keys.key_id, keys.token)}
+
+    def _reserve(self, exchange: Exchange, size: int) -> None:
+        self._held = {other: taken for other, taken in self._held.items() if other.flow.id in other.session.open}
+        sandbox = exchange.visit.caller.sandbox
+        if (
+            size + sum(taken for one, taken in self._held.items() if one.visit.caller.sandbox == sandbox)
+            > MAX_HELD_BYTES
+        ):
+            reason = "too many large bodies are waiting to be signed; try again"
+            raise Refused(Decision("deny", UNSIGNABLE, reason), HTTPStatus.SERVICE_UNAVAILABLE)
+        self._held[exchange] = size
+
+    async def _import_botocore(self) -> None:
+        if not self._imported:
+            secrets_aws.require_botocore()
+            await asyncio.to_thread(import_module, "botocore.credentials")
+            self._imported = True
+
+
+def _set_headers(request: http.Request, headers: dict[str, str | None]) -> None:
+    for name, value in headers.items():
+        if value is None:
+            request.headers.pop(name, None)
+        else:
+            request.headers[name.lower() if request.is_http2 else name] = value
+
+
+def _too_large() -> SbxError:
+    return SbxError(f"its body is over the limit of {MAX_BODY_BYTES >> 20} MiB", "upload it through S3")
+
+
+def _refuse(exchange: Exchange, rule: str, error: SbxError) -> None:
+    """Refuse in the service's own format, since an SDK shows nothing of any other answer."""
+    request = api_request(exchange)
+    exchange.fail(Refused(Decision("deny", rule, str(error))))
+    message = f"sbx cannot sign this request: {error}" + (f". Try: {error.remedy}" if error.remedy else "")
+    exchange.flow.response = aws_denial(request, aws_calls.services_of(request, aws_catalog.catalog()), message)

@@ -1,0 +1,141 @@
+"""The wire guard: the addon that holds calls to AWS and Kubernetes to the command rules."""
+
+from __future__ import annotations
+
+import asyncio
+from functools import lru_cache
+
+from ..policy import aws_calls, aws_hosts, kubernetes_calls
+from ..policy.api_guard import ApiGuard, unreadable
+from ..policy.api_request import ApiRequest, Call
+from ..policy.aws_catalog import Route, Routes, Service
+from ..policy.hosts import Target
+from ..policy.index import HostIndex
+from ..policy.model import Decision, Subject
+from ..policy.patterns import parse_pattern
+from ..store import approvals, aws_catalog, settings
+from ..store.events import Event
+from ..store.packs import all_packs
+from ..store.snapshot import Snapshot
+from .exchange import Exchange, request_hook
+from .gate import Gate
+from .visit import Caller, Reading
+from .wire_errors import aws_denial, explanation, kubernetes_denial
+from .wire_request import api_request
+
+KUBERNETES = "kubernetes"
+
+
+class Wire:
+    def __init__(self, gate: Gate) -> None:
+        self._gate = gate
+        self._settings = settings.watch()
+        self._routes: dict[str, tuple[Route, ...] | None] = {}
+        self._snapshot: Snapshot | None = None
+        self._guards: dict[Subject, ApiGuard] = {}
+        gate.readers.append(self._reading)
+
+    @request_hook
+    async def requestheaders(self, exchange: Exchange) -> None:
+        await self._check(exchange, body_is_in=False)
+
+    @request_hook
+    async def request(self, exchange: Exchange) -> None:
+        if exchange.flow.metadata.pop(__name__, False):
+            await self._check(exchange, body_is_in=True)
+
+    def _reading(self, _snapshot: Snapshot, caller: Caller, target: Target) -> Reading:
+        current = self._settings.current()
+        if _listed(current.wire_aws_endpoints, target) or _listed(current.wire_kubernetes_servers, target):
+            return Reading.REQUIRED
+        if current.wire_decrypt == "always" or (current.wire_decrypt == "run" and caller.trusts_ca):
+            host = aws_hosts.classify(target)
+            return Reading.REQUIRED if host and host.kind == "endpoint" else Reading.NONE
+        return Reading.NONE
+
+    async def _check(self, exchange: Exchange, *, body_is_in: bool) -> None:
+        request, current = api_request(exchange), self._settings.current()
+        if _listed(current.wire_kubernetes_servers, request.target):
+            self._check_kubernetes(exchange, request, body_is_in)
+            return
+        is_endpoint = _listed(current.wire_aws_endpoints, request.target)
+        if is_endpoint or aws_hosts.classify(request.target) or aws_calls.signing_names(request):
+            await self._check_aws(exchange, request, body_is_in, is_endpoint)
+
+    def _check_kubernetes(self, exchange: Exchange, request: ApiRequest, body_is_in: bool) -> None:
+        if not self._guard(exchange).guards(KUBERNETES):
+            return
+        if kubernetes_calls.needs_body(request) and not body_is_in:
+            _hold(exchange, kubernetes_calls.MAX_OPTIONS_BYTES)
+        elif refusal := self._judge(exchange, kubernetes_calls.recognise(request), KUBERNETES):
+            exchange.refuse(refusal[0], kubernetes_denial(refusal[1]))
+
+    async def _check_aws(self, exchange: Exchange, request: ApiRequest, body_is_in: bool, is_endpoint: bool) -> None:
+        catalog, guard = aws_catalog.catalog(), self._guard(exchange)
+        services = aws_calls.services_of(request, catalog)
+        if guarded := [service.name for service in services if guard.guards(f"aws:{service.name}")]:
+            if aws_calls.needs_body(request, services) and not body_is_in:
+                _hold(exchange, aws_calls.MAX_FORM_BYTES)
+                return
+            family = f"aws:{guarded[0]}"
+            call = aws_calls.recognise(request, services, catalog, await self._routes_of(services))
+        elif is_endpoint and not services and not aws_calls.is_plain_fetch(request):
+            # One host stands for every service here, so only a signature says which is meant.
+            family, call = "aws", Call(doubt="no signature says which service it is for")
+        else:
+            return
+        if refusal := self._judge(exchange, call, family):
+            exchange.refuse(refusal[0], aws_denial(request, services, refusal[1]))
+
+    def _judge(self, exchange: Exchange, call: Call, family: str) -> tuple[Event, str] | None:
+        """The log row and the message of a refusal. A call that some rule bears on is logged even if it passes."""
+        judged = self._guard(exchange).judge(call)
+        if call.doubt and not (judged and judged[0][1].verdict == "deny"):
+            judged = [(f"{family}:?", unreadable(call.doubt))]
+        subject, engine = exchange.snapshot.subject(exchange.visit.caller.sandbox), exchange.snapshot.engine
+        passed = []
+        for operation, found in judged:
+            decision = approvals.redeem_command(engine.grants_for(subject), found, approvals.API_PREFIX + operation)
+            if not decision.allowed:
+                return _event(exchange, operation, decision), explanation(operation, decision, engine.governance)
+            passed.append(_event(exchange, operation, decision))
+        for event in passed:
+            self._gate.recorder.record(event)
+        return None
+
+    def _guard(self, exchange: Exchange) -> ApiGuard:
+        if (snapshot := exchange.snapshot) is not self._snapshot:
+            self._snapshot, self._guards = snapshot, {}
+        subject = snapshot.subject(exchange.visit.caller.sandbox)
+        if subject not in self._guards:
+            self._guards[subject] = ApiGuard([*all_packs(), *snapshot.engine.command_policies(subject)])
+        return self._guards[subject]
+
+    async def _routes_of(self, services: list[Service]) -> Routes:
+        names = [service.name for service in services if service.is_rest]
+        for name in names:
+            if name not in self._routes:
+                # This may read one of botocore's models, which are large.
+                self._routes[name] = await asyncio.to_thread(aws_catalog.routes, name)
+        return {name: routes for name in names if (routes := self._routes[name])}
+
+
+def _hold(exchange: Exchange, limit: int) -> None:
+    exchange.flow.metadata[__name__] = True
+    exchange.hold_body(limit)
+
+
+def _event(exchange: Exchange, operation: str, decision: Decision) -> Event:
+    visit, request = exchange.visit, exchange.flow.request
+    about = {"method": request.method, "path": request.path.partition("?")[0], "detail": str(visit.target)}
+    return Event.of(decision, visit.caller.sandbox, "command", approvals.API_PREFIX + operation, visit.proxy, **about)
+
+
+def _listed(patterns: tuple[str, ...], target: Target) -> bool:
+    """Patterns count as in a network rule, so that `localhost` is no way round a guard on 127.0.0.1."""
+    return bool(patterns) and any(one.port in (None, target.port) for one, _ in _index(patterns).for_host(target.host))
+
+
+@lru_cache(maxsize=8)
+def _index(patterns: tuple[str, ...]) -> HostIndex[None]:
+    return HostIndex((parse_pattern(pattern), None) for pattern in patterns)

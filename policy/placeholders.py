@@ -1,0 +1,25 @@
+"""Finding placeholders in a header, as they are or inside Basic authentication, and swapping them."""
+
+from __future__ import annotations
+
+import base64
+import re
+from collections.abc import Mapping
+
+_BASIC = re.compile(rb"(\s*basic\s+)([A-Za-z0-9+/]+)=*\s*", re.IGNORECASE)
+
+
+def basic_login(value: bytes) -> bytes:
+    """The `user:password` inside a Basic header. Empty for any other value."""
+    found = _BASIC.fullmatch(value)
+    return base64.b64decode(found[2] + b"==") if found and len(found[2]) % 4 != 1 else b""
+
+
+def swap(value: bytes, replacements: Mapping[bytes, bytes]) -> bytes:
+    """Replace in one pass, so that what is put in is never looked at again. Anything else keeps its very bytes."""
+    if not replacements:
+        return value
+    pattern = re.compile(b"|".join(map(re.escape, sorted(replacements, key=len, reverse=True))))
+    if (found := _BASIC.fullmatch(value)) and pattern.search(login := basic_login(value)):
+        return found[1] + base64.b64encode(pattern.sub(lambda hit: replacements[hit[0]], login))
+    return pattern.sub(lambda hit: replacements[hit[0]], value)

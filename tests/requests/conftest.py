@@ -1,0 +1,46 @@
+import itertools
+
+import pytest
+
+from support.boxes import Box
+from support.programs import Sbx
+from support.resolver import Resolver
+
+_numbers = itertools.count(1)
+
+
+@pytest.fixture(scope="module")
+def shared(tmp_path_factory, authority):
+    """A daemon for a whole module. Once it has stopped, no secret of any test may be in its log or its output."""
+    resolver = Resolver()
+    user = Sbx(tmp_path_factory.mktemp("shared"), resolver)
+    user.env["AWS_EC2_METADATA_DISABLED"] = "true"
+    user.write_policy("loopback", allow=["localhost"])
+    user.start("--upstream-ca", authority.file)
+    user.boxes = []
+    yield user
+    user.stop()
+    resolver.close()
+    values = user.home / "secrets" / "values"
+    kept = [path for path in user.home.rglob("*") if path.is_file() and path.parent != values]
+    written = b"".join(path.read_bytes() for path in (*kept, user.folder / "daemon.out"))
+    assert [value for box in user.boxes for value in box.values if value.encode() in written] == []
+    assert "Traceback" not in user.output()
+    assert "internal error" not in user.output()
+
+
+@pytest.fixture
+def new_box(shared):
+    def make(*hosts):
+        box = Box(shared, f"box{next(_numbers)}")
+        box.allow(*hosts)
+        shared.boxes.append(box)
+        return box
+
+    return make
+
+
+@pytest.fixture
+def box(new_box):
+    """A sandbox that may reach the test origins."""
+    return new_box("**.test")
