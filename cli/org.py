@@ -73,6 +73,9 @@ def publish(
 
 
 def _note_gaps(policies: Sequence[Policy]) -> None:
+    for policy in policies:
+        if not (policy.network or policy.filesystem or policy.commands):
+            note(f"{policy.file} holds no rules", "warning")
     if not any(rule.decision == "allow" for policy in policies for rule in policy.network):
         note("no rule allows a host, so enrolled machines will reach none")
     if not any(rule.decision == "allow" for policy in policies for rule in policy.filesystem):

@@ -27,6 +27,8 @@ MAX_DEPTH = 32
 MAX_VALUES = 50_000
 
 _REFERENCE = re.compile(r"\$\{\{\s*([\w.-]+)\s*\}\}")
+# Text pasted from a web page has these, and YAML takes them for letters.
+_NO_BREAK_SPACE = ("a no-break space stands where YAML needs a plain one", "type the line's spaces again")
 
 
 class Document:
@@ -45,6 +47,8 @@ class Document:
             self._check_depth(text)
             return Value(self, YAML(typ="safe", pure=True).compose(text), "the kit", 1)
         except YAMLError as error:
+            if pasted := re.search(r"(?m)(^[ -]*|:)\xa0", text):
+                raise FileError(self.file, text.count("\n", 0, pasted.end()) + 1, *_NO_BREAK_SPACE) from None
             mark = getattr(error, "problem_mark", None)
             cause = printable(getattr(error, "problem", None) or str(error).partition("\n")[0], 200)
             raise FileError(self.file, mark.line + 1 if mark else 0, f"not valid YAML: {cause}") from None
@@ -97,8 +101,11 @@ class Value:
         own: dict[str, Value] = {}
         merged: dict[str, Value] = {}
         for key_node, node in self._children(MappingNode, "a mapping of keys to values"):
-            key = str(key_node.value).strip() if isinstance(key_node, ScalarNode) else "?"
+            typed = str(key_node.value) if isinstance(key_node, ScalarNode) else "?"
+            key = typed.strip()
             value = self._child(node, f'"{key}"', key_node.start_mark.line + 1)
+            if typed.startswith("\xa0"):
+                raise value.error(*_NO_BREAK_SPACE)
             if key in own:
                 raise value.error(f'the key "{key}" is given twice', "join the two")
             if key != "<<":

@@ -1,0 +1,191 @@
+"""Answering what was refused."""
+
+import time
+
+import pytest
+
+from sbx.policy.errors import SbxError
+from sbx.policy.hosts import Target
+from sbx.policy.model import DEFAULT_DENY, Decision, Subject
+from sbx.store import approval_queue, approvals, log_writer, org_sync, sandboxes
+from sbx.store.events import Event
+from sbx.store.org_enrolment import Enrolment
+from sbx.store.snapshot import load_snapshot
+from support.teams import Admin
+from support.waiting import eventually
+
+pytestmark = pytest.mark.usefixtures("state")
+
+UNMATCHED = Decision("deny", "domain-blocked", DEFAULT_DENY)
+ASK = Decision("ask", "ec2_stop", "high", "ec2_stop", "mine", "local")
+COMMAND, API = "aws ec2 stop-instances --instance-ids i-1", "api:aws:ec2:StopInstances"
+
+
+def refused(host, decision=UNMATCHED, sandbox="build", **request):
+    kind = ("command", host, "guard") if decision.verdict == "ask" else ("network", host, "forward")
+    log_writer.append([Event.of(decision, sandbox, *kind, **request)])
+
+
+def waiting():
+    return approval_queue.waiting(load_snapshot())
+
+
+def answer(word, seconds=0):
+    return approval_queue.respond(load_snapshot(), waiting()[0], word, seconds)
+
+
+def view(sandbox="build"):
+    return load_snapshot().engine.network(Subject(sandbox))
+
+
+def runs(command, sandbox="build", decision=ASK, **more):
+    grants = load_snapshot().engine.grants_for(Subject(sandbox))
+    return approvals.redeem_command(grants, decision, command, **more).allowed
+
+
+def govern(folder):
+    admin = Admin(folder / "admin")
+    admin.publish()
+    org_sync.join(Enrolment(str(admin.bundle), (admin.key,)))
+
+
+@pytest.fixture
+def later(monkeypatch):
+    now = time.time
+    return lambda seconds: monkeypatch.setattr(time, "time", lambda: now() + seconds)
+
+
+def test_once_and_always_through_the_proxy(sbx, origin):
+    sbx.write_policy(allow=["localhost"])
+    sandbox = sandboxes.create(sandboxes.Sandbox("build"))
+    sbx.start()
+    proxy = f"http://build:{sandbox.token}@127.0.0.1:{sbx.port}"
+
+    def passes(proxy=proxy):
+        return sbx.curl(origin.url(), proxy=proxy).stdout == "hello"
+
+    assert not passes() and not passes()
+    eventually(lambda: [one.times for one in waiting()] == [2])
+    (entry,) = sbx.json("policy", "approval", "ls")["approvals"]
+    assert (entry["sandbox_name"], entry["title"]) == ("build", f"origin.test:{origin.port}")
+    assert entry["title"] in sbx("policy", "approval", "inspect", entry["id"][:12]).stdout
+
+    sbx("policy", "approval", "respond", entry["id"], "--once")
+    assert [passes(), passes()] == [True, False]
+    eventually(waiting)
+    answered = sbx("policy", "approval", "respond", entry["id"], "--option", "allow").stdout
+    assert answered.startswith("Recorded answer Allow\n")
+    assert [passes(), passes(), passes(sbx.proxy)] == [True, True, False]
+    assert len(origin.requests) == 3
+    sbx.logged("allowed", sandbox_id="build", rule="approved")
+
+
+def test_dismissing_and_usage(sbx):
+    refused("a.test:443")
+    identifier = sbx("policy", "approval", "ls", "-q").stdout.strip()
+    for flags in ((), ("--once", "--always"), ("--option", "dismiss", "--once")):
+        assert sbx("policy", "approval", "respond", identifier, *flags, check=False).returncode == 2
+    sbx("policy", "approval", "respond", identifier, "--option", "dismiss")
+    assert not waiting() and not approvals.granted() and not view().connect(Target("a.test", 443)).allowed
+    assert "no waiting request" in sbx("policy", "approval", "respond", identifier, "--once", check=False).stderr
+
+
+def test_for_a_time_covers_one_port_of_one_sandbox(later):
+    refused("a.test")
+    with pytest.raises(SbxError, match="at most 24h"):
+        answer("for", 25 * 3600)
+    answer("for", 600)
+    assert view().lookup("a.test")[0].allowed and view().connect(Target("a.test", 443)).allowed
+    assert not view().connect(Target("a.test", 22)).allowed and not view("other").connect(Target("a.test", 443)).allowed
+    later(601)
+    assert not view().connect(Target("a.test", 443)).allowed
+
+
+@pytest.mark.parametrize("word", ["once", "for", "always"])
+def test_an_http_approval_covers_that_request_alone(sbx, word):
+    sbx.write_policy(text='[[network]]\ndecision = "allow"\nresources = ["a.test"]\nmethods = ["GET"]')
+    refused("a.test:443", method="DELETE", path="/repos")
+    (stale,) = waiting()
+    refused("a.test:443", method="POST", path="/notes/*")
+    with pytest.raises(SbxError, match="no waiting request"):
+        approval_queue.find(load_snapshot(), stale.id)
+    assert waiting()[0].resource == "POST a.test:443/notes/*"
+    answer(word, 60)
+    requests = [("POST", "/notes/*?draft=1"), ("POST", "/notes/1"), ("DELETE", "/notes/*")]
+    assert [view().request(Target("a.test", 443), *request).allowed for request in requests] == [True, False, False]
+
+
+def test_no_approval_beats_a_deny_an_address_class_or_an_org(sbx, tmp_path):
+    for host in ("169.254.169.254:80", "denied.test:443", "granted.test:443"):
+        refused(host)
+    metadata, denied, _ = queued = approval_queue._queued(load_snapshot())[::-1]
+    answer("for", 600)
+    sbx.write_policy(deny=["denied.test", "granted.test"])
+    assert len(queued) == 3 and not waiting() and not view().connect(Target("granted.test", 443)).allowed
+    for pending, cause in ((metadata, "metadata address"), (denied, "denied by local:test-deny")):
+        with pytest.raises(SbxError, match=cause):
+            approval_queue.respond(load_snapshot(), pending, "always")
+
+    sbx.write_policy()
+    govern(tmp_path)
+    assert not waiting() and not view().connect(Target("granted.test", 443)).allowed
+    with pytest.raises(SbxError, match="acme manages this machine"):
+        approval_queue.respond(load_snapshot(), denied, "once")
+
+
+def test_a_command_approved_once_brings_its_api_calls(later):
+    refused(COMMAND, ASK)
+    answer("once")
+    assert not runs(API) and not runs(COMMAND + " i-2") and not runs(COMMAND, "other")
+    assert not runs(COMMAND, decision=ASK._replace(verdict="deny"))
+    assert [runs(COMMAND), runs(COMMAND), runs(API), runs(API)] == [True, False, True, True]
+    assert not runs("api:aws:rds:StopDBInstance", decision=ASK._replace(rule_id="rds_stop"))
+    later(approvals.ONCE_API_SECONDS + 1)
+    assert not runs(API)
+
+
+def test_once_covers_a_hook_and_then_its_shim():
+    refused(COMMAND, ASK)
+    answer("once")
+    hook = {"again": COMMAND}
+    assert [runs(COMMAND, **hook), runs(COMMAND, **hook), runs(COMMAND), runs(COMMAND)] == [True, False, True, False]
+
+
+def test_a_command_approved_for_a_time(later):
+    refused(COMMAND, ASK)
+    answer("for", 3600)
+    later(3500)
+    assert runs(COMMAND) and runs(COMMAND) and runs(API)
+    later(3601)
+    assert not runs(COMMAND) and not runs(API)
+    refused(COMMAND, ASK)
+    answer("once")
+    assert len(approvals.granted()) == len(list(approvals._readable())) == 1
+
+
+def test_a_standing_approval_opens_the_api_only_while_used_and_can_be_withdrawn(sbx, later):
+    refused(COMMAND, ASK)
+    answer("always")
+    (entry,) = sbx.json("policy", "approval", "ls", "--granted")["approvals"]
+    later(86400 * 365)
+    assert [runs(API), runs(COMMAND), runs(COMMAND), runs(API)] == [False, True, True, True]
+    sbx("policy", "approval", "rm", entry["id"])
+    assert not runs(COMMAND) and not runs(API)
+
+
+def test_under_governance_an_ask_is_never_answered_for_good(tmp_path):
+    refused(COMMAND, ASK)
+    answer("always")
+    govern(tmp_path)
+    assert not runs(COMMAND)
+    refused(COMMAND, ASK)
+    assert "allowed once, not always" in answer("always")
+    assert [runs(COMMAND), runs(COMMAND)] == [True, False]
+
+
+def test_a_flood_pushes_out_neither_a_command_nor_another_sandbox():
+    refused(COMMAND, ASK)
+    refused("a.test:443", sandbox="other")
+    log_writer.append([Event.of(UNMATCHED, "build", "network", f"h{n}.test:443", "forward") for n in range(500)])
+    titles = [one.resource for one in waiting()]
+    assert len(titles) == log_writer.MAX_PENDING + 1 and {COMMAND, "a.test:443"} <= set(titles)

@@ -1,0 +1,105 @@
+"""Audit mode, and turning its log into a policy."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sbx.policy.engine import Engine
+from sbx.policy.hosts import Target
+from sbx.policy.model import DEFAULT_DENY, Decision, Subject
+from sbx.store import log_writer, sandboxes, suggest
+from sbx.store.events import Event
+from sbx.store.policy_file import parse_policy
+from sbx.store.shared_domains import has_one_owner
+from sbx.store.snapshot import load_snapshot
+from support.teams import Admin
+
+UNMATCHED = Decision("deny", "domain-blocked", DEFAULT_DENY)
+
+
+def refused(*hosts, sandbox="build"):
+    log_writer.append([Event.of(UNMATCHED, sandbox, "network", host, "forward") for host in hosts])
+
+
+def suggested(sandbox="build", exact=False):
+    text = suggest.as_policy_text(suggest.suggest(load_snapshot(), sandbox, None, exact=exact), sandbox)
+    return parse_policy(text, "suggested.toml"), text
+
+
+def test_from_nothing_to_an_allowlist(sbx, state, origin, resolver, tmp_path):
+    sbx.write_policy(allow=["127.0.0.1"], deny=["denied.test"])
+    resolver.records["inside.test"] = ["127.0.0.2"]
+    sbx("create", "build", "--audit")
+    sbx.start()
+    proxy = f"http://build:{sandboxes.get('build').token}@127.0.0.1:{sbx.port}"
+
+    def passes(name, proxy=proxy):
+        return sbx.curl(origin.url(host=name), proxy=proxy).stdout == "hello"
+
+    assert [passes(name) for name in ("origin.test", "denied.test", "inside.test")] == [True, False, False]
+    assert not passes("elsewhere.test", sbx.proxy)
+    assert sbx.logged("allowed", sandbox_id="build")["rule"] == "audit-allowed"
+    sbx("policy", "audit", "build", "off")
+    assert not passes("origin.test")
+
+    text = sbx("policy", "suggest", "build").stdout
+    assert parse_policy(text, "build.toml").network[0].resources == (f"origin.test:{origin.port}",)
+    (state / "policies" / "build.toml").write_text(text)
+    assert [passes("origin.test"), passes("other.test"), passes("origin.test", sbx.proxy)] == [True, False, False]
+
+    admin = Admin(tmp_path / "admin")
+    admin.publish(allow=["127.0.0.1"])
+    sbx("org", "join", admin.bundle, "--key", admin.key)
+    assert "no effect" in sbx("policy", "audit", "build", "on").stderr and not passes("other.test")
+
+
+def test_what_is_widened_and_what_is_left_out(sbx, state):
+    siblings = [f"{name}.cdn.example.com:443" for name in "abc"]
+    buckets = [f"{name}.s3.amazonaws.com:443" for name in "abc"]
+    refused(
+        *siblings, *buckets, "d.cdn.example.com:22", "looked-up.example.org", "git.example.org", "git.example.org:22"
+    )
+    refused("[2001:db8::1]:443", "169.254.169.254:80", "localhost:2375", "<further entries>")
+    refused("now-allowed.test:443", "now-denied.test:443", "bounded.test:443")
+    refused("theirs.test:443", sandbox="other")
+    bound = '[[network]]\ndecision = "allow"\nresources = ["bounded.test"]\nmethods = ["GET"]'
+    sbx.write_policy(allow=["now-allowed.test"], deny=["now-denied.test"], text=bound)
+
+    policy, text = suggested()
+    others = {*buckets, "d.cdn.example.com:22", "looked-up.example.org:443", "git.example.org:22", "[2001:db8::1]:443"}
+    assert policy.scope == "sandbox:build" and set(policy.network[0].resources) == {"*.cdn.example.com:443", *others}
+    assert all(f"#   {target}: " in text for target in ("169.254.169.254:80", "localhost:2375", "bounded.test:443"))
+    assert set(suggested(exact=True)[0].network[0].resources) == {*siblings, *others}
+    assert "theirs.test:443" in suggested(None)[0].network[0].resources
+    assert suggested("idle")[0].network == ()
+
+
+SHARED = [
+    *("com", "test", "co.uk", "com.au", "foo.ck", "github.io", "pages.dev", "vercel.app", "herokuapp.com"),
+    *("amazonaws.com", "s3.amazonaws.com", "us-east-1.amazonaws.com", "s3.eu-west-1.amazonaws.com"),
+    *("blob.core.windows.net", "storage.googleapis.com", "cloudfront.net", "r2.cloudflarestorage.com"),
+    *("azurewebsites.net", "ngrok-free.app", "1.2.3.nip.io", "atlassian.net"),
+    *("githubusercontent.com", "xn--p1ai"),
+]
+
+
+@pytest.mark.parametrize("domain", ["example.com", "cdn.example.co.uk", "github.com", "corp.test"])
+def test_a_domain_with_one_owner(domain):
+    assert has_one_owner(domain)
+
+
+def test_a_suggestion_allows_what_was_seen_and_no_stranger():
+    assert [domain for domain in SHARED if has_one_owner(domain)] == []
+    labels, parents = st.sampled_from("abcde"), st.sampled_from([*SHARED[:6], "example.com", "a.example.com"])
+
+    @given(st.lists(st.builds("{}.{}".format, labels, parents), min_size=1, max_size=40))
+    def check(hosts):
+        entries = list(suggest._widened(suggest.Counter(Target(host, 443) for host in hosts)))
+        policy = parse_policy(suggest.as_policy_text(suggest.Suggestion(entries, {}), None), "suggested.toml")
+        view = Engine([policy]).network(Subject())
+        assert all(
+            view.connect(Target(host, 443)).allowed and not view.connect(Target(host, 22)).allowed for host in hosts
+        )
+        assert not any(view.connect(Target(f"stranger.{domain}", 443)).allowed for domain in SHARED)
+
+    check()

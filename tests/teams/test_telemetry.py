@@ -1,0 +1,111 @@
+"""The OTLP export and the Prometheus metrics."""
+
+import signal
+
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from sbx.policy.model import Decision
+from sbx.proxy import otlp_export
+from sbx.store import export_cursor, log_writer
+from sbx.store.events import Event
+from support.teams import Admin, Collector
+from support.waiting import eventually
+
+BLOCK = Decision("deny", "terraform_destroy", "critical", "terraform_destroy", "pack-terraform", "local")
+
+
+def guard_decides(*commands):
+    assert log_writer.append([Event.of(BLOCK, "build", "command", command, "guard") for command in commands])
+
+
+def resources(collector):
+    return [record["sbx.resource"] for record in collector.records]
+
+
+def test_records_carry_the_decision_and_the_standard_variables_apply(sbx, state, origin, closing, authority):
+    collector = closing(Collector(authority.server_context("127.0.0.1")))
+    sbx.write_policy(allow=["origin.test", "localhost"])
+    guard_decides("terraform destroy")
+    variables = {
+        "OTEL_EXPORTER_OTLP_CERTIFICATE": authority.file,
+        "OTEL_EXPORTER_OTLP_HEADERS": "x-team-key=hunter2",
+        "OTEL_EXPORTER_OTLP_COMPRESSION": "gzip",
+        "OTEL_SERVICE_NAME": "agents",
+    }
+    sbx.start(env=collector.env | variables).curl(origin.url("/items?token=swordfish"))
+    eventually(lambda: len(collector.records) == 2, 60)
+
+    command, request = collector.records
+    assert command["record"].body.string_value == "deny command terraform destroy"
+    assert (command["record"].severity_text, command["record"].event_name) == ("WARN", "sbx.decision")
+    assert (command["sbx.sandbox"], command["sbx.proxy"], command["sbx.rule.id"]) == ("build", "guard", BLOCK.rule_id)
+    assert (request["server.address"], request["server.port"]) == ("origin.test", origin.port)
+    assert (request["http.request.method"], request["url.path"], request["sbx.verdict"]) == ("GET", "/items", "allow")
+    assert request["service.name"] == "agents" and request["log.record.uid"] != command["log.record.uid"]
+    assert request["record"].time_unix_nano > command["record"].time_unix_nano
+    assert collector.requests[0].headers["x-team-key"] == "hunter2"
+    assert "swordfish" not in str(request) and "hunter2" not in sbx.output()
+
+
+def test_nothing_is_lost_or_repeated_across_refusals_a_crash_and_a_new_log(sbx, state, closing):
+    collector = closing(Collector())
+    guard_decides("before")
+    sbx.start(env=collector.env)
+    eventually(lambda: export_cursor.backlog() == 0, 60)
+
+    collector.status = 302
+    guard_decides("redirected")
+    eventually(lambda: sbx.json("daemon", "status")["export"] == {"backlog": 1, "error": "the collector answered 302"})
+    sbx.stop(signal.SIGKILL)
+    many = [f"while down {number}" for number in range(1500)]
+    guard_decides(*many)
+    collector.status, collector.most = 200, 600
+    sbx.start(env=collector.env)
+    eventually(lambda: export_cursor.backlog() == 0, 90)
+    assert resources(collector) == ["before", "redirected", *many]
+
+    for file in state.glob("log.db*"):
+        file.unlink()
+    guard_decides("in a new log")
+    eventually(lambda: resources(collector)[-1] == "in a new log", 60)
+    assert len(collector.unique()) == len(collector.records)
+
+
+@pytest.mark.parametrize(
+    ("variables", "wanted"),
+    [
+        ({}, False),
+        ({"EXPORTER_OTLP_ENDPOINT": ""}, False),
+        ({"EXPORTER_OTLP_LOGS_ENDPOINT": "http://127.0.0.1:4318/v1/logs"}, True),
+        ({"EXPORTER_OTLP_ENDPOINT": "http://127.0.0.1:4318", "SDK_DISABLED": "TRUE"}, False),
+        ({"EXPORTER_OTLP_ENDPOINT": "http://127.0.0.1:4318", "LOGS_EXPORTER": "none"}, False),
+    ],
+)
+def test_the_switches(monkeypatch, variables, wanted):
+    monkeypatch.setattr(otlp_export.os, "environ", {f"OTEL_{name}": value for name, value in variables.items()})
+    assert otlp_export.is_wanted() is wanted
+
+
+def test_metrics_count_every_decision_and_no_rule_opens_their_port(sbx, state, origin, tmp_path, closing):
+    admin, collector = Admin(tmp_path / "admin"), closing(Collector())
+    serial = admin.publish(allow=["origin.test", "localhost"]).serial
+    sbx("org", "join", admin.bundle, "--key", admin.key)
+    sbx.start("--metrics", "127.0.0.1:0", env={**collector.env, "OTEL_EXPORTER_OTLP_PROTOCOL": "grpc"})
+    url = f"http://{sbx.listeners['metrics'][0]}/metrics"
+    guard_decides("terraform destroy")
+    sbx.curl(origin.url(), origin.url())
+    assert "one of the daemon's own listeners" in sbx.curl(url).stdout
+
+    def scrape():
+        families = text_string_to_metric_families(sbx.run("curl", "-sSf", url).stdout)
+        return {(one.name, *sorted(one.labels.values())): one.value for family in families for one in family.samples}
+
+    eventually(lambda: scrape()[("sbx_export_backlog",)] == 4)
+    samples = scrape()
+    assert samples["sbx_decisions_total", "allow", "default", "forward", "network"] == 2
+    assert samples["sbx_decisions_total", "default", "deny", "forward", "network"] == 1
+    assert samples["sbx_decisions_total", "build", "command", "deny", "guard"] == 1
+    assert (samples[("sbx_org_sync_ok",)], samples[("sbx_org_serial",)]) == (1, serial)
+    eventually(lambda: "gRPC is not supported" in sbx.output(), 60)
+    assert not collector.requests
