@@ -22,7 +22,8 @@ class CommandRule(NamedTuple):
 
     Words are patterns for `fits`, and `**` stands for any number of them. `finding` is something that the analysis must
     have established, and `when` pairs a condition with its patterns. An unknown word beyond `usual_operands` may be an
-    option. `api` names the operations that the rule stands for, and `shipped` marks the rules of a pack.
+    option, and a `literal` rule is matched by known words alone.
+    `api` names the operations that the rule stands for, and `shipped` marks the rules of a pack.
     """
 
     id: str
@@ -40,6 +41,7 @@ class CommandRule(NamedTuple):
     safer: str = ""
     match: tuple[str, ...] = ()
     not_match: tuple[str, ...] = ()
+    literal: bool = False
     shipped: bool = False
 
     @property
