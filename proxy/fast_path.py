@@ -11,6 +11,7 @@ from ..addons.replies import ESTABLISHED, fail
 from ..addons.routing import choose_route, redirected_visit, tunnel_visit
 from ..addons.sockets import head_of, peek, ready
 from ..addons.visit import Caller, Refused, Visit
+from ..policy.errors import SbxError
 from .client import Client
 from .connect_line import read_connect
 from .relay import Relay
@@ -39,7 +40,11 @@ class FastPath:
             or not (caller := self._caller(client, request.authorization))
         ):
             return False
-        visit = tunnel_visit(self._gate, caller, request.target)
+        try:
+            visit = tunnel_visit(self._gate, caller, request.target)
+        except SbxError:
+            # The secrets or the settings do not load. The addons meet the same error, and answer with it.
+            return False
         if visit.proxy != "forward-bypass":
             return False
         try:
