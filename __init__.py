@@ -1,3 +1,19 @@
-"""One policy and one log for all that a coding agent does to the outside world."""
+"""One policy and one log for all that a coding agent does to the outside world.
+
+The names in `__all__` are the whole Python API. Both checks read the user's policy as it is now, and log nothing.
+"""
+
+from .policy.errors import SbxError
+from .policy.model import DEFAULT_SANDBOX, Decision
 
 __version__ = "0.1.0"
+__all__ = ["Decision", "SbxError", "check_host"]
+
+
+def check_host(target: str, *, sandbox: str = DEFAULT_SANDBOX) -> Decision:
+    """Judge a host, `host:port` or URL, as `sbx policy check network` does. `SbxError` if it is none of these."""
+    from .policy.hosts import parse_target
+    from .store.offline import check_network
+    from .store.snapshot import PolicySource
+
+    return check_network(PolicySource().current(), sandbox, parse_target(target))

@@ -110,6 +110,8 @@ class Gate:
             found = []
         refusals = [self._address_refusal(visit, address) for address in found]
         visit.addresses = [address for address, refusal in zip(found, refusals, strict=True) if refusal is None]
+        if OWN_LISTENER in refusals:
+            raise Refused(OWN_LISTENER)
         # A parent resolves the name again and may pick any of its addresses, so all of them must pass.
         if (refusal := next(filter(None, refusals), None)) and (not visit.addresses or self.parent_for(visit.target)):
             raise Refused(refusal)

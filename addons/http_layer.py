@@ -65,10 +65,9 @@ class PolicedHttpLayer(mitm.HttpLayer):
         yield from self.event_to_child(self.streams[stream_id], events.Start())
 
     def get_connection(self, event: mitm.GetHttpConnection, *, reuse: bool = True) -> layer.CommandGenerator[None]:
-        # mitmproxy would repeat a past failure, or a connection that is gone, for as long as the client stays.
-        for connection in list(self.connections):
-            gone = connection not in self.session.handler.transports or connection.timestamp_start is None
-            if gone and connection.error and connection not in self.waiting_for_establishment:
+        # mitmproxy would repeat a past failure for as long as the client stays.
+        for connection in self.connections:
+            if connection.error and not connection.connected and connection not in self.waiting_for_establishment:
                 connection.error = None
         yield from super().get_connection(event, reuse=reuse)
 

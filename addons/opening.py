@@ -45,6 +45,8 @@ def _read_text(data: bytes) -> Opening | None:
 
 
 def _read_tls(data: bytes) -> Opening | None:
+    if len(data) < 2:
+        return None
     message, offset = bytearray(), 0
     while len(message) < 4 or len(message) < 4 + int.from_bytes(message[1:4]):
         header = data[offset : offset + 5]
