@@ -13,6 +13,7 @@ from .options import example
 COMMANDS = {
     "completion": "completion:completion",
     "create": "sandbox:create",
+    "dashboard": "dashboard:dashboard",
     "env": "env:env",
     "ls": "sandbox:ls",
     "rm": "sandbox:rm",

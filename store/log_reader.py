@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from typing import Any, NamedTuple
 
@@ -22,6 +22,7 @@ class Filter(NamedTuple):
     type: str | None = None
     since: float | None = None
     text: str | None = None
+    allowed: bool | None = None
 
 
 class Row(NamedTuple):
@@ -75,10 +76,12 @@ def counters(where: Filter, limit: int = 0) -> list[Row]:
     return [Row(*row) for row in _select(query, *values, limit or -1)]
 
 
-def latest_events(where: Filter, limit: int) -> list[LoggedEvent]:
-    """The last `limit` events, in time order."""
+def latest_events(where: Filter, limit: int, cursor: int = 0) -> list[LoggedEvent]:
+    """The last `limit` events whose id is above `cursor`, in time order."""
     condition, values = _condition(where, "time")
-    found = _select(f"SELECT * FROM events WHERE {condition} ORDER BY id DESC LIMIT ?", *values, limit)
+    found = _select(
+        f"SELECT * FROM events WHERE id > ? AND {condition} ORDER BY id DESC LIMIT ?", cursor, *values, limit
+    )
     return sorted(map(_logged, found), key=lambda logged: logged.event.time)
 
 
@@ -87,6 +90,15 @@ def events_after(cursor: int, where: Filter, limit: int = 5000) -> list[LoggedEv
     condition, values = _condition(where, "time")
     query = f"SELECT * FROM events WHERE id > ? AND {condition} ORDER BY id LIMIT ?"
     return [_logged(row) for row in _select(query, cursor, *values, limit)]
+
+
+def events_with_ids(ids: Sequence[int]) -> list[LoggedEvent]:
+    return [_logged(row) for row in _select(f"SELECT * FROM events WHERE id IN ({', '.join('?' * len(ids))})", *ids)]
+
+
+def sandbox_names() -> list[str]:
+    """Every sandbox that the log has heard of."""
+    return [row[0] for row in _select("SELECT sandbox FROM usage ORDER BY sandbox")]
 
 
 def last_event_id() -> int:
@@ -121,6 +133,7 @@ def _condition(where: Filter, time_column: str) -> tuple[str, list[object]]:
     tests = {
         "sandbox = ?": where.sandbox,
         "type = ?": where.type,
+        "(verdict = 'allow') = ?": where.allowed,
         f"{time_column} >= ?": where.since,
         "instr(lower(host || ' ' || rule || ' ' || reason), lower(?))": where.text,
     }

@@ -1,0 +1,23 @@
+"""`sbx dashboard`. Textual is imported only when it runs."""
+
+from __future__ import annotations
+
+import sys
+
+import click
+
+from ...policy.errors import SbxError
+from ..options import example, sandbox_argument
+
+
+@click.command(epilog=example("sbx dashboard", "sbx dashboard build"))
+@sandbox_argument
+def dashboard(sandbox: str | None) -> None:
+    """Watch decisions as they are made, and allow or deny a host with one key."""
+    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+        raise SbxError("the dashboard needs a terminal", "sbx policy log --follow")
+    from .app import Dashboard
+
+    app = Dashboard(sandbox)
+    app.run()
+    sys.exit(app.return_code)

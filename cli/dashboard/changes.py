@@ -1,0 +1,88 @@
+"""What the dashboard's keys do to the policy, and how each is undone."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Literal, NamedTuple
+
+from ...policy.addresses import carried, classify
+from ...policy.errors import SbxError
+from ...policy.explain import network_remedy
+from ...policy.hosts import Target, as_address, bracketed, parse_target
+from ...policy.model import NetworkRule, Subject
+from ...store import approval_queue, approvals, local_rules, sandboxes
+from ...store.approval_queue import Answer, Pending
+from ...store.events import Event
+from ...store.policy_edit import local_path
+from ...store.snapshot import load_snapshot
+
+HOUR = 3600
+
+
+class Change(NamedTuple):
+    """`undo` is None when nothing was changed."""
+
+    summary: str
+    undo: Callable[[], None] | None = None
+
+
+def rule_on_host(event: Event, decision: Literal["allow", "deny"], everywhere: bool) -> Change:
+    """An allow is for the one port that was asked for, and a deny for the whole host."""
+    if event.type != "network":
+        raise SbxError("one key allows or denies hosts only", f"sbx policy {decision} {event.type} --help")
+    # The sandbox chose this text. Read as a target, it can be one host but never a wildcard or a range.
+    target = parse_target(event.host)
+    sandbox = None if everywhere else sandboxes.get(event.sandbox).name
+    if decision == "allow":
+        _check_allow(target, event.sandbox, everywhere)
+    resource = str(target) if decision == "allow" else bracketed(target.host)
+    (added,) = local_rules.add(NetworkRule("", decision, (resource,)), sandbox)
+    what = f"{resource} for {sandbox or 'all sandboxes'}"
+    if not added.is_new:
+        return Change(f"A rule already says: {decision} {what}")
+    summary = f"{'Allowed' if decision == 'allow' else 'Denied'} {what}"
+    return Change(summary, lambda: local_rules.remove(local_path(sandbox), "network", [added.rule.id]))
+
+
+def answer(pending: Pending, how: Answer) -> Change:
+    before = _granted(pending)
+    outcome = approval_queue.respond(load_snapshot(), pending, how, HOUR)
+    new = _granted(pending) - before
+
+    def undo() -> None:
+        for stored in approvals.granted():
+            if stored.grant.id.startswith(tuple(new)):
+                approvals.remove(stored.grant)
+        if pending.type == "network" and how == "always":
+            local_rules.remove(local_path(pending.sandbox), "network", new)
+
+    return Change(f"{pending.resource} in {pending.sandbox}: {outcome}", undo if new else None)
+
+
+def _granted(pending: Pending) -> set[str]:
+    """The ids of the sandbox's own grants and rules."""
+    engine = load_snapshot().engine
+    own = (policy for policy in engine.policies if policy.file == local_path(pending.sandbox))
+    grants = {grant.id for grant in engine.grants if grant.sandbox == pending.sandbox}
+    return grants | {rule.id for policy in own for rule in policy.network}
+
+
+def _check_allow(target: Target, sandbox: str, everywhere: bool) -> None:
+    """Refuse an allow that would do nothing, or more than one key should."""
+    snapshot = load_snapshot()
+    subject = snapshot.subject(sandbox)._replace(audit=False)
+    if governance := snapshot.engine.governance:
+        raise SbxError(f"{governance.organization} manages this machine, and only it can allow a host")
+    address = as_address(target.host)
+    if address and any(classify(inner).kind == "metadata" for inner in carried(address)):
+        raise SbxError(f"{target.host} gives out cloud credentials", f"sbx policy allow network {target}")
+    view = snapshot.engine.network(subject)
+    now = view.connect(target)
+    if now.allowed and view.must_read(target):
+        raise SbxError(f"HTTP rules decide each request to {target}", "answer the request on the Approvals page")
+    if not now.allowed and now.rule_id:
+        raise SbxError(f"{target} is {now.reason}, and a deny always wins", network_remedy(now, subject, target))
+    if everywhere:
+        now = snapshot.engine.network(Subject("")).connect(target)
+    if now.allowed and now.policy:
+        raise SbxError(f"{target} is already allowed, by {now.rule_id} in {now.policy}")
