@@ -6,7 +6,6 @@ import os
 import shlex
 import shutil
 import sys
-from collections.abc import Sequence
 from typing import Any
 
 import click
@@ -23,7 +22,7 @@ from .output import note, print_fields, print_json, report, say, short_time, tim
 from .policy_init import PRESET, begin_with
 from .policy_rules import comma_list
 
-_PROXY_VARIABLE = "SBX_UPSTREAM_PROXY"
+PROXY_VARIABLE = "SBX_UPSTREAM_PROXY"
 _FILE = click.Path(exists=True, dir_okay=False, resolve_path=True)
 
 
@@ -36,46 +35,51 @@ _FILE = click.Path(exists=True, dir_okay=False, resolve_path=True)
 @click.option("--policy", "preset", type=PRESET, help="Begin from this preset, if none was chosen before.")
 @click.option("--resolver", metavar="ADDR", help="Ask this DNS server, not the system's resolver.")
 @click.option("--upstream-ca", multiple=True, type=_FILE, metavar="FILE", help="Trust this root too, when decrypting.")
-@click.option(
-    "--upstream-proxy", envvar=_PROXY_VARIABLE, show_envvar=True, metavar="URL", help="Go through this proxy."
-)
+@click.option("--upstream-proxy", envvar=PROXY_VARIABLE, show_envvar=True, metavar="URL", help="Go through this proxy.")
 @click.option("--upstream-bypass", multiple=True, metavar="HOSTS", help="Reach these without the upstream proxy.")
 @click.option("--no-fast-path", is_flag=True, help="Send all traffic through the mitmproxy addons.")
-def start(detach: bool, preset: str | None, upstream_proxy: str | None, no_fast_path: bool, **given: Any) -> None:
+def start(detach: bool, preset: str | None, upstream_proxy: str | None, **given: Any) -> None:
     """Start the proxy. It stays in the foreground unless -d is given."""
-    roles = {
-        "forward": given["listen"] or [DEFAULT_LISTEN],
-        **{key: given[key] for key in ("transparent", "dns", "metrics")},
-    }
-    options = Options(
-        {role: list(map(parse_address, comma_list(addresses))) for role, addresses in roles.items() if addresses},
-        parse_address(given["resolver"], default_port=53) if given["resolver"] else None,
-        given["upstream_ca"],
-        upstream_proxy,
-        tuple(comma_list(given["upstream_bypass"])),
-        not no_fast_path,
-    )
-    if given["transparent"] and sys.platform != "linux":
-        raise SbxError("transparent mode needs Linux")
+    options = options_from(upstream_proxy, given)
     if daemon_info.is_running():
         raise SbxError("the daemon is already running", "sbx daemon status, or sbx daemon stop")
-    _check_policy(preset)
+    check_policy(preset)
     if detach:
-        flags = [*_as_arguments(given), *["--no-fast-path"] * no_fast_path]
         # The URL may hold a password, so it is kept off the command line that `ps` shows.
-        _announce(background.start(flags, {_PROXY_VARIABLE: upstream_proxy or ""}))
+        _announce(background.start(as_arguments(given), {PROXY_VARIABLE: upstream_proxy or ""}))
     else:
         from ..proxy import daemon
 
         daemon.run(options, _announce)
 
 
-def _as_arguments(given: dict[str, Sequence[str] | str | None]) -> list[str]:
-    values = {name: [value] if isinstance(value, str) else value or () for name, value in given.items()}
-    return [f"--{name.replace('_', '-')}={value}" for name in values for value in values[name]]
+def options_from(upstream_proxy: str | None, given: dict[str, Any]) -> Options:
+    roles = {
+        "forward": given["listen"] or [DEFAULT_LISTEN],
+        **{key: given[key] for key in ("transparent", "dns", "metrics")},
+    }
+    if given["transparent"] and sys.platform != "linux":
+        raise SbxError("transparent mode needs Linux")
+    return Options(
+        {role: list(map(parse_address, comma_list(addresses))) for role, addresses in roles.items() if addresses},
+        parse_address(given["resolver"], default_port=53) if given["resolver"] else None,
+        given["upstream_ca"],
+        upstream_proxy,
+        tuple(comma_list(given["upstream_bypass"])),
+        not given["no_fast_path"],
+    )
 
 
-def _check_policy(preset: str | None) -> None:
+def as_arguments(given: dict[str, Any]) -> list[str]:
+    """The options as a command line again."""
+    arguments = []
+    for name, value in given.items():
+        flag, values = f"--{name.replace('_', '-')}", [value] if isinstance(value, str) else value or ()
+        arguments += [flag] if value is True else [f"{flag}={one}" for one in values]
+    return arguments
+
+
+def check_policy(preset: str | None) -> None:
     snapshot = PolicySource().current()
     if snapshot.problems:
         report(snapshot.problems[0], "warning")

@@ -16,14 +16,14 @@ def check_network(snapshot: Snapshot, sandbox: str, target: Target, request: tup
     subject = snapshot.subject(sandbox)
     view = snapshot.engine.network(subject)
     decision = view.request(target, *request) if request else view.connect(target)
-    if decision.allowed and _is_the_daemon(target):
+    if decision.allowed and is_the_daemon(target):
         return OWN_LISTENER
     if decision.allowed:
         return decision
     return decision._replace(remedy=network_remedy(decision, subject, target, snapshot.engine.governance))
 
 
-def _is_the_daemon(target: Target) -> bool:
+def is_the_daemon(target: Target) -> bool:
     info = daemon_info.read()
     own = OwnListeners(address for addresses in info.listeners.values() for address in addresses) if info else None
     addresses = LOOPBACK if target.host == LOCALHOST else (as_address(target.host),)

@@ -1,0 +1,206 @@
+"""The checks of `sbx doctor`. They mend nothing, and connect to nothing but the daemon."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import socket
+import stat
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from importlib.metadata import version
+from typing import Literal, NamedTuple
+from urllib.parse import unquote, urlsplit
+
+from ..policy.errors import SbxError
+from ..policy.hosts import parse_target
+from ..proxy import control_client
+from ..store import ca, daemon_info, files, log_reader, log_writer, org_sync, paths, sandboxes, secrets, settings
+from ..store.offline import is_the_daemon
+from ..store.snapshot import PolicySource
+from ..store.variables import CA_VARIABLES
+
+# A problem stops something that is in use; a warning may; a note is about something that is simply not set up.
+Status = Literal["ok", "note", "warning", "problem"]
+Outcome = tuple[Status, str, str]
+
+_USE_ENV = 'eval "$(sbx env)"'
+_PROXY_VARIABLES = ("HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy")
+
+
+class Result(NamedTuple):
+    name: str
+    status: Status
+    detail: str
+    remedy: str
+
+
+def _daemon() -> Iterator[Outcome]:
+    if (info := daemon_info.read()) is None:
+        with socket.socket() as probe:
+            probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            try:
+                probe.bind(parse_target(daemon_info.DEFAULT_LISTEN))
+            except OSError:
+                taken = f"not running, and another program holds {daemon_info.DEFAULT_LISTEN}"
+                yield "problem", taken, "sbx daemon start -d --listen 127.0.0.1:3129"
+            else:
+                yield "problem", "not running", "sbx daemon start -d"
+        return
+    live = control_client.call({"op": "status"})
+    listening = "; ".join(f"{role} on {', '.join(bound)}" for role, bound in info.listeners.items())
+    yield "ok", f"running as pid {info.pid}; {listening}", ""
+    if live["log_error"]:
+        yield "problem", f"it cannot write the log: {live['log_error']}", f"free some space for {paths.log_path()}"
+
+
+def _proxy_variables() -> Iterator[Outcome]:
+    given = {name: value for name in _PROXY_VARIABLES if (value := os.environ.get(name))}
+    if not given:
+        yield "note", "not set, so this shell's programs do not go through the proxy", _USE_ENV
+    elif other := [name for name, url in given.items() if not _is_ours(url)]:
+        # The value is not shown, as it may hold a password.
+        yield "warning", f"{', '.join(other)}: not the address of the running daemon", _USE_ENV
+    elif stale := [name for name, url in given.items() if not _login_holds(url)]:
+        yield "problem", f"{', '.join(stale)}: the sandbox or its token is not known", 'eval "$(sbx env NAME)"'
+    elif "*" in {os.environ.get(name, "").strip() for name in ("NO_PROXY", "no_proxy")}:
+        yield "warning", "NO_PROXY is *, which turns the proxy off", _USE_ENV
+    elif unset := [name for name in _PROXY_VARIABLES if name not in given]:
+        yield "warning", f"{', '.join(unset)}: not set, so some programs go round the proxy", _USE_ENV
+    else:
+        yield "ok", "they point at the daemon", ""
+
+
+def _is_ours(url: str) -> bool:
+    with suppress(SbxError):
+        return is_the_daemon(parse_target(url))
+    return False
+
+
+def _login_holds(url: str) -> bool:
+    parts = urlsplit(url)
+    if not parts.username:
+        return True
+    tokens = {sandbox.name: sandbox.token for sandbox in sandboxes.load_all()}
+    return tokens.get(unquote(parts.username)) == unquote(parts.password or "")
+
+
+def _ca_trust() -> Iterator[Outcome]:
+    if not os.path.exists(ca.key_path()):
+        yield "ok", "no CA has been needed yet", ""
+        return
+    if ca.load().certificate.not_valid_after_utc.timestamp() < time.time():
+        yield "problem", "the CA has expired", f"move {os.path.dirname(ca.key_path())} aside, then: {_USE_ENV}"
+        return
+    ours = files.read_text(ca.certificate_path()).strip()
+    lacking = [name for name in CA_VARIABLES if not _holds(os.environ.get(name, ""), ours)]
+    proxied = any(_is_ours(os.environ.get(name, "")) for name in _PROXY_VARIABLES)
+    decrypts = secrets.load().secrets or any(
+        rule.methods for policy in PolicySource().current().engine.policies for rule in policy.network
+    )
+    if not lacking:
+        yield "ok", "this shell's programs trust the proxy's CA", ""
+    elif proxied and decrypts:
+        named = ", ".join(lacking[:3]) + ", …" * (len(lacking) > 3)
+        yield "warning", f"{named}: without the CA, so hosts with a secret or an HTTP rule will fail", _USE_ENV
+    else:
+        yield "note", "this shell does not trust the CA, which only decrypted hosts need", ""
+
+
+def _holds(path: str, certificate: str) -> bool:
+    with suppress(SbxError):
+        return certificate in files.read_text(path)
+    return False
+
+
+def _policy_files() -> Iterator[Outcome]:
+    snapshot = PolicySource().current()
+    for problem in snapshot.problems:
+        yield "problem", str(problem), problem.remedy or "mend the file, or move it aside"
+    if not snapshot.problems:
+        count = len(snapshot.engine.policies)
+        yield ("ok", f"{count} loaded", "") if count else ("warning", "there are none", "sbx policy init balanced")
+    settings.load()
+
+
+def _log() -> Iterator[Outcome]:
+    log_reader.last_event_id()
+    if lost := log_writer.lost_by_append():
+        yield "warning", f"{lost} of the guard's decisions could not be written", "check for a full disk"
+    else:
+        yield "ok", paths.log_path(), ""
+
+
+def _file_modes() -> Iterator[Outcome]:
+    state, policies = paths.state_dir(), paths.policies_dir()
+    private = [ca.key_path(), *files.listing(sandboxes.folder(), ".json")]
+    for folder, _, names in os.walk(paths.state_path("secrets")):
+        private += [os.path.join(folder, name) for name in names]
+    guarded = [state, paths.config_dir(), policies, *files.listing(policies, ".toml")]
+    cases: list[tuple[Status, list[str], str, str]] = [
+        ("problem", _with_mode(private, 0o077), "open to other users", "go-rwx"),
+        ("problem", _with_mode(guarded, stat.S_IWOTH), "writable by any user", "go-w"),
+        ("warning", _with_mode([state], 0o077), "not private", "700"),
+    ]
+    for status, found, fault, mode in cases:
+        if found:
+            yield status, f"{', '.join(found)}: {fault}", shlex.join(["chmod", mode, *found])
+    if not any(found for _, found, _, _ in cases):
+        yield "ok", "keys, tokens and secrets are private", ""
+
+
+def _with_mode(candidates: list[str], bits: int) -> list[str]:
+    return [path for path in dict.fromkeys(candidates) if os.path.exists(path) and os.stat(path).st_mode & bits]
+
+
+def _org_sync() -> Iterator[Outcome]:
+    if (sync := org_sync.status()) is None:
+        yield "ok", "local policy only", ""
+    elif sync.ok:
+        yield "ok", str(sync), ""
+    else:
+        yield "warning" if sync.state == "FAILED" else "problem", str(sync), "sbx policy refresh"
+
+
+def _sandboxing() -> Iterator[Outcome]:
+    from ..proxy.sandbox.requirements import missing
+
+    lacking = missing()
+    for error in lacking:
+        yield "warning" if sys.platform == "linux" else "note", str(error), error.remedy
+    if not lacking:
+        yield "ok", "user namespaces, bubblewrap and nft are there", ""
+
+
+def _mitmproxy() -> Iterator[Outcome]:
+    found = f"{version('mitmproxy')} on Python {sys.version_info.major}.{sys.version_info.minor}"
+    if sys.version_info < (3, 12):
+        yield "warning", f"{found} is old and gets no security fixes", "install with Python 3.12 or later"
+    else:
+        yield "ok", found, ""
+
+
+_CHECKS: dict[str, Callable[[], Iterator[Outcome]]] = {
+    "daemon": _daemon,
+    "proxy variables": _proxy_variables,
+    "CA trust": _ca_trust,
+    "policy files": _policy_files,
+    "org sync": _org_sync,
+    "log": _log,
+    "file modes": _file_modes,
+    "sbx run": _sandboxing,
+    "mitmproxy": _mitmproxy,
+}
+
+
+def run_all() -> list[Result]:
+    results = []
+    for name, check in _CHECKS.items():
+        try:
+            for outcome in check():
+                results.append(Result(name, *outcome))
+        except (SbxError, OSError) as error:
+            results.append(Result(name, "problem", str(error), getattr(error, "remedy", "")))
+    return results
