@@ -17,6 +17,7 @@ from urllib import request
 from urllib.parse import unquote, urljoin, urlsplit
 
 from ..policy.errors import SbxError
+from .outbound import USUAL_ROUTE
 
 MAX_REDIRECTS = 5
 # The first file of a listing is enough, and a channel's listing may be hundreds of megabytes.
@@ -72,16 +73,12 @@ def walk(index: Index, deadline: float) -> Iterator[str]:
 class _Client:
     def __init__(self, index: Index, deadline: float) -> None:
         self._index, self._deadline = index, deadline
-        context = ssl.create_default_context()
+        self._context = ssl.create_default_context()
         if index.ca_file:
             try:
-                context.load_verify_locations(index.ca_file)
+                self._context.load_verify_locations(index.ca_file)
             except OSError:
                 raise SbxError(f"{index.ca_file} is not a readable file of certificates") from None
-        # With no handler for errors or redirects, every answer comes back as it is.
-        self._opener = request.OpenerDirector()
-        for handler in (request.ProxyHandler(), request.HTTPHandler(), request.HTTPSHandler(context=context)):
-            self._opener.add_handler(handler)
 
     def follow(self, url: str, read: bool) -> Generator[str, None, tuple[str, int, str]]:
         """Give out each URL of a chain of redirects, and return the last with its status and the start of its page."""
@@ -105,8 +102,12 @@ class _Client:
         headers = {"Accept": "text/html, */*", "User-Agent": "sbx-policy"}
         if _origin(url) == _origin(self._index.url) and (login := _login(self._index.url)):
             headers["Authorization"] = login
+        # With no handler for errors or redirects, every answer comes back as it is.
+        opener, proxies = request.OpenerDirector(), request.ProxyHandler(USUAL_ROUTE.proxies(url))
+        for handler in (proxies, request.HTTPHandler(), request.HTTPSHandler(context=self._context)):
+            opener.add_handler(handler)
         asked = request.Request(parts._replace(netloc=_origin(url)[1]).geturl(), headers=headers)
-        answer: HTTPResponse = self._opener.open(asked, timeout=max(self._deadline - time.monotonic(), 0.1))
+        answer: HTTPResponse = opener.open(asked, timeout=max(self._deadline - time.monotonic(), 0.1))
         return answer
 
 

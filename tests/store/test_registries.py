@@ -243,6 +243,14 @@ def test_silence_and_failure_cost_one_deadline_and_spoil_nothing_else(machine, m
     assert all("no answer" in one.gap for one in found)
 
 
+def test_a_company_proxy_is_used_but_the_daemon_which_has_no_rules_yet_is_not(machine, sbx, mirror, downloads, origin):
+    machine.pip_uses(at(mirror, "/simple"))
+    list_wheel(mirror, at(downloads))
+    machine.ask("pip", http_proxy=at(origin))
+    assert [seen.target for seen in origin.requests] == [at(mirror, "/simple/pip/")]
+    assert machine.ask("pip", http_proxy=sbx.start().proxy) == [("pip", hosts(mirror, downloads), "")]
+
+
 def test_a_broken_manager_is_reported(machine):
     machine.stub("go", "not JSON")
     machine.stub("conda", script="exit 3")
