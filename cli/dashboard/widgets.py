@@ -68,6 +68,8 @@ class EntryTable(DataTable[Text]):
     def _draw(self) -> None:
         self._drawn_width = room = self.size.width
         widths = {header: width for header, width, needs in _COLUMNS if room >= needs}
+        if "PROXY" in widths:
+            widths["RULE"] += (room - 100) // 4
         widths["WHAT"] = max(room - self.styles.scrollbar_size_vertical - sum(widths.values()) - 2 * len(widths), 8)
         self.clear(columns=True)
         for header, width in widths.items():
