@@ -88,5 +88,21 @@ class Collector(HttpOrigin):
         handler.reply(b"", status, Content_Type="application/x-protobuf", Location="/login")
 
 
+def open_tunnel(machine, target):
+    sock = machine.connect()
+    sock.sendall(f"CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n\r\n".encode())
+    assert sock.recv(4096).startswith(b"HTTP/1.1 200")
+    assert is_open(sock)
+    return sock
+
+
+def is_open(sock):
+    try:
+        sock.sendall(b"\0ping")
+        return sock.recv(64) == b"\0ping"
+    except ConnectionError:
+        return False
+
+
 def _values(attributes):
     return {pair.key: getattr(pair.value, pair.value.WhichOneof("value")) for pair in attributes}

@@ -11,7 +11,8 @@ from sbx.store import approval_queue, approvals, log_writer, org_sync, sandboxes
 from sbx.store.events import Event
 from sbx.store.org_enrolment import Enrolment
 from sbx.store.snapshot import load_snapshot
-from support.teams import Admin
+from support.origins import TcpOrigin, echo
+from support.teams import Admin, is_open, open_tunnel
 from support.waiting import eventually
 
 pytestmark = pytest.mark.usefixtures("state")
@@ -78,6 +79,28 @@ def test_once_and_always_through_the_proxy(sbx, origin):
     assert [passes(), passes(), passes(sbx.proxy)] == [True, True, False]
     assert len(origin.requests) == 3
     sbx.logged("allowed", sandbox_id="build", rule="approved")
+
+
+def test_approvals_inside_tunnels(sbx, tls_origin, authority, closing):
+    bound = '[[network]]\ndecision = "allow"\nresources = ["other.test"]\nmethods = ["GET"]'
+    sbx.write_policy(allow=["localhost"], text=bound)
+    sbx.start("--upstream-ca", authority.file)
+    roots = {"origin.test": authority.file, "other.test": sbx.json("env")["CURL_CA_BUNDLE"]}
+    for name, title in (("origin.test", "origin.test:{}"), ("other.test", "POST other.test:{}/notes")):
+        request = ("--cacert", roots[name], "-d", "x", tls_origin.url("/notes", name))
+        title = title.format(tls_origin.port)
+        assert sbx.curl(*request).stdout != "hello"
+        eventually(lambda title=title: [one.resource for one in waiting()][:1] == [title])
+        answer("once")
+        assert [sbx.curl(*request).stdout == "hello" for _ in range(2)] == [True, False]
+    assert len(tls_origin.requests) == 2
+
+    target = f"origin.test:{closing(TcpOrigin(echo)).port}"
+    refused(target, sandbox="default")
+    approval_queue.respond(load_snapshot(), next(one for one in waiting() if one.host == target), "for", 600)
+    tunnel = closing(open_tunnel(sbx, target))
+    approvals.revoke(approvals.granted()[0].grant.id)
+    eventually(lambda: not is_open(tunnel))
 
 
 def test_dismissing_and_usage(sbx):

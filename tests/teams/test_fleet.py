@@ -6,24 +6,8 @@ from sbx.store import org_sync
 from sbx.store.org_enrolment import Enrolment
 from support.origins import TcpOrigin, echo
 from support.programs import Sbx
-from support.teams import Admin, Collector, FileHost
+from support.teams import Admin, Collector, FileHost, is_open, open_tunnel
 from support.waiting import eventually
-
-
-def open_tunnel(machine, target):
-    sock = machine.connect()
-    sock.sendall(f"CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n\r\n".encode())
-    assert sock.recv(4096).startswith(b"HTTP/1.1 200")
-    assert is_open(sock)
-    return sock
-
-
-def is_open(sock):
-    try:
-        sock.sendall(b"\0ping")
-        return sock.recv(64) == b"\0ping"
-    except ConnectionError:
-        return False
 
 
 def test_a_fleet_follows_one_bundle_and_exports_every_decision(
