@@ -1,0 +1,163 @@
+"""From a command to a decision: every program that it could start is held against the rules."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+
+from ..policy.commands import NO_RULE, CommandRule, Match, decide_command, fits
+from ..policy.model import Decision, Policy, failure
+from ..store.packs import load_pack, pack_for, pack_names
+from .findings import findings
+from .matching import MAYBE, NO, YES, covers, word_fits
+from .options import Arguments, grammar
+from .shell.launcher import Launcher, local_scope
+from .shell.values import Call, Unanalysable, is_known
+
+_STRICTNESS = ("allow", "ask", "deny")
+# The packs whose rules go by a finding and not by a program.
+_FINDING_PACKS = {"guard-file": "guard", "device": "rm"}
+
+
+class Step:
+    """One command that was found. `note` says more about why it got its decision."""
+
+    def __init__(self, argv: Sequence[str], via: Sequence[str], decision: Decision, note: str = "") -> None:
+        self.argv, self.via, self.decision, self.note = argv, via, decision, note
+
+
+class Report:
+    """`deciding` is the first of the steps with the strictest verdict."""
+
+    def __init__(self, steps: list[Step]) -> None:
+        self.steps = steps
+        self.deciding = max(steps, key=_weight, default=Step((), (), NO_RULE))
+        self.decision = self.deciding.decision
+
+
+def _weight(step: Step) -> tuple[int, bool]:
+    return _STRICTNESS.index(step.decision.verdict), bool(step.decision.rule_id)
+
+
+def refused(decision: Decision) -> Report:
+    return Report([Step((), (), decision)])
+
+
+def judge(
+    command: str | tuple[str, ...],
+    policies: Sequence[Policy] = (),
+    *,
+    packs: bool = True,
+    folder: str | None = None,
+    environment: Mapping[str, str] = os.environ,
+) -> Report:
+    """Judge a shell text, or a program's real arguments. Nothing is run, and any error is a refusal."""
+    steps: list[Step] = []
+    try:
+        folder = os.path.abspath(folder or _current_folder())
+        bench = _Bench(policies, packs, folder, steps)
+        Launcher(bench.observe).analyse(command, local_scope(environment, folder))
+    except Unanalysable as error:
+        steps.append(Step((), (), Decision("deny", error.rule, str(error), remedy=error.remedy)))
+    except Exception as error:
+        steps.append(Step((), (), failure(error)))
+    return Report(steps)
+
+
+def _current_folder() -> str:
+    try:
+        return os.getcwd()
+    except FileNotFoundError:
+        # The folder was deleted, and the agent needs `cd` to get out of it.
+        return os.environ.get("PWD") or "/nonexistent"
+
+
+class _Bench:
+    def __init__(self, policies: Sequence[Policy], packs: bool, folder: str, steps: list[Step]) -> None:
+        self._policies, self._packs, self._folder, self._steps = policies, packs, folder, steps
+        self._context = None
+        if any(rule.when for policy in policies for rule in policy.commands):
+            from .context import Context
+
+            self._context = Context()
+
+    def observe(self, call: Call) -> None:
+        if is_known(call.program) and not any(char in call.program for char in "*?"):
+            steps = list(self._judge(call))
+        else:
+            steps = [
+                step for guess in self._candidates(call) for step in self._judge(guess) if not step.decision.allowed
+            ]
+            for step in steps:
+                step.note = f"the program's name is not known, and it may be {step.argv[0]}"
+        step = max(steps, key=_weight, default=Step((), (), NO_RULE))
+        if step.decision.rule_id or not (call.setting.guess or call.program == ">"):
+            self._steps.append(Step(call.argv, call.setting.via, step.decision, step.note))
+
+    def _candidates(self, call: Call) -> Iterator[Call]:
+        """The call as each program that rules name, if its arguments say enough to tell."""
+        own = (rule for policy in self._policies for rule in policy.commands)
+        names = [*pack_names(), *(name for rule in own for one in rule.spellings for name in one[0].split("|"))]
+        for name in dict.fromkeys(names):
+            if word_fits(name, call.program) and name not in ("sql", "k"):
+                setting = call.setting._replace(guess=True, stdin=None, remote=True)
+                yield Call((name, *call.argv[1:]), setting, call.scope, call.disk, supposed=True)
+
+    def _judge(self, call: Call) -> Iterator[Step]:
+        reader = grammar(call.program)
+        for extra in self._from_environment(call):
+            arguments = reader.read([*call.argv[1:], *extra])
+            yield self._step(call, arguments)
+            if self._context:
+                self._context.note(call, arguments)
+        if arguments.asks_help:
+            return
+        if reader.settings.get("reads_commands") and not arguments.words:
+            for line in (call.setting.stdin or "").splitlines():
+                yield self._step(call, reader.read([word.strip("\"'") for word in line.split()]))
+        if "statements" in reader.settings:
+            from .statements import client_input, statements
+
+            sql = Call(("sql",), call.setting, call.scope, call.disk)
+            found = (words for text in client_input(call, reader, arguments) for words in statements(text, reader))
+            for words in dict.fromkeys(map(tuple, found)):
+                yield self._step(sql, grammar("sql").read(words))
+
+    def _from_environment(self, call: Call) -> list[list[str]]:
+        """Each reading of the further arguments that variables such as TF_CLI_ARGS_apply give."""
+        reader = grammar(call.program)
+        if not (name := reader.settings.get("environment")):
+            return [[]]
+        verb = "".join(reader.read(call.argv[1:]).words[:1])
+        return [
+            [word.strip("\"'") for word in f"{general} {own}".split()]
+            for general in call.scope.environment(name)
+            for own in call.scope.environment(f"{name}_{verb}")
+        ]
+
+    def _step(self, call: Call, arguments: Arguments) -> Step:
+        found = findings(call, arguments, self._folder)
+        packs = [pack_for(call.program), *(load_pack(_FINDING_PACKS[name]) for name in found if name in _FINDING_PACKS)]
+        matches: dict[int, Match] = {}
+        notes = {}
+        for policy in (*self._policies, *filter(None, packs if self._packs else ())):
+            for rule in policy.commands:
+                level = covers(rule, call.program, arguments) if not rule.finding or rule.finding in found else NO
+                if call.setting.guess and (level < YES or (call.supposed and not _telling(rule, call))):
+                    continue
+                if level and rule.when and self._context:
+                    level = min(level, self._context.holds(rule, call, arguments))
+                if level == YES or (level == MAYBE and rule.action != "allow"):
+                    matches[id(rule)] = policy, rule
+                    doubt = "a value that cannot be known may make it match" if level == MAYBE else ""
+                    notes[rule.id] = "; ".join(filter(None, (rule.description, found.get(rule.finding), doubt)))
+        decision = decide_command(matches.values())
+        return Step(call.argv, (), decision, notes.get(decision.rule_id, ""))
+
+
+def _telling(rule: CommandRule, call: Call) -> bool:
+    """Whether a match says something about a call whose program is only supposed. A bare name matches anything."""
+    if rule.finding:
+        return rule.finding == "vital-path"
+    named = [one for one in rule.spellings if fits(one[0], call.program)]
+    return all(len(one) > 1 or rule.requires_any for one in named)

@@ -1,0 +1,78 @@
+"""A command's text as the log and messages may show it: with passwords and tokens taken out."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from ..policy.text import printable
+from .shell.values import shown
+
+HIDDEN = "***"
+_MAX_SHOWN = 480
+_VALUE = r"""(?:"(?:[^"\\]|\\.)*+"?|'[^']*'?|\\.|[^\s;&|'"])++"""
+_NAME = r"(?:pass(?:word|wd|phrase)?|pwd|secret|token|key|auth|credentials?)"
+
+# Each pattern is compiled only if one of its words is in the text. Its first group is kept, and the rest is hidden.
+_SECRETS = (
+    ("://", r"(://[^\s/:@]*:)[^\s/]+(?=@)|(https?://)[^\s/:@]{16,}(?=@)"),
+    (
+        "authorization cookie bearer -key: -token:",
+        r"""(?i)((?:authorization|cookie|-key|-token):\s*|bearer\s+)[^'"\n]+""",
+    ),
+    (
+        "pass pwd secret token key auth credential",
+        rf"""(?i)({_NAME}(?:[_-]\w{{1,20}}){{0,3}}["']?(?:=|: ?(?=["'])|: )){_VALUE}""",
+    ),
+    (
+        "pass secret token key auth",
+        rf"(?i)((?:\s--?[\w-]{{0,40}}{_NAME}(?:-string)?|\w_{_NAME}|\spassword)\s+)(?!-){_VALUE}",
+    ),
+    (
+        "--from-literal --value --body sig= signature=",
+        rf"(?i)(--from-literal[= ]['\"]?[\w.-]+=|--value[= ]|(?:secret set.{{0,80}})--body[= ]|sig(?:nature)?=){_VALUE}",
+    ),
+    ("identified", rf"(?i)(identified\s+by\s+){_VALUE}"),
+    ("mysql mariadb", rf"((?:mysql|mariadb)[^\n;|]{{0,200}}?\s-p){_VALUE}"),
+    ("sshpass login mongo sqlcmd", rf"((?:sshpass|login|mongo|sqlcmd)[^\n;|]{{0,200}}?\s-[pP]\s*){_VALUE}"),
+    ("-cli", rf"(-cli[^\n;|]{{0,200}}?\s(?:-a|AUTH|auth)\s+){_VALUE}"),
+    ("curl", r"""(\s(?:-[a-zA-Z]*u|--user|--proxy-user)[= ]?['"]?[^\s:]{1,80}:)[^\s'"]+"""),
+    ("stdin --with-token", r"((?:echo|printf)\s+)[^|\n]+(?=\|[^|\n]{0,200}(?:-stdin|--with-token))"),
+    ("private key", r"(?s)(-----BEGIN [A-Z ]*PRIVATE KEY-----).*"),
+    (
+        "ghp_ gho_ ghs_ ghu_ github_pat_ glpat- sk- sk_ xox akia asia aiza eyj npm_ hf_",
+        r"\b()(?:gh[pous]_|github_pat_|glpat-|sk[-_]|xox\w-|A[KS]IA|AIza|eyJ|npm_|hf_)[\w.-]{16,}",
+    ),
+)
+
+
+def redact(text: str) -> str:
+    # Cut first, so that the work is bounded. A secret that the cut halves is past what is shown.
+    text = text[: 8 * _MAX_SHOWN]
+    lower = text.lower()
+    for words, pattern in _SECRETS:
+        if any(word in lower for word in words.split()):
+            text = re.sub(pattern, lambda found: "".join(found.groups("")) + HIDDEN, text)
+    return text
+
+
+def join(argv: Sequence[str]) -> str:
+    """Arguments as a line of shell."""
+    plain = (
+        word if word and all(c.isalnum() or c in "@%+=:,./-_…*>" for c in word) else None for word in map(shown, argv)
+    )
+    return " ".join(one or "'" + shown(word).replace("'", "'\\''") + "'" for one, word in zip(plain, argv, strict=True))
+
+
+def summary(text: str, *, exact: bool = False) -> str:
+    """One line, without the body of a heredoc. If `exact`, different commands get different lines, as approvals need."""
+    text = text.strip()
+    start, heredoc, rest = text.partition("<<")
+    line = printable(redact(start + heredoc + rest.partition("\n")[0] + " …" * ("\n" in rest)), _MAX_SHOWN)
+    if not exact or line == text:
+        return line
+    import hashlib
+
+    # Slow on purpose: what was taken out may be a password.
+    digest = hashlib.pbkdf2_hmac("sha256", text.encode(errors="surrogatepass"), b"safebox", 50_000)
+    return f"{line} #{digest.hex()[:12]}"

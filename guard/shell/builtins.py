@@ -1,0 +1,166 @@
+"""The builtins that change the shell's own state."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from . import strings
+from .scope import ANYTHING, ARGUMENTS, one_of, union
+from .values import UNKNOWN, Setting, is_blank, is_known
+
+if TYPE_CHECKING:
+    from .walker import Walker
+
+Argv = tuple[str, ...]
+
+
+def _letters(argv: Argv) -> str:
+    return "".join(word[1:] for word in argv[1:] if word.startswith("-"))
+
+
+def _operands(argv: Argv) -> list[str]:
+    return [word for word in argv[1:] if word == "-" or not word.startswith("-")]
+
+
+def exports(argv: Argv) -> bool:
+    return argv[0] == "export" or "x" in _letters(argv)
+
+
+def alters(argv: Argv) -> bool:
+    """Whether a declaration makes a reference, a number or a change of case, so that the value is not as written."""
+    return bool({*_letters(argv)} & {*"nilu"})
+
+
+def declare(walker: Walker, argv: Argv, assigned: list[str]) -> None:
+    """Handle the words of `export` and its kin. The assignments written out in the text are the caller's."""
+    pairs = [word.partition("=") for word in _operands(argv)]
+    local = argv[0] in ("local", "declare", "typeset") and "g" not in _letters(argv) and bool(walker.locals)
+    if local:
+        for key, value in walker.scope.save([*assigned, *(name for name, _, _ in pairs)]).items():
+            walker.locals[-1].setdefault(key, value)
+    for name, equals, text in pairs:
+        if not is_known(name):
+            walker.launcher.lose_track(walker)
+        elif equals or exports(argv):
+            walker.scope.set(name, one_of([text]) if equals else walker.scope.get(name), export=exports(argv))
+        elif local:
+            walker.scope.set(name, ((),))
+
+
+def _declare(walker: Walker, argv: Argv, setting: Setting) -> None:
+    declare(walker, argv, [])
+
+
+def _cd(walker: Walker, argv: Argv, setting: Setting) -> None:
+    scope, (target, *_) = walker.scope, _operands(argv) or walker.scope.texts("HOME")
+    if argv[0] == "pushd":
+        scope.set("DIRSTACK", scope.get("PWD"))
+    if argv[0] == "popd" or target == "-":
+        previous = scope.get("DIRSTACK" if argv[0] == "popd" else "OLDPWD")
+        scope.set("DIRSTACK", ANYTHING)
+        scope.set("PWD", previous, export=True)
+    elif is_blank(target[:1]):
+        scope.set("PWD", one_of([UNKNOWN + target[1:]]), export=True)
+    else:
+        scope.change_folder(target)
+
+
+def _set(walker: Walker, argv: Argv, setting: Setting) -> None:
+    for position, word in enumerate(argv[1:], 1):
+        named = argv[position - 1].startswith(("-", "+")) and argv[position - 1].endswith("o")
+        if word == "--" or not (named or word.startswith(("-", "+"))):
+            walker.scope.set(ARGUMENTS, (argv[position + (word == "--") :],))
+            return
+
+
+def _shift(walker: Walker, argv: Argv, setting: Setting) -> None:
+    count = argv[1] if argv[1:] else "1"
+    readings = walker.scope.get(ARGUMENTS)
+    if count.isdecimal() and len(count) < 9:
+        # A wholly unknown argument may be several, and too large a count shifts nothing.
+        shifted = [
+            one if int(count) > len(one) else one[int(count) :] or ((UNKNOWN,) if one and is_blank(one[-1]) else ())
+            for one in readings
+        ]
+    else:
+        shifted = [one[start:] for one in readings for start in range(min(len(one), 65) + 1)]
+    walker.scope.set(ARGUMENTS, union([tuple(shifted)]))
+
+
+def _unset(walker: Walker, argv: Argv, setting: Setting) -> None:
+    for name in _operands(argv) if "f" not in _letters(argv) else ():
+        walker.scope.set(name.partition("[")[0], ANYTHING if "[" in name else ((" \t\n",) if name == "IFS" else (),))
+
+
+def _read(walker: Walker, argv: Argv, setting: Setting) -> None:
+    implied = {"read": ["REPLY"], "getopts": ["OPTARG", "OPTIND"], "let": []}.get(argv[0], ["MAPFILE"])
+    for name in [*implied, *(word.partition("=")[0].rstrip("+-") for word in _operands(argv))]:
+        if name.isidentifier():
+            walker.scope.set(name, ANYTHING)
+
+
+def _alias(walker: Walker, argv: Argv, setting: Setting) -> None:
+    for name, equals, text in (word.partition("=") for word in _operands(argv)):
+        if equals:
+            walker.aliases[name] = text
+
+
+def _trap(walker: Walker, argv: Argv, setting: Setting) -> None:
+    operands = _operands(argv)
+    if len(operands) > 1 and operands[0] != "-":
+        walker.launcher.traps.append((walker, operands[0], setting.through("trap")))
+        walker.launcher.follow_trap(*walker.launcher.traps[-1])
+
+
+def _leave(walker: Walker, argv: Argv, setting: Setting) -> None:
+    if setting.lenient and (argv[0] in ("exit", "return") or not argv[1:]):
+        walker.leaving = argv[0]
+    else:
+        walker.may_leave |= argv[0] != "exit"
+
+
+def _constant(walker: Walker, argv: Argv, setting: Setting) -> None:
+    walker.status = argv[0] != "false"
+
+
+def _test(walker: Walker, argv: Argv, setting: Setting) -> None:
+    words = argv[1:-1] if argv[0] == "[" else argv[1:]
+    negated = len(words) > 1 and words[0] == "!" and words[1] not in ("=", "==", "!=")
+    holds = _holds(words[negated:], patterns=argv[0] == "[[")
+    walker.status = None if holds is None else holds != negated
+
+
+def _holds(words: Argv, *, patterns: bool) -> bool | None:
+    """The outcome of a simple comparison of known text. Files are never looked at, as they may change."""
+    if not all(map(is_known, words)):
+        return None
+    match words:
+        case (text,) | ("-n", text):
+            return bool(text)
+        case ("-z", text):
+            return not text
+        case (left, "=" | "==" | "!=" as operator, right):
+            # Whether a pattern was quoted is not known here.
+            same = None if patterns and strings.quote_pattern(right) != right else left == right
+            return None if same is None or "(" in right else same != (operator == "!=")
+        case (left, operator, right) if left.isdecimal() and right.isdecimal() and len(left + right) < 30:
+            order = int(left) - int(right)
+            outcomes = {"-eq": order == 0, "-lt": order < 0, "-gt": order > 0}
+            return {**outcomes, "-ne": order != 0, "-ge": order >= 0, "-le": order <= 0}.get(operator)
+    return None
+
+
+BUILTINS: dict[str, Callable[[Walker, Argv, Setting], None]] = {
+    **dict.fromkeys(("export", "declare", "typeset", "local", "readonly"), _declare),
+    **dict.fromkeys(("cd", "pushd", "popd"), _cd),
+    **dict.fromkeys(("read", "mapfile", "readarray", "getopts", "let"), _read),
+    **dict.fromkeys(("break", "continue", "return", "exit"), _leave),
+    **dict.fromkeys(("true", "false", ":"), _constant),
+    **dict.fromkeys(("test", "[", "[["), _test),
+    "set": _set,
+    "shift": _shift,
+    "unset": _unset,
+    "alias": _alias,
+    "trap": _trap,
+}

@@ -1,0 +1,170 @@
+"""Turning words into arguments. Where a variable may have several values, there is a reading for each."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Sequence
+from itertools import product
+from math import prod
+from typing import TypeVar
+
+from . import strings
+from .braces import expand_braces
+from .scope import ANYTHING, ARGUMENTS, Scope, Value, one_of, union
+from .syntax import Arithmetic, Parameter, Part, Substitution, Text, Word, literal
+from .values import MAX_READINGS, MAX_TEXT, MAX_WORDS, UNKNOWN, UNSET, is_blank, is_known, over_limit
+
+T = TypeVar("T")
+
+# Stands between the fields of a word while it is being put together. No argument can hold a NUL.
+_BREAK = "\0"
+# Keeps an empty field that was quoted.
+_QUOTED = "\ufddf"
+
+
+def _combinations(choices: Sequence[Sequence[T]], unknown: T) -> list[tuple[T, ...]]:
+    if prod(map(len, choices)) > MAX_READINGS:
+        choices = [choice if len(choice) == 1 else [unknown] for choice in choices]
+    return list(product(*choices))
+
+
+class Expander:
+    """`substitute` follows a substitution and gives its text. If `trusting`, an unset variable takes its default."""
+
+    def __init__(self, scope: Scope, substitute: Callable[[Substitution], str], *, trusting: bool) -> None:
+        self._scope = scope
+        self._substitute = substitute
+        self._trusting = trusting
+
+    def arguments(self, words: Sequence[Word]) -> list[tuple[str, ...]]:
+        choices = [self._fields(expanded) for word in words for expanded in expand_braces(word)]
+        readings = [tuple(field for fields in one for field in fields) for one in _combinations(choices, (UNKNOWN,))]
+        if any(len(reading) > MAX_WORDS for reading in readings):
+            raise over_limit(f"a command has more than {MAX_WORDS:,} arguments")
+        return readings
+
+    def texts(self, word: Word, *, pattern: bool = False) -> list[str]:
+        """A word that is not split, such as the value of an assignment. In a `pattern`, quoted text is escaped."""
+        return [text.replace(_BREAK, " ").replace(_QUOTED, "") for text in self._joined(word, False, pattern)]
+
+    def text(self, word: Word) -> str:
+        readings = self.texts(word)
+        return readings[0] if len(readings) == 1 else UNKNOWN
+
+    def _fields(self, word: Word) -> list[tuple[str, ...]]:
+        if (plain := literal(word)) and plain[0] != "~":
+            return [(plain,)]
+        readings = self._joined(word, True, False)
+        return [tuple(field.replace(_QUOTED, "") for field in text.split(_BREAK) if field) for text in readings]
+
+    def _joined(self, word: Word, split: bool, pattern: bool) -> list[str]:
+        choices = [self._part(part, split, pattern) for part in self._tilde(word)]
+        if sum(max(map(len, choice)) for choice in choices) > 2 * MAX_TEXT:
+            raise over_limit(f"a value grows past {MAX_TEXT:,} characters")
+        return list(dict.fromkeys("".join(pieces) for pieces in _combinations(choices, UNKNOWN)))
+
+    def _tilde(self, word: Word) -> Word:
+        first = literal(word[:1])
+        if not first.startswith("~"):
+            return word
+        user, slash, rest = first[1:].partition("/")
+        if variable := {"": "HOME", "+": "PWD", "-": "OLDPWD"}.get(user):
+            return (Parameter(variable, True), Text(slash + rest, False), *word[1:])
+        home = os.path.expanduser(f"~{user}") if user.isascii() and user.isprintable() else first
+        return (Text(f"/home/{user}" if home[0] == "~" else home, True), Text(slash + rest, False), *word[1:])
+
+    def _part(self, part: Part, split: bool, pattern: bool) -> list[str]:
+        if isinstance(part, Arithmetic):
+            self._forget_assigned(self.text(part.inner))
+            return [UNKNOWN]
+        if isinstance(part, Text):
+            value: Value = ((part.value,),)
+        elif isinstance(part, Substitution):
+            value = ((self._substitute(part),),)
+        else:
+            value = self._parameter(part, split and not part.quoted)
+        if part.quoted:
+            escape = strings.quote_pattern if pattern else str
+            return [_BREAK.join(_QUOTED + escape(element) for element in reading) for reading in value]
+        texts = [_BREAK.join(reading) for reading in value]
+        if not split or isinstance(part, Text):
+            return texts
+        separators = "".join(text if is_known(text) else " \t\n" for text in self._scope.texts("IFS"))
+        return [text.translate(dict.fromkeys(map(ord, separators), _BREAK)) for text in texts]
+
+    def _forget_assigned(self, expression: str) -> None:
+        for found in re.finditer(r"\b([A-Za-z_]\w*+)\s*(?:[-+*/%&|^]?=(?!=)|\+\+|--)|(?:\+\+|--)(\w+)", expression):
+            self._scope.set(found[1] or found[2], ANYTHING)
+
+    def _parameter(self, part: Parameter, split: bool) -> Value:
+        index = self.text(part.index)
+        whole = part.name in "@*" or index in ("@", "*")
+        value = self._lookup(part.name, index)
+        if part.prefix == "!":
+            names = [reading[0] if reading else "" for reading in value]
+            value = union(self._lookup(name, "") if name.isidentifier() and not whole else ANYTHING for name in names)
+        elif part.prefix == "#":
+            value = one_of(_size(reading, whole) for reading in value)
+        if part.operator[-1:] in ("-", "=", "+", "?"):
+            value = self._defaulted(part, value, split)
+        elif part.operator:
+            operands = self.texts(part.operand, pattern=part.operator != ":")
+            value = union([tuple(_edited(part, one, operand, whole) for one in value for operand in operands)])
+        if whole and "*" not in (part.name, index):
+            return value
+        joiner = self._scope.texts("IFS")[0][:1] if whole and part.quoted else " "
+        return tuple((joiner.join(reading),) for reading in value)
+
+    def _lookup(self, name: str, index: str) -> Value:
+        if name in ("@", "*", "#") or (name.isdecimal() and name != "0"):
+            value = self._scope.get(ARGUMENTS)
+            if name == "#":
+                return one_of(_size(reading, True) for reading in value)
+            return value if name in "@*" else tuple(_element(reading, int(name[:9]) - 1) for reading in value)
+        if name in ("", "?", "$", "!", "-"):
+            return ANYTHING
+        value = self._scope.get(name)
+        if index in ("@", "*"):
+            return value
+        if index and not (index.isdecimal() and len(index) < 9):
+            return union([*(one_of(reading) for reading in value), ANYTHING])
+        return tuple(_element(reading, int(index or 0)) for reading in value)
+
+    def _defaulted(self, part: Parameter, value: Value, split: bool) -> Value:
+        kind = part.operator[-1]
+        # Always expanded, since the commands in it could run.
+        other: Value = tuple(self.arguments([part.operand])) if split else one_of(self.texts(part.operand))
+        if split and any(isinstance(piece, Parameter) and piece.name == "@" for piece in part.operand):
+            other = union([other, ANYTHING]) if any(" " in text for one in other for text in one) else other
+        readings: list[Value] = []
+        for reading in value:
+            text = "".join(reading)
+            missing = not reading or (not text and part.operator[0] == ":") or (text == UNSET and self._trusting)
+            if missing or is_blank(text):
+                readings.append(ANYTHING if kind == "?" else ((),) if kind == "+" else other)
+            if not missing:
+                readings.append(other if kind == "+" else (tuple(one.replace(UNSET, UNKNOWN) for one in reading),))
+        if kind == "=":
+            self._scope.set(part.name, union(readings))
+        return union(readings)
+
+
+def _element(reading: tuple[str, ...], position: int) -> tuple[str, ...]:
+    # A wholly unknown element may be any number of them.
+    if reading and position >= len(reading) and any(map(is_blank, reading)):
+        return (UNKNOWN,)
+    return reading[position : position + 1]
+
+
+def _size(reading: tuple[str, ...], whole: bool) -> str:
+    return str(len(reading) if whole else len("".join(reading))) if is_known("".join(reading)) else UNKNOWN
+
+
+def _edited(part: Parameter, reading: tuple[str, ...], operand: str, whole: bool) -> tuple[str, ...]:
+    if not whole or part.operator != ":":
+        return tuple(strings.edit(element, part.operator, operand) for element in reading)
+    span = strings.bounds(operand)
+    if span is None or any(map(is_blank, reading)):
+        return (UNKNOWN,)
+    return ((UNKNOWN, *reading) if part.name in "@*" else reading)[span]

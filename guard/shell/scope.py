@@ -1,0 +1,108 @@
+"""The variables of one shell process, with every value that each may have.
+
+Changes go into a journal, so that leaving a branch or a subshell costs as much as it changed and no more.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeAlias
+
+from .values import MAX_READINGS, MAX_TEXT, UNKNOWN, UNSET, over_limit
+
+# The readings of a variable. Each is a list of elements, as any variable may be an array; an unset one has none.
+Value: TypeAlias = tuple[tuple[str, ...], ...]
+Changes: TypeAlias = dict[str, Value]
+
+ANYTHING: Value = ((UNKNOWN,),)
+NOT_SET: Value = ((UNSET,),)
+ARGUMENTS = "@"
+_EXPORT = "export "
+
+
+def one_of(texts: Iterable[str]) -> Value:
+    return union([tuple((text,) for text in texts)])
+
+
+def union(values: Iterable[Value]) -> Value:
+    readings = tuple(dict.fromkeys(reading for value in values for reading in value))
+    return readings if len(readings) <= MAX_READINGS else ANYTHING
+
+
+class Scope:
+    def __init__(self, inherited: Callable[[str], Value], arguments: Sequence[str] = (UNKNOWN, UNKNOWN)) -> None:
+        self._inherited = inherited
+        self._values: Changes = {"0": ((arguments[0],),), ARGUMENTS: (tuple(arguments[1:]),), "IFS": ((" \t\n",),)}
+        self._journal: list[tuple[str, Value | None]] = []
+
+    def get(self, name: str) -> Value:
+        return self._values.get(name) or self._inherited(name.removeprefix(_EXPORT))
+
+    def texts(self, name: str) -> list[str]:
+        return [reading[0] if reading else "" for reading in self.get(name)]
+
+    def exported(self, name: str) -> Value:
+        """What a child process sees."""
+        return self.get(_EXPORT + name)
+
+    def environment(self, name: str) -> list[str]:
+        """The same, with an empty string for a variable that nothing sets."""
+        return [reading[0].replace(UNSET, "") if reading else "" for reading in self.exported(name)]
+
+    def set(self, name: str, value: Value, *, export: bool = False) -> None:
+        if any(len(element) > MAX_TEXT for reading in value for element in reading):
+            raise over_limit(f"a value grows past {MAX_TEXT:,} characters")
+        self._put(name, value)
+        if export or self.exported(name) != NOT_SET:
+            self._put(_EXPORT + name, value)
+
+    def paths(self, name: str) -> list[str]:
+        return list({os.path.normpath(os.path.join(folder, name)): 0 for folder in self.texts("PWD")})
+
+    def change_folder(self, name: str) -> None:
+        self.set("OLDPWD", self.get("PWD"))
+        self.set("PWD", one_of(self.paths(name)), export=True)
+
+    def save(self, names: Iterable[str]) -> Changes:
+        """The present state of some variables, which `join([saved])` brings back."""
+        return {key: self.get(key) for name in names for key in (name, _EXPORT + name)}
+
+    def mark(self) -> int:
+        return len(self._journal)
+
+    def undo(self, mark: int) -> Changes:
+        """Go back to a mark, and give the values that were set since."""
+        changes = {name: self._values[name] for name, _ in self._journal[mark:]}
+        while len(self._journal) > mark:
+            name, before = self._journal.pop()
+            if before is None:
+                del self._values[name]
+            else:
+                self._values[name] = before
+        return changes
+
+    def join(self, outcomes: Sequence[Changes]) -> list[str]:
+        """Go on after one of several branches, and name the variables that this changes."""
+        names = dict.fromkeys(name for outcome in outcomes for name in outcome)
+        joined = {name: union(outcome.get(name) or self.get(name) for outcome in outcomes) for name in names}
+        changed = [name for name, value in joined.items() if {*value} != {*self.get(name)}]
+        for name in changed:
+            self._put(name, joined[name])
+        return changed
+
+    def blur(self, mark: int, *, optional: bool = True) -> list[str]:
+        """Go on after commands that may have stopped at any point, or before they began if `optional`."""
+        history: dict[str, list[Value]] = {}
+        for name, before in self._journal[mark:]:
+            history.setdefault(name, []).append(before or self._inherited(name.removeprefix(_EXPORT)))
+        final = self.undo(mark)
+        return self.join([{name: union([*history[name][not optional :], final[name]]) for name in final}])
+
+    def forget(self, names: Iterable[str]) -> None:
+        for name in names:
+            self._put(name, ANYTHING)
+
+    def _put(self, name: str, value: Value) -> None:
+        self._journal.append((name, self._values.get(name)))
+        self._values[name] = value

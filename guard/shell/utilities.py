@@ -1,0 +1,166 @@
+"""What everyday programs print and which files they leave, as far as that can be known without running them."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from .scope import one_of
+from .values import FETCHED, MAX_TEXT, UNKNOWN, Call, is_blank, is_known
+from .words import unescape
+
+if TYPE_CHECKING:
+    from .walker import Walker
+
+
+def _operands(call: Call) -> list[str]:
+    return [word for word in call.argv[1:] if word == "-" or not word.startswith("-")]
+
+
+def _input(call: Call) -> str:
+    return "".join(call.read(name) for name in (_operands(call) or ["-"])[:64])
+
+
+def _echo(walker: Walker, call: Call) -> str:
+    words, options = call.argv[1:], ""
+    while words and words[0].startswith("-") and words[0][1:] and not words[0][1:].strip("neE"):
+        words, options = words[1:], options + words[0]
+    text = " ".join(words)
+    if "e" in options:
+        text = unescape(text.replace("\\0", "\\"))
+    elif "\\n" in text:
+        # The echo of dash and zsh reads escapes unasked, so both readings are given.
+        text += "\n" + text.replace("\\n", "\n")
+    return text + "\n" * ("n" not in options)
+
+
+def _printf(walker: Walker, call: Call) -> str:
+    variable, words = (
+        (call.argv[2], call.argv[3:]) if call.argv[1:2] == ("-v",) and call.argv[2:] else ("", call.argv[1:])
+    )
+    template, *values = (words[1:] if words[:1] == ("--",) else words) or ("",)
+    values.reverse()
+
+    def fill(found: re.Match[str]) -> str:
+        if found[0] == "%%":
+            return "%"
+        value = values.pop() if values else ""
+        if found[0] == "%q":
+            return "'" + value.replace("'", "'\\''") + "'"
+        return {"%s": value, "%d": value, "%b": unescape(value)}.get(found[0], UNKNOWN)
+
+    text = ""
+    while len(text) <= MAX_TEXT:
+        left = len(values)
+        text += re.sub(r"%[-+ #\d.*]*[a-zA-Z%]", fill, unescape(template))
+        if len(values) in (0, left):
+            break
+    text = UNKNOWN if len(text) > MAX_TEXT else text
+    if variable:
+        walker.scope.set(variable, one_of([text.replace("\0", "")]))
+    return "" if variable else text
+
+
+def _cat(walker: Walker, call: Call) -> str:
+    return _input(call) if len(_operands(call)) == len(call.argv) - 1 <= 64 else _derived(call)
+
+
+def _derived(call: Call) -> str:
+    return FETCHED if FETCHED in (call.setting.stdin or "") else UNKNOWN
+
+
+def _tee(walker: Walker, call: Call) -> str:
+    for name in _operands(call):
+        walker.write(name, call.setting.stdin or "", append="-a" in call.argv or "--append" in call.argv)
+    return call.setting.stdin or ""
+
+
+def _envsubst(walker: Walker, call: Call) -> str:
+    return re.sub(r"\$\{\w+\}|\$\w+", UNKNOWN, call.setting.stdin or "")
+
+
+def _yes(walker: Walker, call: Call) -> str:
+    return " ".join(call.argv[1:] or "y") + "\n"
+
+
+def _which(walker: Walker, call: Call) -> str:
+    return "".join(f"{UNKNOWN}/{name}\n" for name in _operands(call))
+
+
+def _pwd(walker: Walker, call: Call) -> str:
+    return _single(call.scope.texts("PWD"))
+
+
+def _realpath(walker: Walker, call: Call) -> str:
+    names = _operands(call)
+    return _single(call.paths(names[0])) if len(names) == 1 and not is_blank(names[0][:1]) else UNKNOWN
+
+
+def _path_part(walker: Walker, call: Call) -> str:
+    names = _operands(call)
+    if len(names) != 1 or not is_known(os.path.basename(names[0])):
+        return UNKNOWN
+    folder, name = os.path.split(names[0].rstrip("/") or "/")
+    return (name if call.program == "basename" else folder or ".") + "\n"
+
+
+def _single(readings: list[str]) -> str:
+    return readings[0] + "\n" if len(readings) == 1 else UNKNOWN
+
+
+def _mktemp(walker: Walker, call: Call) -> str:
+    return f"/tmp/tmp.{UNKNOWN}{walker.launcher.steps}\n"
+
+
+def _download(walker: Walker, call: Call) -> str:
+    letter, option = ("o", "--output") if call.program == "curl" else ("O", "--output-document")
+    names = []
+    for word, following in zip(call.argv[1:], (*call.argv[2:], ""), strict=False):
+        if word.startswith(f"{option}="):
+            names.append(word.partition("=")[2])
+        elif word == option or (short := re.fullmatch(f"-[a-zA-Z]*?{letter}(.*)", word)):
+            names.append(following if word == option or not short or not short[1] else short[1])
+    if not names and (call.program == "wget" or any(re.fullmatch(r"-\w*O\w*|--remote-name", w) for w in call.argv)):
+        names = [os.path.basename(word.partition("?")[0]) for word in _operands(call)]
+    for name in names:
+        if name not in ("", "-"):
+            walker.write(name, FETCHED)
+    return FETCHED
+
+
+def _copy(walker: Walker, call: Call) -> str:
+    *sources, target = _operands(call) or [""]
+    for source in sources[:64]:
+        into = target.endswith(("/", ".")) or len(sources) > 1 or any(map(call.disk.is_folder, call.paths(target)))
+        name = os.path.join(target, os.path.basename(source)) if into else target
+        for path in call.paths(name):
+            call.disk.copy(call.paths(source)[0], path)
+    return ""
+
+
+def _silent(walker: Walker, call: Call) -> str:
+    return ""
+
+
+UTILITIES: dict[str, Callable[[Walker, Call], str]] = {
+    **dict.fromkeys(("cp", "mv", "ln", "install"), _copy),
+    **dict.fromkeys(("curl", "wget"), _download),
+    **dict.fromkeys(("dirname", "basename"), _path_part),
+    **dict.fromkeys(("realpath", "readlink"), _realpath),
+    **dict.fromkeys(("mkdir", "chmod", "touch", "sleep"), _silent),
+    "echo": _echo,
+    "printf": _printf,
+    "cat": _cat,
+    "tee": _tee,
+    "envsubst": _envsubst,
+    "yes": _yes,
+    "which": _which,
+    "pwd": _pwd,
+    "mktemp": _mktemp,
+}
+
+
+def output_of(walker: Walker, call: Call) -> str:
+    return UTILITIES[call.program](walker, call) if call.program in UTILITIES else _derived(call)

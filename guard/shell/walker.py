@@ -1,0 +1,350 @@
+"""Following a tree through every path that it could take.
+
+Each method returns what its commands would print, so that text piped into a shell can be followed as well. In the
+agent's own text no branch is ever ruled out. In an installed script, one is when its condition is known, so that
+`./stack.sh plan` is not blamed for the script's `destroy` branch.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from . import builtins, strings, syntax
+from .disk import Disk
+from .expand import Expander
+from .scope import ANYTHING, ARGUMENTS, Changes, Scope, Value, one_of, union
+from .syntax import Node
+from .values import FETCHED, MAX_READINGS, MAX_TEXT, UNKNOWN, Setting, is_blank
+
+if TYPE_CHECKING:
+    from .launcher import Launcher
+
+# How many times nested loops may repeat one command before their variables count as unknown.
+_MAX_REPEATS = 256
+
+
+def _printed(outputs: list[str], *, certain: bool = True) -> str:
+    if not any(outputs):
+        return ""
+    if certain and sum(map(len, outputs)) <= MAX_TEXT:
+        return "".join(outputs)
+    return FETCHED if any(FETCHED in output for output in outputs) else UNKNOWN
+
+
+class Walker:
+    """One shell process.
+
+    `status` is whether the last command succeeded, if known. `leaving` is the `break`, `continue`, `return` or `exit`
+    that is certainly under way, and `may_leave` is set once one might have been taken.
+    """
+
+    def __init__(self, launcher: Launcher, scope: Scope, disk: Disk) -> None:
+        self.launcher, self.scope, self.disk = launcher, scope, disk
+        self.status: bool | None = None
+        self.leaving = ""
+        self.may_leave = False
+        self.uncertain = 0
+        self.aliases: dict[str, str] = {}
+        self.locals: list[Changes] = []
+        self._repeats = 1
+
+    def run(self, node: Node, setting: Setting) -> str:
+        self.launcher.tick()
+        self.status = None
+        match node:
+            case syntax.Simple():
+                return self._simple(node, setting)
+            case syntax.Block():
+                return _printed([self.run(item, setting) for item in node.items if not self.leaving])
+            case syntax.Chain():
+                return self._chain(node, setting)
+            case syntax.Pipeline():
+                for stage in node.stages:
+                    setting = setting._replace(stdin=self.isolated(stage, setting))
+                return setting.stdin or ""
+            case syntax.Subshell():
+                return self.isolated(node.body, setting)
+            case syntax.Negated():
+                output = self.run(node.body, setting)
+                self.status = None if self.status is None else not self.status
+                return output
+            case syntax.Redirected():
+                setting, targets = self._open(node.redirects, setting)
+                return self._deliver(self.run(node.body, setting), targets)
+            case syntax.If():
+                return self._if(node, setting)
+            case syntax.Case():
+                return self._case(node, setting)
+            case syntax.For():
+                return self._for(node, setting)
+            case syntax.While():
+                return self._while(node, setting)
+            case syntax.Function():
+                self.launcher.functions.define(node, setting)
+                return ""
+
+    def isolated(self, node: Node, setting: Setting) -> str:
+        mark, may_leave = self.scope.mark(), self.may_leave
+        output = self.run(node, setting)
+        self.scope.undo(mark)
+        self.status, self.leaving, self.may_leave = None, "", may_leave
+        return output
+
+    def call(self, body: Node, arguments: tuple[str, ...] | None, setting: Setting) -> str:
+        """Follow a function or a sourced file, which `return` leaves."""
+        saved = self.scope.save([] if arguments is None else [ARGUMENTS])
+        if arguments is not None:
+            self.scope.set(ARGUMENTS, (arguments,))
+        self.locals.append(saved)
+        mark, may_leave, self.may_leave = self.scope.mark(), self.may_leave, False
+        output = self.run(body, setting)
+        if self.may_leave:
+            self.scope.blur(mark)
+        output = _printed([output], certain=not self.may_leave)
+        self.scope.join([self.locals.pop()])
+        self.status, self.may_leave = None, may_leave
+        self.leaving = "exit" if self.leaving == "exit" else ""
+        return output
+
+    def expander(self, setting: Setting) -> Expander:
+        def substitute(part: syntax.Substitution) -> str:
+            if part.kind == "$":
+                return self.isolated(part.body, setting).rstrip("\n").replace("\0", "")
+            path = f"/dev/fd/{id(part)}"
+            self.disk.write(path, self.isolated(part.body, setting._replace(stdin=UNKNOWN if part.kind == ">" else "")))
+            return path
+
+        return Expander(self.scope, substitute, trusting=setting.lenient)
+
+    @contextmanager
+    def perhaps(self) -> Iterator[None]:
+        """Within this, commands may not run at all."""
+        self.uncertain += 1
+        yield
+        self.uncertain -= 1
+        self.may_leave |= self.leaving not in ("", "exit")
+        self.status, self.leaving = None, ""
+
+    def _simple(self, node: syntax.Simple, setting: Setting) -> str:
+        expander = self.expander(setting)
+        if node.words and syntax.literal(node.words[0]) == "[[":
+            readings = [("[[", *(expander.text(word) for word in node.words[1:]))]
+        else:
+            readings = expander.arguments(node.words)
+        setting, targets = self._open(node.redirects, setting)
+        outputs, outcomes = [], []
+        for argv in readings:
+            mark = self.scope.mark()
+            self.uncertain += len(readings) > 1
+            outputs.append(self._command(node, argv, expander, setting))
+            if len(readings) > 1:
+                self.uncertain -= 1
+                self.status, self.leaving = None, ""
+                outcomes.append(self.scope.undo(mark))
+        self.scope.join(outcomes)
+        distinct = list({*outputs})
+        return self._deliver(_printed(distinct, certain=len(distinct) == 1), targets)
+
+    def _command(self, node: syntax.Simple, argv: tuple[str, ...], expander: Expander, setting: Setting) -> str:
+        if node.declares:
+            builtins.declare(self, argv, [assignment.name for assignment in node.assignments])
+        temporary = bool(argv) and not node.declares
+        saved = self.scope.save(assignment.name for assignment in node.assignments if temporary)
+        export = temporary or (node.declares and builtins.exports(argv))
+        for assignment in node.assignments:
+            value = self._assigned(assignment, expander)
+            self.scope.set(
+                assignment.name, ANYTHING if node.declares and builtins.alters(argv) else value, export=export
+            )
+        self.status = None
+        if not temporary:
+            # `$(<file)` prints the file.
+            return "" if argv or node.assignments else setting.stdin or ""
+        output = self.launcher.run(self, argv, setting)
+        self.scope.join([saved])
+        return output
+
+    def _assigned(self, assignment: syntax.Assignment, expander: Expander) -> Value:
+        before = self.scope.get(assignment.name)
+        if assignment.array:
+            new: Value = tuple(expander.arguments(assignment.values))
+            if any(element.startswith("[") and "]=" in element for reading in new for element in reading):
+                return ANYTHING
+            return union([tuple(old + more for old in before for more in new)]) if assignment.append else union([new])
+        texts = expander.texts(assignment.values[0])
+        if assignment.index:
+            expander.text(assignment.index)
+            return union([before, one_of(texts), ANYTHING])
+        return (
+            one_of("".join(old[:1]) + text for old in before for text in texts) if assignment.append else one_of(texts)
+        )
+
+    def _open(self, redirects: list[syntax.Redirect], setting: Setting) -> tuple[Setting, list[tuple[str, bool]]]:
+        """Apply redirections: give the new input, and the files that take the output, each with whether it appends."""
+        targets = []
+        for redirect in redirects:
+            operator, texts = redirect.operator, self.expander(setting).texts(redirect.target)
+            if operator in ("<", "<<", "<<-", "<<<", "<&"):
+                if operator == "<":
+                    texts = [self.disk.read(self.scope.paths(name)) for name in texts]
+                content = UNKNOWN if operator == "<&" else "\n".join(texts) + "\n" * (operator == "<<<")
+                if redirect.descriptor in ("", "0"):
+                    setting = setting._replace(stdin=content)
+                else:
+                    self.disk.write(f"/dev/fd/{redirect.descriptor}", content)
+                continue
+            for name in texts:
+                if operator != ">&" or not (name.isdigit() or name == "-"):
+                    self.launcher.report(self, (">", name), setting)
+                    if redirect.descriptor in ("", "1") and name != "/dev/stdout":
+                        targets.append((name, operator.endswith(">>")))
+        return setting, targets
+
+    def _deliver(self, output: str, targets: list[tuple[str, bool]]) -> str:
+        for name, append in targets:
+            self.write(name, output, append=append)
+        return "" if targets else output
+
+    def write(self, name: str, content: str, *, append: bool = False) -> None:
+        paths = self.scope.paths(name)
+        for path in paths:
+            self.disk.write(path, content, keep=append or self.uncertain > 0 or len(paths) > 1)
+
+    def _chain(self, node: syntax.Chain, setting: Setting) -> str:
+        outputs = [self.run(node.links[0][1], setting)]
+        mark, previous, certain = self.scope.mark(), "", True
+        for operator, link in node.links[1:]:
+            if self.leaving:
+                break
+            if certain and setting.lenient and self.status is not None:
+                if self.status == (operator == "&&"):
+                    outputs.append(self.run(link, setting))
+                    mark = self.scope.mark()
+                continue
+            if operator != previous:
+                self.scope.blur(mark)
+                mark = self.scope.mark()
+            previous, certain = operator, False
+            with self.perhaps():
+                # What follows `&&` is printed whenever anything goes on to use it.
+                outputs.append(_printed([self.run(link, setting)], certain=operator == "&&"))
+        if not certain:
+            self.scope.blur(mark)
+        return _printed(outputs)
+
+    def _either(self, bodies: list[Node], setting: Setting, *, exhaustive: bool) -> str:
+        """Follow each of several branches from the same state."""
+        if exhaustive and len(bodies) == 1:
+            return self.run(bodies[0], setting)
+        outputs, outcomes = [], list[Changes]() if exhaustive else [Changes()]
+        for body in bodies:
+            mark = self.scope.mark()
+            with self.perhaps():
+                outputs.append(self.run(body, setting))
+                ended = self.leaving == "exit"
+            changes = self.scope.undo(mark)
+            outcomes += [] if ended else [changes]
+        self.scope.join(outcomes)
+        self.status = None
+        return _printed(outputs, certain=False)
+
+    def _if(self, node: syntax.If, setting: Setting) -> str:
+        bodies, outputs, exhaustive = list[Node](), [], False
+        for condition, body in node.clauses:
+            self.status = True
+            if condition:
+                mark = self.scope.mark()
+                outputs.append(self.run(condition, setting))
+                if bodies:
+                    self.scope.blur(mark)
+                    self.leaving = ""
+            holds = self.status if setting.lenient or not condition else None
+            bodies += [] if holds is False else [body]
+            if exhaustive := bool(holds):
+                break
+        return _printed([*outputs, "" if self.leaving else self._either(bodies, setting, exhaustive=exhaustive)])
+
+    def _case(self, node: syntax.Case, setting: Setting) -> str:
+        expander = self.expander(setting)
+        subjects, bodies = expander.texts(node.subject), list[Node]()
+        for words, body in node.items:
+            patterns = [expander.texts(word, pattern=True) for word in words]
+            if not setting.lenient or node.falls_through:
+                bodies.append(body)
+            elif any(strings.matches(p, text) is not False for some in patterns for p in some for text in subjects):
+                bodies.append(body)
+                subjects = [
+                    t for t in subjects if not any(all(strings.matches(p, t) for p in some) for some in patterns)
+                ]
+        if node.falls_through:
+            return _printed([self._either([body], setting, exhaustive=False) for body in bodies])
+        has_default = any(syntax.literal(word) == "*" for words, _ in node.items for word in words)
+        return self._either(bodies, setting, exhaustive=has_default or not subjects)
+
+    def _for(self, node: syntax.For, setting: Setting) -> str:
+        readings = self.expander(setting).arguments(node.words)
+        items = list(dict.fromkeys(item for reading in readings for item in reading))
+        known = len(readings) == 1 and not any(is_blank(item) or "*" in item for item in items)
+        if not known or len(items) > MAX_READINGS or self._repeats * len(items) > _MAX_REPEATS:
+            self.scope.set(node.name, one_of(items or [UNKNOWN]))
+            return self._repeat([node.body], setting)
+        outputs = []
+        with self._loop(len(items)):
+            for item in readings[0] if len(readings[0]) <= MAX_READINGS else items:
+                self.scope.set(node.name, one_of([item]))
+                outputs.append(self.run(node.body, setting))
+                if self._loop_ends():
+                    break
+            return _printed(outputs, certain=not self.may_leave)
+
+    def _while(self, node: syntax.While, setting: Setting) -> str:
+        outputs = []
+        with self._loop(4):
+            # A script's loop over its own arguments can be followed turn by turn.
+            for _ in range(MAX_READINGS if setting.lenient and self._repeats <= 16 else 0):
+                before = self.scope.get(ARGUMENTS)
+                outputs.append(self.run(node.condition, setting))
+                if self.status is False:
+                    return _printed(outputs, certain=False)
+                if not self.status:
+                    break
+                outputs.append(self.run(node.body, setting))
+                if self._loop_ends():
+                    return _printed(outputs, certain=False)
+                if self.scope.get(ARGUMENTS) == before:
+                    break
+        return _printed([*outputs, self._repeat([node.condition, node.body], setting)], certain=False)
+
+    def _repeat(self, nodes: list[Node], setting: Setting) -> str:
+        """Follow a loop of unknown length until its variables settle. Those that keep changing become unknown."""
+        outputs = []
+        with self._loop(3):
+            for turn in range(8 if self._repeats <= _MAX_REPEATS or not setting.lenient else 1):
+                mark = self.scope.mark()
+                with self.perhaps():
+                    outputs += [self.run(node, setting) for node in nodes]
+                changed = self.scope.blur(mark)
+                if turn:
+                    changed = [name for name in changed if (UNKNOWN,) not in self.scope.get(name)[:1]]
+                    self.scope.forget(changed)
+                if not changed:
+                    break
+        return _printed(outputs, certain=False)
+
+    @contextmanager
+    def _loop(self, turns: int) -> Iterator[None]:
+        mark, repeats, may_leave = self.scope.mark(), self._repeats, self.may_leave
+        self._repeats, self.may_leave = repeats * max(turns, 1), False
+        yield
+        if self.may_leave:
+            self.scope.blur(mark)
+        self._repeats, self.status = repeats, None
+        self.may_leave |= may_leave
+
+    def _loop_ends(self) -> bool:
+        leaving = self.leaving
+        if leaving in ("break", "continue"):
+            self.leaving = ""
+        return leaving not in ("", "continue")

@@ -1,0 +1,239 @@
+"""Programs that run another command. Most are described in `config/shell/wrappers.toml`, which explains its keys."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from ...store.packs import pack_names, shipped_table
+from .disk import Disk
+from .scope import NOT_SET, one_of
+from .values import MAX_READINGS, UNKNOWN, Call, Setting, is_blank, is_known, program_name
+
+if TYPE_CHECKING:
+    from .walker import Walker
+
+Argv = tuple[str, ...]
+Spec = dict[str, Any]
+Options = list[tuple[str, str]]
+
+# The tests of `find` that leave nearly everything under its starting points selected.
+_UNSELECTIVE = ("-type", "-mindepth", "-maxdepth", "-depth", "-xdev", "-mount", "-print", "-print0", "-delete")
+_FIND_RUNS = ("-exec", "-execdir", "-ok", "-okdir")
+
+
+def quote(word: str) -> str:
+    return "'" + word.replace("'", "'\\''") + "'"
+
+
+def shell_options(words: Argv) -> tuple[str, Argv]:
+    """A shell's option letters and its operands. `--version` and `--help` count as `n`, which runs nothing."""
+    letters, position = "", 0
+    while position < len(words) and words[position].startswith(("-", "+")):
+        word = words[position]
+        position += 1
+        if word in ("-", "--"):
+            break
+        if word.startswith("--"):
+            letters += {"--version": "n", "--help": "n", "--command": "c"}.get(word, "")
+            position += word in ("--rcfile", "--init-file")
+        else:
+            letters = letters + word[1:] if word[0] == "-" else letters.replace("n", "") + "c" * ("c" in word)
+            position += word.lower().count("o")
+    return letters, words[position:]
+
+
+def follow(walker: Walker, call: Call) -> str | None:
+    """Follow what a wrapper runs, and give its output. None if the call wraps nothing."""
+    if call.program in ("find", "gfind"):
+        return _find(walker, call)
+    spec, words, options, name = _spec(call.program), call.argv[1:], Options(), call.program
+    if spec is None:
+        return None
+    while True:
+        found, rest = _leading_options(spec, words)
+        options += found
+        if not rest or not isinstance(spec.get(rest[0]), dict):
+            break
+        spec, words, name = _resolved(spec[rest[0]]), rest[1:], f"{name} {rest[0]}"
+    if call.program == "git":
+        return _git(walker, call, spec, options, rest)
+    if spec.get("group"):
+        return None
+    operands = rest[: spec.get("skip", 0)]
+    if spec.get("dashes") and "--" in words:
+        rest = words[words.index("--") + 1 :]
+    elif spec.get("dashes") == "only":
+        rest = ()
+    elif operands and not spec.get("image"):
+        found, rest = _leading_options(spec, rest[len(operands) :])
+        options += found
+    else:
+        rest = rest[len(operands) :]
+    if _given(spec, "describes", options):
+        return "".join(f"{UNKNOWN}/{word}\n" for word in rest)
+    with _surroundings(walker, spec, options) as inner:
+        setting = call.setting.through(name)._replace(remote=call.setting.remote or bool(spec.get("remote")))
+        return _run(inner, spec, options, operands, rest, setting)
+
+
+def _spec(program: str) -> Spec | None:
+    spec = shipped_table("shell/wrappers").values.get(program)
+    return None if spec is None else _resolved(spec)
+
+
+def _resolved(spec: Spec) -> Spec:
+    if "like" not in spec:
+        return spec
+    model = shipped_table("shell/wrappers").values
+    for key in spec["like"].split():
+        model = model[key]
+    return {**_resolved(model), **spec}
+
+
+def _given(spec: Spec, key: str, options: Options) -> list[str]:
+    names = spec.get(key, "").split()
+    return [value for name, value in options if name in names]
+
+
+def _leading_options(spec: Spec, words: Argv) -> tuple[Options, Argv]:
+    keys = ("values", "script", "chdir", "env", "unset", "replace", "entrypoint", "split")
+    takes_value = {name for key in keys for name in spec.get(key, "").split()}
+    options, position = Options(), 0
+    while position < len(words) and words[position].startswith("-"):
+        word = words[position]
+        position += 1
+        if word == "--":
+            break
+        name, equals, value = word.partition("=")
+        if not word.startswith("--") and name not in takes_value:
+            cut = next((n for n in range(1, len(word)) if f"-{word[n]}" in takes_value), len(word) - 1)
+            options += [(f"-{letter}", "") for letter in word[1:cut]]
+            name, value = f"-{word[cut]}", word[cut + 1 :]
+            equals = value
+        if name in takes_value and not equals and position < len(words):
+            value, position = words[position], position + 1
+        options.append((name, value))
+    return options, words[position:]
+
+
+@contextmanager
+def _surroundings(walker: Walker, spec: Spec, options: Options) -> Iterator[Walker]:
+    """The shell state that the wrapped command sees. What it changes stays with it, unless the wrapper is a builtin."""
+    from .launcher import remote_scope
+
+    inner = type(walker)(walker.launcher, remote_scope(), Disk(real=False)) if spec.get("remote") else walker
+    mark = inner.scope.mark()
+    if spec.get("switches") or _given(spec, "clears", options):
+        walker.launcher.lose_track(inner)
+    for name in _given(spec, "unset", options):
+        inner.scope.set(name, NOT_SET, export=True)
+    for name, equals, value in (pair.partition("=") for pair in _given(spec, "env", options)):
+        inner.scope.set(name, one_of([value]) if equals else walker.scope.exported(name), export=True)
+    for folder in _given(spec, "chdir", options):
+        inner.scope.change_folder(folder)
+    yield inner
+    if not spec.get("builtin"):
+        inner.scope.undo(mark)
+        inner.leaving = ""
+
+
+def _run(walker: Walker, spec: Spec, options: Options, operands: Argv, words: Argv, setting: Setting) -> str:
+    launcher = walker.launcher
+    if spec.get("sets") and operands:
+        walker.scope.set(spec["sets"], one_of(operands[:1]), export=True)
+    for text in _given(spec, "split", options):
+        return launcher.spawn(walker, " ".join(["env", text, *map(quote, words)]), ("sh",), setting)
+    while words and (assignment := re.match(r"([A-Za-z_]\w*)=", words[0])) and not spec.get("joins"):
+        walker.scope.set(assignment[1], one_of([words[0][assignment.end() :]]), export=True)
+        words = words[1:]
+    if scripts := _given(spec, "script", options):
+        return "".join(launcher.spawn(walker, text, ("sh",), setting) for text in scripts)
+    if spec.get("image") and operands:
+        image = package_program(operands[0])
+        program = _given(spec, "entrypoint", options)[-1:] or ([image] if image in pack_names() else [])
+        # With an unknown word for the image, the next one may be the image and not a command.
+        setting = setting._replace(lenient=setting.lenient or is_blank(operands[0]))
+        if program and program[0]:
+            output = launcher.start(walker, (*program, *words), setting)
+            return output if not words else launcher.start(walker, words, setting._replace(guess=True))
+    if not words:
+        return launcher.start(walker, ("sh",), setting) if spec.get("shell") else UNKNOWN
+    if spec.get("package"):
+        words = (package_program(words[0]), *words[1:])
+    if spec.get("feeds"):
+        commands, setting = _fed(spec, options, words, setting.stdin), setting._replace(stdin=None)
+    else:
+        commands = [words]
+    if spec.get("joins") is True or (spec.get("joins") == "one" and " " in words[0]):
+        outputs = [launcher.spawn(walker, " ".join(command), ("sh",), setting) for command in commands]
+    else:
+        outputs = [launcher.start(walker, command, setting) for command in commands]
+    return outputs[0] if len(outputs) == 1 else UNKNOWN
+
+
+def package_program(reference: str) -> str:
+    """The program that an image or a package stands for: `terraform` for `hashicorp/terraform:1.9`."""
+    if reference.startswith((".", "/")):
+        return reference
+    name = re.split("[:@=]", program_name(reference))[0]
+    return str(shipped_table("shell/programs").values["packages"].get(name, name))
+
+
+def _fed(spec: Spec, options: Options, words: Argv, stdin: str | None) -> list[Argv]:
+    """The commands that `xargs` or `parallel` would make from its input."""
+    if ":::" in words:
+        cut = words.index(":::")
+        words, stdin = words[:cut], "\n".join(word for word in words[cut:] if word != ":::")
+    lines = [UNKNOWN]
+    plain = stdin and is_known(stdin) and not re.search(r"""["'\\\0]""", stdin)
+    if stdin and plain and len(stdin.split()) <= MAX_READINGS and not _given(spec, "delimits", options):
+        lines = [line.strip() for line in stdin.splitlines() if line.strip()] or lines
+    slot = next(iter(_given(spec, "replace", options)), "{}" if any("{}" in word for word in words) else "")
+    if slot:
+        return [tuple(word.replace(slot, line) for word in words) for line in lines]
+    if not words:
+        return [(line,) for line in lines]
+    items = [item for line in lines for item in line.split()]
+    return list(dict.fromkeys([(*words, *items), *((*words, *items[n:]) for n in range(len(items)) if options)]))
+
+
+def _find(walker: Walker, call: Call) -> str:
+    words = tuple(word for word in call.argv[1:] if word not in ("-H", "-L", "-P"))
+    first = next((n for n, word in enumerate(words) if word.startswith(("-", "(", "!"))), len(words))
+    commands, tests, rest = list[list[str]](), [], iter(words[first:])
+    for word in rest:
+        if word in _FIND_RUNS:
+            commands.append([])
+            while (argument := next(rest, ";")) != ";" and not (argument == "+" and commands[-1][-1:] == ["{}"]):
+                commands[-1].append(argument)
+        elif word == "-delete":
+            commands.append(["rm", "-r", "{}"])
+        elif word.startswith("-") and word not in _UNSELECTIVE:
+            tests.append(word)
+    for root in (words[:first] or (".",))[:MAX_READINGS]:
+        found = f"{root}/{UNKNOWN}.{UNKNOWN}" if tests else f"{root}/*"
+        for command in filter(None, commands):
+            # `find` does the descending, so a plain `rm` removes as much as a recursive one.
+            command = [command[0], "-r", *command[1:]] if command[0] == "rm" else command
+            argv = tuple(word.replace("{}", found) for word in command)
+            walker.launcher.start(walker, argv, call.setting.through("find"))
+    return UNKNOWN
+
+
+def _git(walker: Walker, call: Call, spec: Spec, options: Options, words: Argv) -> str | None:
+    """Git runs commands for a few subcommands, and for an alias given with `-c`."""
+    setting = call.setting.through("git")
+    for name, _, text in (value.partition("=") for option, value in options if option == "-c"):
+        if words and name.lower() == f"alias.{words[0].lower()}":
+            command = text[1:] if text.startswith("!") else f"git {text}"
+            return walker.launcher.spawn(walker, " ".join([command, *map(quote, words[1:])]), ("sh",), setting)
+    if spec.get("group"):
+        return None
+    if "script" in spec:
+        for start in range(len(words)):
+            options = options + _leading_options(spec, words[start : start + 2])[0]
+        words = ()
+    return _run(walker, spec, options, (), words, setting)
