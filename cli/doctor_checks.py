@@ -14,6 +14,8 @@ from importlib.metadata import version
 from typing import Literal, NamedTuple
 from urllib.parse import unquote, urlsplit
 
+from ..guard import agents, shims
+from ..guard.locations import AGENT_SETTINGS, SHIM_FOLDER, is_shim
 from ..policy.errors import SbxError
 from ..policy.hosts import parse_target
 from ..proxy import control_client
@@ -164,6 +166,31 @@ def _org_sync() -> Iterator[Outcome]:
         yield "warning" if sync.state == "FAILED" else "problem", str(sync), "sbx policy refresh"
 
 
+def _shims() -> Iterator[Outcome]:
+    first = shims.shim_status()
+    # Shims in a folder of the user's choice can only be found through PATH.
+    first |= {tool: True for tool in shims.guarded_programs() if any(map(is_shim, shims.on_path(tool)[:1]))}
+    if not first:
+        yield "note", "there are none", "safebox setup"
+    elif behind := [tool for tool, is_first in first.items() if not is_first]:
+        remedy = f'export PATH={shlex.quote(os.path.expanduser(SHIM_FOLDER))}:"$PATH"'
+        yield "warning", f"{', '.join(behind)}: PATH does not find the shim first, so nothing guards them", remedy
+    else:
+        yield "ok", f"first on PATH for {', '.join(first)}", ""
+
+
+def _agent_hooks() -> Iterator[Outcome]:
+    hooked = agents.installed_hooks()
+    in_use = [agent for agent in AGENT_SETTINGS if os.path.isdir(os.path.expanduser(f"~/.{agent}"))]
+    for agent in in_use:
+        if agent not in hooked:
+            yield "warning", f"{agent} is set up here, but has no hook", f"safebox setup --agent {agent}"
+    if hooked:
+        yield "ok", f"installed for {', '.join(hooked)}", ""
+    elif not in_use:
+        yield "note", "no agent's settings were found", ""
+
+
 def _sandboxing() -> Iterator[Outcome]:
     from ..proxy.sandbox.requirements import missing
 
@@ -190,6 +217,8 @@ _CHECKS: dict[str, Callable[[], Iterator[Outcome]]] = {
     "org sync": _org_sync,
     "log": _log,
     "file modes": _file_modes,
+    "shims": _shims,
+    "agent hooks": _agent_hooks,
     "sbx run": _sandboxing,
     "mitmproxy": _mitmproxy,
 }

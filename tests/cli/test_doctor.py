@@ -78,6 +78,17 @@ def test_each_broken_file_is_named_and_stops_no_other_check(sbx):
     assert (found["log"]["status"], found["org sync"]["status"]) == ("problem", "problem")
 
 
+def test_shims_and_hooks_are_followed_from_missing_to_working(sbx):
+    (sbx.folder / "home" / ".claude").mkdir()
+    found = examine(sbx)
+    assert (found["shims"]["status"], found["agent hooks"]["status"]) == ("note", "warning")
+    sbx.run("sh", "-c", f"{found['shims']['remedy']} && {found['agent hooks']['remedy']}")
+    found = examine(sbx)
+    assert (found["shims"]["status"], found["agent hooks"]["detail"]) == ("warning", "installed for claude")
+    path = sbx.run("sh", "-c", f'{found["shims"]["remedy"]}; printf %s "$PATH"').stdout
+    assert examine(sbx, PATH=path)["shims"]["status"] == "ok"
+
+
 def test_the_report_fits_a_terminal(sbx):
     lines = plain(on_terminal(sbx, "doctor")).splitlines()
     assert max(map(len, lines)) <= 80
