@@ -28,10 +28,16 @@ T = TypeVar("T")
 
 _REFRESH_SECONDS = 1.0
 _EMPTY = {
-    "decisions": 'Nothing is logged that matches. Send a shell through the proxy with: eval "$(sbx env)"',
-    "timeline": "No events match.",
+    "decisions": 'Nothing is logged yet. Send a shell through the proxy with: eval "$(sbx env)"',
+    "timeline": "Nothing is logged yet.",
     "approvals": "No requests are waiting for approval.",
 }
+_KEYS = """\
+a d  allow or deny the host in its sandbox     A D  in all      u  undo
+Approvals:  a always   o once   h for an hour   x dismiss
+Filters:    s sandbox   t type   v blocked or allowed   / text   Esc none
+1 2 3  pages    Enter  this sandbox's timeline    Tab  scroll this pane
+?  back to the details    q  quit"""
 
 
 class Dashboard(App[None]):
@@ -57,23 +63,23 @@ class Dashboard(App[None]):
     #message, Input { display: none; }
     """
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("a", "rule('allow', False)", "allow", key_display="a/A", tooltip="for its sandbox / for all"),
+        Binding("a", "rule('allow', False)", "allow", key_display="a/A"),
         Binding("A", "rule('allow', True)", "allow for all sandboxes", show=False),
-        Binding("d", "rule('deny', False)", "deny", key_display="d/D", tooltip="for its sandbox / for all"),
+        Binding("d", "rule('deny', False)", "deny", key_display="d/D"),
         Binding("D", "rule('deny', True)", "deny for all sandboxes", show=False),
         Binding("o", "answer('once')", "approve once", show=False),
         Binding("h", "answer('for')", "approve for an hour", show=False),
         Binding("x", "answer('dismiss')", "dismiss a request", show=False),
         Binding("u", "undo", "undo"),
-        # With priority it moves the focus before the next key is read, so pasted text is not taken for commands.
+        # With priority these act before the next key is read, so quickly typed text is not taken for commands.
         Binding("slash", "search", "find", priority=True),
+        Binding("1", "page('decisions')", "decisions", show=False, priority=True),
+        Binding("2", "page('timeline')", "timeline", show=False, priority=True),
+        Binding("3", "page('approvals')", "approvals", show=False, priority=True),
         Binding("s", "next_sandbox", "sandbox"),
         Binding("t", "next_type", "type"),
         Binding("v", "next_verdict", "blocked, allowed or both", show=False),
         Binding("escape", "clear_filters", "clear the filters", show=False),
-        Binding("1", "page('decisions')", "decisions", show=False),
-        Binding("2", "page('timeline')", "timeline", show=False),
-        Binding("3", "page('approvals')", "approvals", show=False),
         Binding("question_mark", "keys", "keys"),
         Binding("q", "quit", "quit"),
     ]
@@ -86,6 +92,7 @@ class Dashboard(App[None]):
         self._stale = asyncio.Event()
         self._done: list[Change] = []
         self._changing = asyncio.Lock()
+        self._showing_keys = False
 
     def compose(self) -> ComposeResult:
         yield Static(id="status")
@@ -128,9 +135,14 @@ class Dashboard(App[None]):
         self._show_details()
 
     def _show_details(self) -> None:
-        if self.picture:
-            entry, empty = self._table.selected, _EMPTY[self.picture.query.page]
-            self.query_one("#details", Static).update(describe(entry, self.picture.snapshot) if entry else empty)
+        details, entry = self.query_one("#details", Static), self._table.selected
+        if self._showing_keys or self.picture is None:
+            details.update(_KEYS)
+        elif entry:
+            details.update(describe(entry, self.picture.snapshot))
+        else:
+            page, where = self.picture.query
+            details.update(_EMPTY[page] if where == Filter() else "Nothing matches the filters. Esc clears them.")
 
     def _say(self, text: str, style: str = "") -> None:
         message = self.query_one("#message", Static)
@@ -167,7 +179,7 @@ class Dashboard(App[None]):
         self._table.focus()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        return action != "search" or not isinstance(self.focused, Input)
+        return action not in ("search", "page") or not isinstance(self.focused, Input)
 
     def action_page(self, page: Page) -> None:
         self._want(page)
@@ -192,11 +204,13 @@ class Dashboard(App[None]):
         self._want(**Filter()._asdict())
 
     def action_keys(self) -> None:
-        self.action_hide_help_panel() if self.query("HelpPanel") else self.action_show_help_panel()
+        self._showing_keys = not self._showing_keys
+        self._show_details()
 
     def action_rule(self, decision: Literal["allow", "deny"], everywhere: bool) -> None:
         if (entry := self._table.selected) is None:
             return
+        self._showing_keys = False
         if entry.pending and decision == "allow" and not everywhere:
             self.action_answer("always")
         else:

@@ -60,6 +60,8 @@ async def test_eighty_by_twenty_four_shows_rows_totals_the_reason_and_the_keys()
     async with Dashboard().run_test(size=(80, 24)) as pilot:
         await shows(pilot, "ads.example.net", "$ terraform destroy", "api.example.com", "4 blocked", "2 allowed")
         await shows(pilot, "No rule allowed it", "3 times since", "Approvals (1)", "the daemon is not running", "quit")
+        await pilot.press("question_mark")
+        await shows(pilot, "x dismiss", "back to the details")
 
 
 @in_event_loop
