@@ -51,11 +51,15 @@ def publish(
     poll_interval: float,
 ) -> None:
     """Check policy files, and write them as one signed bundle for any static file host."""
+    from ..guard.examples import check_examples
     from ..store import org_publish
 
     if poll_interval < 1 or (max_age is not None and max_age < 1):
         raise click.UsageError("--max-age and --poll-interval must be at least 1s")
     policies = org_publish.read_policies(policy_files)
+    # A rule that fails its own example would stop every command on every machine.
+    for policy, _ in policies:
+        check_examples(policy)
     bundle = org_publish.publish(
         policies,
         name=name,

@@ -44,9 +44,9 @@ def runs(command, sandbox="build", decision=ASK, **more):
     return approvals.redeem_command(grants, decision, command, **more).allowed
 
 
-def govern(folder):
+def govern(folder, **rules):
     admin = Admin(folder / "admin")
-    admin.publish()
+    admin.publish(**rules)
     org_sync.join(Enrolment(str(admin.bundle), (admin.key,)))
 
 
@@ -204,6 +204,24 @@ def test_under_governance_an_ask_is_never_answered_for_good(tmp_path):
     refused(COMMAND, ASK)
     assert "allowed once, not always" in answer("always")
     assert [runs(COMMAND), runs(COMMAND)] == [True, False]
+
+
+def test_the_guard_asks_under_an_org_s_rule_and_runs_once_answered(sbx, tmp_path):
+    stub = tmp_path / "deploy"
+    stub.write_text('#!/bin/sh\necho "$@" >> "$0.calls"\n')
+    stub.chmod(0o755)
+    govern(tmp_path, text='[[rules]]\nid = "deploy"\naction = "ask"\ncommand = ["deploy"]')
+    sbx.write_policy(text='[[rules]]\nid = "mine"\naction = "allow"\ncommand = ["deploy"]')
+
+    def deploys(word):
+        return sbx.run("safebox", "run", f"{stub} {word}", check=False).returncode == 0
+
+    assert not deploys("staging")
+    sbx("policy", "approval", "respond", waiting()[0].id, "--once")
+    assert [deploys("production"), deploys("staging"), deploys("staging")] == [False, True, False]
+    assert (tmp_path / "deploy.calls").read_text() == "staging\n"
+    (sbx.home / "org" / "bundle").unlink()
+    assert "has no policy bundle" in sbx.run("safebox", "check", "ls", check=False).stdout
 
 
 def test_a_flood_pushes_out_neither_a_command_nor_another_sandbox():

@@ -272,6 +272,9 @@ def test_publish_refuses_mistakes_and_keeps_its_files(sbx, admin):
         admin.publish(policy_toml(), policy_toml())
     flags = ("--name", "acme", "--key", admin.key_file, "--out", admin.key_file)
     assert "would overwrite" in sbx("org", "publish", admin.folder / "0.toml", *flags, check=False).stderr
+    wrong = admin.folder / "wrong.toml"
+    wrong.write_text('[[rules]]\nid = "no"\naction = "block"\ncommand = ["wipe"]\nmatch = ["look"]')
+    assert "does not match its example" in sbx("org", "publish", wrong, *flags[:-1], admin.bundle, check=False).stderr
     with pytest.raises(SbxError, match="already exists"):
         org_keys.generate(admin.key_file)
     assert (admin.bundle.read_bytes(), (admin.folder / "acme.key").read_bytes()) == (published, key)
