@@ -26,8 +26,8 @@ class Seat:
 
 class Crowd:
     def __init__(self) -> None:
-        # A connection takes two descriptors, so one sandbox can hold a third of them at most.
-        self.share = min(MAX_PER_SANDBOX, resource.getrlimit(resource.RLIMIT_NOFILE)[0] % 2**63 // 6)
+        # A connection takes two descriptors and a silent client one, so a sandbox leaves a quarter to the others.
+        self.share = min(MAX_PER_SANDBOX, resource.getrlimit(resource.RLIMIT_NOFILE)[0] * 3 // 10)
         self.taken: Counter[str] = Counter()
         self._waiting: dict[str, dict[Seat, None]] = {}
 
@@ -36,7 +36,7 @@ class Crowd:
         seat = Seat(origin, close)
         waiting = self._waiting.setdefault(origin, {})
         waiting[seat] = None
-        if len(waiting) > self.share:
+        if len(waiting) > self.share // 2:
             self._evict(next(iter(waiting)))
         return seat
 

@@ -95,7 +95,7 @@ class Enforce:
             if opening.kind == "tls":
                 visit.proxy = "transparent"
             self._gate.admit(visit)
-            route = choose_route(self._gate, visit, opening)
+            route = choose_route(visit, opening, self._gate.reading(visit))
             await self._gate.open(visit)
         except Exception as error:
             if arrival.tentative:
@@ -108,7 +108,7 @@ class Enforce:
         arrival.route = route if arrival.tentative else self._route(visit, arrival)
 
     def _route(self, visit: Visit, arrival: Arrival) -> Route:
-        route = choose_route(self._gate, visit, arrival.opening)
+        route = choose_route(visit, arrival.opening, self._gate.reading(visit))
         if route == "relay":
             self._gate.record(visit)
         else:

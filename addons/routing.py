@@ -62,14 +62,13 @@ def redirected_visit(gate: Gate, caller: Caller, address: Address, port: int, na
     return visit
 
 
-def choose_route(gate: Gate, visit: Visit, opening: Opening) -> Route:
+def choose_route(visit: Visit, opening: Opening, reading: Reading) -> Route:
     """Choose for an admitted visit, and label it to match."""
     if opening.kind == "bad":
         raise bad_request("the start of the connection is not valid TLS or HTTP")
     if opening.server_name is not None:
         require_agreement(visit.target, "the TLS server name", opening.server_name)
     forwarded = visit.proxy in ("forward", "forward-bypass")
-    reading = gate.reading(visit)
     route: Route = "relay"
     if opening.kind == "http":
         route = "http"

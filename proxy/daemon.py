@@ -98,6 +98,8 @@ def run(options: Options, on_ready: Callable[[daemon_info.DaemonInfo], None]) ->
 async def _serve(options: Options, on_ready: Callable[[daemon_info.DaemonInfo], None]) -> None:
     loop, stopping = asyncio.get_running_loop(), asyncio.Event()
     loop.set_exception_handler(_report_stray_error)
+    # From Python 3.12, a task can begin at once, which saves a turn of the loop for each connection and hook.
+    loop.set_task_factory(getattr(asyncio, "eager_task_factory", None))
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         if number != signal.SIGHUP or signal.getsignal(number) is not signal.SIG_IGN:
             loop.add_signal_handler(number, stopping.set)

@@ -10,7 +10,7 @@ from ..addons.opening import Opening, read_opening
 from ..addons.replies import ESTABLISHED, fail
 from ..addons.routing import choose_route, redirected_visit, tunnel_visit
 from ..addons.sockets import head_of, peek, ready
-from ..addons.visit import Caller, Refused, Visit
+from ..addons.visit import Caller, Reading, Refused, Visit
 from ..policy.errors import SbxError
 from .client import Client
 from .connect_line import read_connect
@@ -97,13 +97,11 @@ class FastPath:
         return None
 
     def _hand_on(self, client: Client, visit: Visit, opening: Opening) -> bool:
-        if opening.kind != "tls":
+        # If the policy changed while the client was silent, the addons judge the tunnel again.
+        if opening.kind != "tls" or visit.snapshot is not self._gate.snapshot:
             return False
         try:
-            if visit.snapshot is not self._gate.snapshot:
-                self._gate.admit(visit)
-            if choose_route(self._gate, visit, opening) != "relay":
-                return False
+            choose_route(visit, opening, Reading.NONE)
         except Exception as error:
             fail(self._gate, visit, error)
             return True

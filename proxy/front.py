@@ -60,6 +60,9 @@ class Listener:
         self._loop = asyncio.get_running_loop()
         self._serving: dict[asyncio.Task[None], Client] = {}
         sock.setblocking(False)
+        if not transparent and hasattr(socket, "TCP_DEFER_ACCEPT"):
+            # A client of a forward proxy always speaks first, so the kernel can wait for that in our place.
+            sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_DEFER_ACCEPT, 1)
         self._resume()
 
     def close(self) -> None:

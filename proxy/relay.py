@@ -8,8 +8,6 @@ import os
 import socket
 import subprocess
 import sys
-from array import array
-from collections import deque
 from contextlib import suppress
 from functools import partial
 
@@ -19,7 +17,7 @@ from ..addons.crowd import Seat
 from ..addons.gate import Gate
 from ..addons.visit import Visit
 from . import relay_process
-from .relay_process import ORDER, REPORT, REPORTS_PER_MESSAGE
+from .relay_process import ORDER, ORDERS_PER_MESSAGE, REPORT, REPORTS_PER_MESSAGE
 
 AVAILABLE = hasattr(os, "splice")
 _RETRY_SECONDS = 0.01
@@ -33,7 +31,7 @@ class Relay:
         self._loop = asyncio.get_running_loop()
         self._numbers = itertools.count(1)
         self._tunnels: dict[int, tuple[Visit, Seat]] = {}
-        self._orders: deque[tuple[int, tuple[socket.socket, ...]]] = deque()
+        self._orders: list[tuple[int, tuple[socket.socket, ...]]] = []
         self._channel: socket.socket | None = None
         self._start()
 
@@ -79,20 +77,21 @@ class Relay:
             self._ended(number)
 
     def _order(self, number: int, *sockets: socket.socket) -> None:
+        if not self._orders:
+            self._loop.call_soon(self._send_orders)
         self._orders.append((number, sockets))
-        if len(self._orders) == 1:
-            self._send_orders()
 
     def _send_orders(self) -> None:
         while self._orders and self._channel:
-            number, sockets = self._orders[0]
-            rights = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, array("i", [sock.fileno() for sock in sockets]))]
+            batch = self._orders[:ORDERS_PER_MESSAGE]
+            message = b"".join(ORDER.pack(number, bool(pair)) for number, pair in batch)
+            sockets = [sock for _, pair in batch for sock in pair]
             try:
-                self._channel.sendmsg([ORDER.pack(number)], rights if sockets else [])
+                socket.send_fds(self._channel, [message], [sock.fileno() for sock in sockets])
             except OSError:
                 self._loop.call_later(_RETRY_SECONDS, self._send_orders)
                 return
-            self._orders.popleft()
+            del self._orders[: len(batch)]
             for sock in sockets:
                 sock.close()
 

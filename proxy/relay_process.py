@@ -3,7 +3,7 @@
 It is a process of its own so that nothing the daemon does, such as decrypting or loading a policy, delays a tunnel. It
 knows no policy, imports only the standard library, and ends when the daemon closes the channel or dies.
 
-The daemon sends `ORDER` messages: a tunnel's number with its two sockets to begin it, or the number alone to cut it.
+The daemon sends batches of `ORDER`: a tunnel's number, and whether to begin it, on the next two sockets, or to cut it.
 It receives batches of `REPORT`: a number, the bytes moved each way since the last report, and whether it has ended.
 """
 
@@ -16,26 +16,31 @@ import signal
 import socket
 import struct
 import time
-from array import array
 from contextlib import suppress
 
-ORDER = struct.Struct("=Q")
+ORDER = struct.Struct("=Q?")
+ORDERS_PER_MESSAGE = 64
 REPORT = struct.Struct("=QQQ?")
 REPORTS_PER_MESSAGE = 1000
 _REPORT_SECONDS = 0.2
 _PIPE_BYTES = 1 << 20
 _SPARE_PIPES = 8
+# A download arrives a TLS record at a time, and waking for each costs more than moving it. So once a direction has sent
+# `_BULK_BYTES` with no answer, a read of middling size is followed by a pause in which the next can grow.
+_BULK_BYTES = 1 << 20
+_MIDDLING = range(4 << 10, 512 << 10)
+_GATHER_SECONDS = 0.0001
 
 
 class _End:
     """One socket of a tunnel. `pipe` holds `pending` bytes that were read from it and that its peer has yet to take."""
 
-    __slots__ = ("at_eof", "fd", "mask", "moved", "number", "peer", "pending", "pipe")
+    __slots__ = ("at_eof", "fd", "mask", "moved", "number", "peer", "pending", "pipe", "unanswered")
     peer: _End
 
     def __init__(self, number: int, fd: int) -> None:
         self.number, self.fd = number, fd
-        self.moved = self.pending = self.mask = 0
+        self.moved = self.pending = self.mask = self.unanswered = 0
         self.at_eof = False
         self.pipe: tuple[int, int] | None = None
 
@@ -47,6 +52,7 @@ class _Relay:
         self._epoll.register(channel, select.EPOLLIN)
         self._ends: dict[int, _End] = {}
         self._clients: dict[int, _End] = {}
+        self._gather = False
         self._active: set[int] = set()
         self._reports: list[bytes] = []
         # Pipes are shared: a direction keeps one only while its reader lags, so an idle tunnel holds none.
@@ -67,6 +73,9 @@ class _Relay:
             if (now := time.monotonic()) >= next_report:
                 next_report = now + _REPORT_SECONDS
                 self._report()
+            if self._gather:
+                self._gather = False
+                time.sleep(_GATHER_SECONDS)
         self._channel.setblocking(True)
         self._report()
 
@@ -90,6 +99,10 @@ class _Relay:
             self._give_back(end, pipe)
             return
         if end.pending:
+            end.peer.unanswered = 0
+            end.unanswered += end.pending
+            if end.unanswered > _BULK_BYTES and end.pending in _MIDDLING:
+                self._gather = True
             self._push(end, pipe)
             return
         self._give_back(end, pipe)
@@ -142,26 +155,24 @@ class _Relay:
         end.mask = mask
 
     def _take_orders(self) -> bool:
-        """Carry out the next order. False once the daemon has gone."""
+        """Carry out the next batch of orders. False once the daemon has gone."""
         try:
-            message, ancillary, flags, _ = self._channel.recvmsg(ORDER.size, socket.CMSG_SPACE(8))
+            message, fds, _, _ = socket.recv_fds(self._channel, ORDER.size * ORDERS_PER_MESSAGE, 2 * ORDERS_PER_MESSAGE)
         except BlockingIOError:
             return True
         except OSError:
             return False
-        if not message:
-            return False
-        (number,) = ORDER.unpack(message)
-        fds = array("i", ancillary[0][2]) if ancillary else array("i")
-        if len(fds) == 2:
-            self._begin(number, *fds)
-        elif flags & socket.MSG_CTRUNC:
-            for fd in fds:
-                os.close(fd)
-            self._reports.append(REPORT.pack(number, 0, 0, True))
-        else:
-            self._finish(number)
-        return True
+        for number, begins in ORDER.iter_unpack(message):
+            if not begins:
+                self._finish(number)
+            elif len(fds) >= 2:
+                self._begin(number, fds.pop(0), fds.pop(0))
+            else:
+                # Out of descriptors: the kernel has dropped the rest.
+                self._reports.append(REPORT.pack(number, 0, 0, True))
+        for fd in fds:
+            os.close(fd)
+        return bool(message)
 
     def _begin(self, number: int, client_fd: int, server_fd: int) -> None:
         client, server = _End(number, client_fd), _End(number, server_fd)
