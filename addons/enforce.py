@@ -56,7 +56,7 @@ class Enforce:
     @request_hook
     async def http_connect(self, exchange: Exchange) -> None:
         session, request = exchange.session, exchange.flow.request
-        caller = exchange.visit.caller = session.identify(request.headers.get("proxy-authorization"))
+        caller = session.identify(exchange.visit, request.headers.get("proxy-authorization"))
         visit = exchange.visit = tunnel_visit(self._gate, caller, Target(host_of(request.host), request.port))
         try:
             await self._gate.open(visit)
@@ -90,8 +90,7 @@ class Enforce:
         address, port = session.destination
         visit = Visit(STRANGER, Target(str(address), port), "transparent" if opening.kind == "tls" else "network")
         try:
-            visit.caller = session.identify()
-            visit = redirected_visit(self._gate, visit.caller, address, port, opening.server_name)
+            visit = redirected_visit(self._gate, session.identify(visit), address, port, opening.server_name)
             if opening.kind == "tls":
                 visit.proxy = "transparent"
             self._gate.admit(visit)
@@ -127,7 +126,7 @@ class Enforce:
             self._gate.refresh()
             visit = session.tunnel.within(asked)
         else:
-            caller = exchange.visit.caller = session.identify(request.headers.get("proxy-authorization"))
+            caller = session.identify(exchange.visit, request.headers.get("proxy-authorization"))
             visit = self._lone_visit(session, caller, request)
             visit.request = asked
         exchange.visit = visit

@@ -47,13 +47,13 @@ class Session:
         self.congestion: list[Callable[[Connection], bool]] = []
         _SESSIONS[handler.client] = self
 
-    def identify(self, authorization: str | None = None) -> Caller:
-        """Bring the policy up to date, and say who is asking."""
+    def identify(self, visit: Visit, authorization: str | None = None) -> Caller:
+        """Bring the policy up to date, and say who is asking. `visit` learns it even if there is no seat left."""
         snapshot = self.gate.refresh()
         peer = self.handler.client.peername[0]
-        caller = self.caller or identify(snapshot, peer, authorization, redirected=self.destination is not None)
-        self.gate.crowd.claim(self.seat, caller.sandbox)
-        return caller
+        visit.caller = self.caller or identify(snapshot, peer, authorization, redirected=self.destination is not None)
+        self.gate.crowd.claim(self.seat, visit.caller.sandbox)
+        return visit.caller
 
     def begin_tunnel(self, visit: Visit) -> None:
         self.end_tunnel()

@@ -136,6 +136,7 @@ def status(as_json: bool) -> None:
             ("Connections", connections or "none"),
             ("Log", f"{live['log_lost']} decisions lost" if live["log_lost"] else "nothing lost"),
             ("Log error", live["log_error"]),
+            *(("Damaged log", f"{path} (set aside, with its decisions)") for path in live["log_set_aside"]),
             ("Governance", sync),
             ("Export", f"{live['export']['backlog']} decisions waiting" if "export" in live else ""),
             ("Export error", live.get("export", {}).get("error")),

@@ -18,14 +18,17 @@ from ..addons.dialer import Parent
 from ..addons.gate import Gate, refusal_for
 from ..addons.resolver import Resolver
 from ..policy.model import Subject
-from ..store import daemon_info
+from ..store import daemon_info, log_schema, paths
 from ..store.log_writer import lost_by_append
 from . import messages, relay
+from .attach import serve_sandboxes
 from .control import serve_control
+from .dns_server import serve_dns
 from .front import Front
 from .options import Options
 from .org_poller import poll_org
 from .otlp_export import export_decisions
+from .rejected import log_rejected
 from .runtime import Runtime
 
 _MAX_DESCRIPTORS = 1 << 18
@@ -56,6 +59,7 @@ async def _control(runtime: Runtime) -> AsyncIterator[None]:
             "policy_errors": [str(problem) for problem in gate.refresh().problems],
             "log_lost": gate.recorder.lost + lost_by_append(),
             "log_error": gate.recorder.error,
+            "log_set_aside": log_schema.set_aside_before(paths.log_path()),
             **{key: value for more in runtime.status for key, value in more().items()},
         }
 
@@ -75,6 +79,9 @@ def _metrics(runtime: Runtime) -> AbstractAsyncContextManager[object]:
 # Started in this order and stopped in reverse.
 SERVICES: list[Callable[[Runtime], AbstractAsyncContextManager[object]]] = [
     _proxies,
+    serve_dns,
+    log_rejected,
+    serve_sandboxes,
     poll_org,
     export_decisions,
     _metrics,

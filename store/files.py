@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import errno
 import fcntl
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from .tables import FileError
 
 MAX_FILE_BYTES = 32 << 20
+# These pass with no change to the file, so they must not be remembered as a file that does not load.
+_NOT_THE_FILES_FAULT = (errno.EMFILE, errno.ENFILE, errno.ENOMEM)
 
 Stamp = tuple[int, int, int, int] | None
 
@@ -49,6 +53,8 @@ def read_text(path: str) -> str:
     except UnicodeDecodeError:
         raise FileError(path, 0, "not UTF-8 text", "save the file as UTF-8") from None
     except OSError as error:
+        if error.errno in _NOT_THE_FILES_FAULT:
+            raise
         raise FileError(path, 0, f"cannot be read: {error.strerror}") from None
     if len(text) > MAX_FILE_BYTES:
         raise FileError(path, 0, f"larger than the limit of {MAX_FILE_BYTES >> 20} MiB")
@@ -58,7 +64,8 @@ def read_text(path: str) -> str:
 def write_atomic(path: str, content: str | bytes, mode: int = 0o600) -> None:
     """Replace a file so that a reader, or a crash, finds the old content or the new. A link is written through."""
     folder, name = os.path.split(os.path.realpath(path))
-    temporary = os.path.join(make_private(folder), f".{name}.{os.urandom(4).hex()}.tmp")
+    _remove_leftovers(make_private(folder), name)
+    temporary = os.path.join(folder, f".{name}.{os.getpid()}.{os.urandom(4).hex()}.tmp")
     try:
         with open(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
             file.write(content.encode() if isinstance(content, str) else content)
@@ -68,6 +75,17 @@ def write_atomic(path: str, content: str | bytes, mode: int = 0o600) -> None:
     finally:
         with suppress(FileNotFoundError):
             os.unlink(temporary)
+
+
+def _remove_leftovers(folder: str, name: str) -> None:
+    """Delete the half-made copies of a file whose writers were killed. One may hold a secret that is since removed."""
+    leftover = re.compile(rf"\.{re.escape(name)}\.(\d{{1,9}})\.[0-9a-f]{{8}}\.tmp")
+    with suppress(OSError):
+        for found in filter(None, map(leftover.fullmatch, os.listdir(folder))):
+            try:
+                os.kill(int(found[1]), 0)
+            except ProcessLookupError:
+                os.unlink(os.path.join(folder, found[0]))
 
 
 @contextmanager

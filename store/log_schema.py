@@ -77,6 +77,13 @@ def set_aside(path: str, inode: int) -> None:
                     os.rename(path + suffix, aside + suffix)
 
 
+def set_aside_before(path: str) -> list[str]:
+    """The damaged logs that still lie beside this one."""
+    folder, name = os.path.split(path)
+    found = [other for other in files.listing(folder, "") if os.path.basename(other).startswith(f"{name}.damaged-")]
+    return [other for other in found if not other.endswith(("-wal", "-shm"))]
+
+
 def _not_a_log() -> sqlite3.DatabaseError:
     error = sqlite3.DatabaseError("file is not a decision log")
     error.sqlite_errorcode = sqlite3.SQLITE_NOTADB

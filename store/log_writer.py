@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import fcntl
 import os
 import sqlite3
 import time
@@ -106,9 +107,10 @@ def append(events: Sequence[Event], timeout: float = 3.0) -> bool:
     try:
         writer.write(events)
     except WRITE_ERRORS:
-        # One byte for each lost event: appending needs no lock, and no new disk block most of the time.
+        # The count is the size of a file that is all hole, so it can grow on a full disk.
         with suppress(OSError), open(_losses_path(), "ab") as losses:
-            losses.write(b"." * len(events))
+            fcntl.flock(losses, fcntl.LOCK_EX)
+            losses.truncate(lost_by_append() + len(events))
         return False
     finally:
         writer.close()

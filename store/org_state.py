@@ -53,8 +53,12 @@ def _governed(enrolment: org_enrolment.Enrolment, commands_only: bool) -> OrgSta
         policies = bundle.parse_policies(commands_only=commands_only)
     except FileNotFoundError:
         return _unresolved("this machine is enrolled but has no policy bundle yet")
-    except (SbxError, OSError) as error:
+    except SbxError as error:
         return _unresolved(f"the stored policy bundle cannot be used: {error}")
+    except OSError as error:
+        # This may pass with no change to the file, as when the process is out of descriptors.
+        state = _unresolved(f"the stored policy bundle cannot be read: {error.strerror}")
+        return state._replace(valid_until=time.time() + 1)
     governance = Governance(bundle.organization, bundle.support_message)
     if time.time() < bundle.expires_at:
         return OrgState(governance, policies, None, bundle.expires_at)

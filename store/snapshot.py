@@ -88,6 +88,8 @@ class PolicySource:
 
     def current(self) -> Snapshot:
         now = time.time()
+        # Should a step fail, the changes that earlier ones took in are still built into the next snapshot.
+        valid_until, self._valid_until = self._valid_until, 0.0
         changed = [
             self._local.refresh(edited_in_place=True),
             self._kits.refresh(edited_in_place=False),
@@ -95,8 +97,10 @@ class PolicySource:
             self._grants.refresh(edited_in_place=False),
             self._refresh_org(now),
         ]
-        if self._snapshot is None or any(changed) or now >= self._valid_until:
+        if self._snapshot is None or any(changed) or now >= valid_until:
             self._snapshot = self._build(now)
+            valid_until = min((one.expires for one in self._live_grants(now) if one.expires), default=float("inf"))
+        self._valid_until = valid_until
         return self._snapshot
 
     def _refresh_org(self, now: float) -> bool:
@@ -106,9 +110,10 @@ class PolicySource:
         self._org, self._org_stamps = org_state.load(commands_only=self._commands_only), stamps
         return True
 
+    def _live_grants(self, now: float) -> list[approvals.StoredGrant]:
+        return [stored for stored in self._grants.values() if stored.expires is None or stored.expires > now]
+
     def _build(self, now: float) -> Snapshot:
-        live = [stored for stored in self._grants.values() if stored.expires is None or stored.expires > now]
-        self._valid_until = min((stored.expires for stored in live if stored.expires), default=float("inf"))
         # Without a file that never loaded, a deny may be missing, so nothing can be allowed.
         folders = (self._local, self._kits, self._sandboxes)
         unread = [error for folder in folders for path, error in folder.problems.items() if path not in folder.good]
@@ -117,7 +122,7 @@ class PolicySource:
             [*self._org.policies, *self._local.values(), *self._kits.values()],
             governance=self._org.governance,
             refusal=self._org.refusal or broken,
-            grants=[stored.grant for stored in live],
+            grants=[stored.grant for stored in self._live_grants(now)],
             home=os.path.realpath(os.path.expanduser("~")),
             previous=self._snapshot.engine if self._snapshot else None,
         )

@@ -1,5 +1,7 @@
 """Reading policy files, and following their changes."""
 
+import errno
+
 import pytest
 
 from sbx.policy.errors import SbxError
@@ -118,6 +120,24 @@ def test_a_change_applies_to_the_next_decision_and_a_broken_file_keeps_its_last_
     assert str(source.current().problems[0]).startswith(f"{path}:1: ")
     path.unlink()
     assert (decision(source).reason, source.current().problems) == ("default-deny", ())
+
+
+def test_a_deny_that_arrives_while_descriptors_are_short_is_not_lost(sbx, state, monkeypatch):
+    def short(path, *arguments, **options):
+        if path.endswith(".json"):
+            raise OSError(errno.EMFILE, "Too many open files")
+        return open(path, *arguments, **options)
+
+    sbx.write_policy(allow=["api.example.com"])
+    source = PolicySource()
+    assert decision(source).allowed
+    sbx.write_policy(deny=["api.example.com"])
+    sbx("create", "build")
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="open files"):
+        patch.setattr(files, "open", short, raising=False)
+        source.current()
+    assert decision(source).rule_id == "test-deny"
+    assert (list(source.current().sandboxes), source.current().problems) == (["build"], ())
 
 
 def test_a_file_that_never_loaded_refuses_everything(sbx, state):
