@@ -26,6 +26,11 @@ class PacedH2Connection(BufferedH2Connection):
     def acknowledge_received_data(self, acknowledged_size: int, stream_id: int) -> None:
         self.owed[stream_id] += acknowledged_size
 
+    def forget_length(self, stream_id: int) -> None:
+        """Let a refused upload end early, as curl's does. For h2 that is an error of the whole connection."""
+        if stream := self.streams.get(stream_id):
+            stream._expected_content_length = None
+
     def settle(self, is_backed_up: Callable[[int], bool]) -> bytes:
         """Acknowledge the data of each stream that is flowing, and give the frames to send."""
         for stream_id in [stream_id for stream_id in self.owed if not is_backed_up(stream_id)]:

@@ -217,6 +217,9 @@ class _Stream(mitm.HttpStream):
         # A client that was not told to continue may never send its body, and a refused tunnel has no future.
         if not request.is_http2 and ("expect" in request.headers or self._session.refusal):
             response.headers["Connection"] = "close"
+        speaker = self._parent._speaker(client)
+        if isinstance(speaker, Http2Connection) and isinstance(speaker.h2_conn, PacedH2Connection):
+            speaker.h2_conn.forget_length(self.stream_id)
         self.client_state = self.server_state = self.state_errored
         self.flow.live = False
         yield mitm.DropStream(self.stream_id)

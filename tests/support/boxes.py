@@ -57,11 +57,24 @@ class Box:
 
     def https(self, port, host="origin.test", context=None):
         """A connection through the proxy that stays open from one request to the next."""
-        login = self.env["HTTPS_PROXY"].removeprefix("http://").partition("@")[0]
         context = context or self.tls_context()
         connection = http.client.HTTPSConnection("127.0.0.1", self.sbx.port, context=context, timeout=60)
-        connection.set_tunnel(host, port, {"Proxy-Authorization": f"Basic {base64.b64encode(login.encode()).decode()}"})
+        connection.set_tunnel(host, port, self._login())
         return connection
+
+    def tunnel(self, port, host="origin.test"):
+        """A socket whose CONNECT has been accepted."""
+        connection = http.client.HTTPConnection("127.0.0.1", self.sbx.port, timeout=60)
+        connection.set_tunnel(host, port, self._login())
+        connection.connect()
+        return connection.sock
+
+    def tls(self, port, *protocols):
+        return self.tls_context(*protocols).wrap_socket(self.tunnel(port), server_hostname="origin.test")
+
+    def _login(self):
+        login = self.env["HTTPS_PROXY"].removeprefix("http://").partition("@")[0]
+        return {"Proxy-Authorization": f"Basic {base64.b64encode(login.encode()).decode()}"}
 
     def logged(self, section, **wanted):
         return self.sbx.logged(section, sandbox_id=self.name, **wanted)
