@@ -34,7 +34,7 @@ _QUIET_SECONDS = 0.4
 
 UNREADABLE = Decision("deny", "unreadable", "a rule needs to see the requests, and this connection cannot be read")
 _SPENT = Decision("deny", "domain-blocked", DEFAULT_DENY)
-_REMOVED = Decision("deny", "unknown-sandbox", "the sandbox was removed")
+REMOVED = Decision("deny", "unknown-sandbox", "the sandbox was removed")
 
 log = structlog.get_logger()
 
@@ -196,7 +196,7 @@ class Gate:
     def _judge(self, visit: Visit) -> Decision:
         visit.snapshot = self.snapshot
         if visit.caller.sandbox != DEFAULT_SANDBOX and visit.caller.sandbox not in self.snapshot.sandboxes:
-            return _REMOVED
+            return REMOVED
         view, request = self.view(visit), visit.request
         if request is None:
             decisions = [view.connect(visit.target)]

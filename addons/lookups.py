@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import socket
+
 from ..policy.addresses import LOOPBACK, Address
 from ..policy.errors import SbxError
 from ..policy.hosts import LOCALHOST, Target, as_address, normalise_host
-from ..policy.model import Decision
+from ..policy.model import DEFAULT_SANDBOX, Decision
 from ..store.events import Event
 from .answers import HOST_ADDRESS
-from .gate import Gate, refusal_for
+from .gate import REMOVED, Gate, refusal_for
 from .visit import Caller, Refused
 
 _NOT_A_NAME = Decision("deny", "bad-request", "not a valid host name")
@@ -24,11 +26,13 @@ def admit_lookup(gate: Gate, caller: Caller, name: str) -> Target:
         if as_address(name) is not None:
             raise Refused(_NOT_A_NAME)
         snapshot = gate.refresh()
+        if caller.sandbox != DEFAULT_SANDBOX and caller.sandbox not in snapshot.sandboxes:
+            raise Refused(REMOVED)
         decision, port = snapshot.engine.network(snapshot.subject(caller.sandbox)).lookup(name)
         if not decision.allowed:
             raise Refused(decision)
     except Exception as error:
-        raise _logged(gate, caller, name, refusal_for(error)) from None
+        raise log_refused_lookup(gate, caller, name, refusal_for(error)) from None
     return Target(name, port)
 
 
@@ -38,12 +42,24 @@ async def addresses_for(gate: Gate, caller: Caller, name: str) -> list[Address]:
         return list(LOOPBACK)
     target = admit_lookup(gate, caller, name)
     found = await gate.resolver.resolve(target.host, caller.sandbox)
+    # A redirected connection always seems to succeed, so a client would never go on from IPv6 to IPv4 by itself.
+    found = [address for address in found if _has_route(address)] or found
     # Each address is judged when it is connected to, as only then is the port known.
     given = list(dict.fromkeys(HOST_ADDRESS if one.is_loopback or one.is_unspecified else one for one in found))
     gate.answers.remember(caller.sandbox, target.host, given)
     return given
 
 
-def _logged(gate: Gate, caller: Caller, name: str, refusal: Refused) -> Refused:
+def _has_route(address: Address) -> bool:
+    """Connecting a datagram socket asks the routing table, and sends nothing."""
+    try:
+        with socket.socket(socket.AF_INET if address.version == 4 else socket.AF_INET6, socket.SOCK_DGRAM) as probe:
+            probe.connect((str(address), 9))
+    except OSError:
+        return False
+    return True
+
+
+def log_refused_lookup(gate: Gate, caller: Caller, name: str, refusal: Refused) -> Refused:
     gate.recorder.record(Event.of(refusal.decision, caller.sandbox, "network", name, "network", detail="DNS lookup"))
     return refusal

@@ -56,7 +56,7 @@ def register(
     sandbox = Sandbox(
         check_name(name),
         workspaces=tuple(map(_workspace, workspaces)),
-        sources=tuple(map(_source, sources)),
+        sources=tuple(map(source_range, sources)),
         profile=None if profile is None else profiles.check(load_snapshot(), profile),
         audit=audit,
     )
@@ -89,7 +89,7 @@ def _workspace(text: str) -> str:
     return os.path.abspath(os.path.expanduser(path)) + text[len(path) :]
 
 
-def _source(text: str) -> str:
+def source_range(text: str) -> str:
     try:
         return str(ip_network(text.strip().strip("[]"), strict=False))
     except ValueError:

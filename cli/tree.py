@@ -18,6 +18,7 @@ COMMANDS = {
     "env": "env:env",
     "ls": "sandbox:ls",
     "rm": "sandbox:rm",
+    "run": "run:run",
     "daemon install": "daemon_install:install",
     "daemon script": "daemon:script",
     "daemon start": "daemon:start",

@@ -6,7 +6,7 @@ import os
 import shutil
 from collections.abc import Sequence
 
-_SYSTEM_PATH = ("/usr/sbin", "/usr/bin", "/sbin", "/bin", "/usr/local/sbin", "/usr/local/bin")
+SYSTEM_PATH = ("/usr/sbin", "/usr/bin", "/sbin", "/bin", "/usr/local/sbin", "/usr/local/bin")
 
 
 def is_within(path: str, folder: str) -> bool:
@@ -22,4 +22,4 @@ def search_path() -> list[str]:
 def find_program(name: str, distrusted: Sequence[str] = ()) -> str | None:
     """The system's folders come first: PATH may lack sbin, or begin with a folder that a sandbox can write to."""
     others = [folder for folder in search_path() if not any(is_within(folder, root) for root in distrusted)]
-    return shutil.which(name, path=os.pathsep.join([*_SYSTEM_PATH, *others]))
+    return shutil.which(name, path=os.pathsep.join([*SYSTEM_PATH, *others]))

@@ -1,0 +1,106 @@
+"""`sbx run`."""
+
+from __future__ import annotations
+
+import os
+import re
+import socket
+import sys
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ..policy.hosts import parse_target
+from ..store import daemon_info
+from .options import complete_sandbox, example, sandbox_name
+from .output import note
+from .sandbox import create_options
+
+if TYPE_CHECKING:
+    from ..proxy.sandbox.workspaces import Workspace
+    from ..store.sandboxes import Sandbox
+
+
+def _variables(_context: click.Context, _parameter: click.Parameter, texts: Sequence[str]) -> dict[str, str]:
+    variables = {}
+    for name, has_value, value in (text.partition("=") for text in texts):
+        if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
+            # It is not quoted, as it may be a secret that was given without a name.
+            raise click.BadParameter("write NAME, to pass a variable on, or NAME=VALUE")
+        if has_value or name in os.environ:
+            variables[name] = value if has_value else os.environ[name]
+    return variables
+
+
+@click.command(
+    context_settings={"allow_interspersed_args": False},
+    epilog=example("sbx run -- npm test", "sbx run --name build --workspace . --workspace ~/data:ro -- bash"),
+)
+@click.option(
+    "--name",
+    metavar="NAME",
+    callback=sandbox_name,
+    shell_complete=complete_sandbox,
+    help="Run as this sandbox, which is created if need be.  [default: one named after the workspace]",
+)
+@click.option(
+    "-e", "--env", "variables", multiple=True, metavar="NAME[=VALUE]", callback=_variables, help="Pass in a variable."
+)
+@create_options
+@click.argument("command", nargs=-1, required=True)
+def run(
+    name: str | None, variables: dict[str, str], workspaces: Sequence[str], command: Sequence[str], **options: Any
+) -> None:
+    """Run a command in a sandbox whose only way out is the proxy (Linux).
+
+    It sees the workspaces, by default the current folder, and read-only the system and the tools on PATH. The daemon is
+    started if need be, and the exit status is the command's.
+    """
+    from ..proxy.sandbox import requirements
+    from ..proxy.sandbox.workspaces import Workspace
+    from .run_identity import sandbox_for
+
+    requirements.check_platform()
+    given = [Workspace.parse(text) for text in workspaces]
+    with sandbox_for(name, list(map(str, given)), options) as sandbox:
+        status = _run(sandbox, given or list(map(Workspace.parse, sandbox.workspaces)), command, variables)
+    sys.exit(status)
+
+
+def _run(sandbox: Sandbox, workspaces: Sequence[Workspace], command: Sequence[str], variables: dict[str, str]) -> int:
+    from ..proxy.sandbox import planning
+    from ..proxy.sandbox.attachment import Attachment
+    from ..proxy.sandbox.launch import launch
+    from ..store.snapshot import load_snapshot
+    from . import run_guard
+
+    engine = load_snapshot().engine
+    plan = planning.plan(engine, sandbox, workspaces, command, run_guard.VARIABLES | variables)
+    furnish = partial(
+        run_guard.furnish,
+        path=plan.variables["PATH"].split(os.pathsep),
+        also=run_guard.named_programs(engine.command_policies(sandbox.subject)),
+        command=command[0],
+    )
+    _start_daemon()
+    return launch(plan, furnish, Attachment(sandbox.name).begin)
+
+
+def _start_daemon() -> None:
+    if daemon_info.read():
+        return
+    from ..proxy import background
+
+    # A sandbox has listeners of its own, so it does not matter if another program holds the usual port.
+    info = background.start([] if _is_free(daemon_info.DEFAULT_LISTEN) else ["--listen", "127.0.0.1:0"])
+    note(f"started the daemon on {info.listeners['forward'][0]}; stop it with: sbx daemon stop")
+
+
+def _is_free(address: str) -> bool:
+    try:
+        socket.create_server(parse_target(address)).close()
+    except OSError:
+        return False
+    return True

@@ -1,0 +1,83 @@
+"""Which sandbox a `sbx run` is."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from ..policy.errors import SbxError
+from ..policy.model import DEFAULT_SANDBOX
+from ..proxy.sandbox import janitor
+from ..store import sandboxes
+from ..store.sandboxes import Sandbox
+from .output import note
+from .sandbox import forget, register, source_range
+
+
+@contextmanager
+def sandbox_for(name: str | None, workspaces: Sequence[str], options: dict[str, Any]) -> Iterator[Sandbox]:
+    """The named sandbox, or the one of these workspaces: both are made on first use, and kept.
+
+    What `options` grant must not reach a later run that does not ask for it. So with those and no name, the sandbox is
+    a new one that goes when the block ends.
+    """
+    wanted = tuple(workspaces or [os.getcwd()])
+    if name is not None:
+        sandbox = _find_or_register(name, wanted, options)
+        yield sandbox._replace(workspaces=tuple(workspaces) or sandbox.workspaces or wanted)
+        return
+    if not any(options.values()):
+        digest = hashlib.sha256(os.fsencode("\0".join(wanted))).hexdigest()
+        sandbox = _find_or_register(_name(wanted, digest[:6]), wanted, options)
+        # So short a digest can be made to collide.
+        if sandbox.workspaces == wanted:
+            yield sandbox
+            return
+    passing = _name(wanted, f"once-{os.urandom(4).hex()}")
+    with janitor.afterwards(lambda: forget(passing)):
+        yield register(passing, workspaces=wanted, **options)
+
+
+def _name(workspaces: Sequence[str], ending: str) -> str:
+    folder = os.path.basename(workspaces[0].removesuffix(":ro"))
+    return f"{re.sub('[^a-z0-9]+', '-', folder.lower())[:24].strip('-') or 'run'}-{ending}"
+
+
+def _find_or_register(name: str, workspaces: Sequence[str], options: dict[str, Any]) -> Sandbox:
+    if name != DEFAULT_SANDBOX and not sandboxes.exists(name):
+        try:
+            return register(name, workspaces=workspaces, **options)
+        except SbxError:
+            # Another run may have made it meanwhile.
+            if not sandboxes.exists(name):
+                raise
+    sandbox = sandboxes.get(name)
+    _require_agreement(sandbox, options)
+    return sandbox
+
+
+def _require_agreement(sandbox: Sandbox, options: dict[str, Any]) -> None:
+    """The command line that made a sandbox may be run again, but it cannot change the sandbox."""
+    differs = {
+        "--audit": options["audit"] and not sandbox.audit,
+        "--profile": options["profile"] not in (None, sandbox.profile),
+        "--source": not set(map(source_range, options["sources"])) <= set(sandbox.sources),
+    }
+    if with_kits := any(options[key] for key in ("kits", "kit_arguments", "kit_secrets")):
+        from ..store import kits
+
+        names = {kit.name for kit in kits.load_all(options["kits"], options["kit_arguments"])}
+        differs["--kit"] = not names or not names <= set(sandbox.kits)
+    if option := next(filter(differs.get, differs), None):
+        raise SbxError(
+            f'the sandbox "{sandbox.name}" was created without this {option}',
+            f"choose another --name, or begin again with: sbx rm {sandbox.name}",
+        )
+    if with_kits:
+        note(
+            f"{sandbox.name} keeps its kits as they were when it was created; to read them again: sbx rm {sandbox.name}"
+        )

@@ -1,0 +1,70 @@
+"""Working out all that a sandbox will have, before any of it is made."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+
+from ...policy.engine import Engine
+from ...policy.errors import SbxError
+from ...store import ca, files, log_writer
+from ...store.environment import sandbox_variables
+from ...store.sandboxes import Sandbox
+from ..programs import find_program, is_within, search_path
+from . import habits, launch, network, requirements, tree
+from .launch import Plan
+from .stage import BIN
+from .workspaces import MountJudge, Workspace, is_reserved
+
+# For a user whose home folder is the root or is missing, as a service account's may be.
+_SPARE_HOME = "/home/sandbox"
+
+
+def plan(
+    engine: Engine, sandbox: Sandbox, workspaces: Sequence[Workspace], command: Sequence[str], given: Mapping[str, str]
+) -> Plan:
+    """`given` are variables that beat all others. The mount decisions are logged, also when one is a refusal."""
+    if not engine.policies and not engine.refusal:
+        raise SbxError("there is no policy yet, so no folder may be mounted", "sbx policy init balanced")
+    # An earlier sandbox may have left a program in a workspace that is on PATH.
+    writable = [path for one in workspaces if one.writable for path in (one.path, os.path.normpath(one.spelt))]
+    bwrap, nft = (requirements.program(name, writable) for name in ("bwrap", "nft"))
+    real_home = os.path.realpath(os.path.expanduser("~"))
+    home = real_home if os.path.isdir(real_home) and not is_reserved(real_home) else _SPARE_HOME
+    judge = MountJudge(engine, sandbox.subject, real_home)
+    try:
+        layout = tree.plan(workspaces, judge, home, launch.stage_folder())
+    finally:
+        log_writer.append(judge.events)
+    folder, user = _starting_folder(workspaces, home), launch.user_name()
+    variables = {
+        **habits.variables(),
+        # The listener says which sandbox this is, so the token stays outside.
+        **sandbox_variables(sandbox._replace(token=""), network.FORWARD_ADDRESS, launch.CA_BUNDLE, own_loopback=True),
+        "PATH": os.pathsep.join(dict.fromkeys([BIN, *search_path()])),
+        "HOME": home,
+        "PWD": folder,
+        "USER": user,
+        "LOGNAME": user,
+        "BROWSER": launch.BROWSER,
+        **given,
+    }
+    return Plan(
+        hostname=sandbox.name[:63],
+        command=list(command),
+        variables=variables,
+        folder=folder,
+        layout=layout,
+        home_files=habits.home_files(find_program("git", writable)),
+        ca_bundle="\n".join(map(files.read_text, (ca.system_roots(), ca.certificate_path()))),
+        bwrap=bwrap,
+        nft=nft,
+    )
+
+
+def _starting_folder(workspaces: Sequence[Workspace], home: str) -> str:
+    with suppress(FileNotFoundError):
+        if any(is_within(os.getcwd(), workspace.path) for workspace in workspaces):
+            return os.getcwd()
+    return next((workspace.path for workspace in workspaces if os.path.isdir(workspace.path)), home)

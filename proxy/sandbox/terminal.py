@@ -1,0 +1,111 @@
+"""A pseudo-terminal between the sandbox and the user's terminal, which the sandbox never holds.
+
+So it cannot push keys to the user's shell, read them while it is suspended, or leave the terminal in a strange mode.
+"""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import select
+import stat
+import termios
+import tty
+from contextlib import suppress
+
+_CHUNK = 65536
+
+
+class Terminal:
+    """`streams` are those of stdin, stdout and stderr that are a terminal. The others go to the command as they are."""
+
+    def __init__(self, streams: list[int]) -> None:
+        self.streams = streams
+        self.master, self.slave = os.openpty()
+        # In a pipeline the keys may be meant for another program, so they are taken only once the command asks.
+        output = os.fstat(1).st_mode
+        self.wanted = 0 in streams and not (stat.S_ISFIFO(output) or stat.S_ISSOCK(output))
+        self.keyboard = streams[0]
+        self.unsent = b""
+        self._screen = streams[-1]
+        self._saved: list[object] | None = None
+        os.set_blocking(self.master, False)
+        if self._in_foreground():
+            termios.tcsetattr(self.slave, termios.TCSANOW, termios.tcgetattr(self.keyboard))
+        self.resize()
+
+    @classmethod
+    def open(cls) -> Terminal | None:
+        streams = [stream for stream in (0, 1, 2) if os.isatty(stream)]
+        return cls(streams) if streams else None
+
+    @property
+    def held(self) -> bool:
+        return self._saved is not None
+
+    def replace_streams(self) -> None:
+        """For the process that will become the sandbox."""
+        for stream in self.streams:
+            os.dup2(self.slave, stream)
+
+    def take(self) -> None:
+        """Pass every key on untouched, if the command wants them and this job is in the foreground."""
+        if self.wanted and not self.held and self._in_foreground():
+            with suppress(termios.error):
+                self._saved = before = termios.tcgetattr(self.keyboard)
+                tty.setraw(self.keyboard, termios.TCSADRAIN)
+                if 1 not in self.streams:
+                    # The next program in a pipeline writes to the screen too, and needs its line ends mended.
+                    mode = termios.tcgetattr(self.keyboard)
+                    mode[tty.OFLAG] = before[tty.OFLAG]
+                    termios.tcsetattr(self.keyboard, termios.TCSADRAIN, mode)
+            self.resize()
+
+    def release(self) -> None:
+        if self._saved is not None and self._in_foreground():
+            with suppress(termios.error):
+                termios.tcsetattr(self.keyboard, termios.TCSADRAIN, self._saved)
+        self._saved = None
+
+    def resize(self) -> None:
+        with suppress(OSError):
+            fcntl.ioctl(self.master, termios.TIOCSWINSZ, fcntl.ioctl(self.keyboard, termios.TIOCGWINSZ, bytes(8)))
+
+    def read_keys(self) -> None:
+        try:
+            self.unsent = os.read(self.keyboard, _CHUNK)
+        except BlockingIOError:
+            return
+        except OSError:
+            self.unsent = b""
+        if not self.unsent:
+            self.wanted = False
+            self.release()
+
+    def send_keys(self) -> None:
+        with suppress(BlockingIOError):
+            self.unsent = self.unsent[os.write(self.master, self.unsent) :]
+
+    def show_output(self) -> bool:
+        """Copy what the command wrote, and say whether there was any."""
+        try:
+            data = os.read(self.master, _CHUNK)
+        except OSError:
+            return False
+        if not (self.held and 1 in self.streams):
+            # Both terminals would add a carriage return.
+            data = data.replace(b"\r\n", b"\n")
+        # A terminal that has hung up takes nothing, and the command hears of that by SIGHUP.
+        with suppress(OSError):
+            while data:
+                select.select([], [self._screen], [])
+                with suppress(BlockingIOError):
+                    data = data[os.write(self._screen, data) :]
+        return True
+
+    def _in_foreground(self) -> bool:
+        try:
+            return os.tcgetpgrp(self.keyboard) == os.getpgrp()
+        except OSError:
+            # Not the controlling terminal, so job control does not apply.
+            return True
