@@ -33,9 +33,14 @@ def read_toml(text: str, file: str) -> Table:
     try:
         return Table(tomllib.loads(text), file, text)
     except tomllib.TOMLDecodeError as error:
-        where = re.search(r" \(at line (\d+), column \d+\)$", str(error))
+        where = re.search(r" \(at line (\d+), column (\d+)\)$", str(error))
         cause = str(error)[: where.start()] if where else str(error)
         line = int(where[1]) if where else text.rstrip().count("\n") + 1
+        # Text pasted from a page or a word processor has spaces and quotes that only look like the plain ones.
+        if where and not (met := text.split("\n")[line - 1][int(where[2]) - 1 :][:1]).isascii():
+            import unicodedata
+
+            cause = f"a {unicodedata.name(met, 'strange character').lower()} stands at column {where[2]}"
         raise FileError(file, line, f"not valid TOML: {cause}") from None
     except RecursionError:
         raise FileError(file, 0, "values are nested too deeply") from None

@@ -64,6 +64,8 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, saved):
         ('decision = "allow"  #', "#", 4, '"decision" is missing'),
         ('"allow"  #', '"alow"  #', 6, 'did you mean "allow"?'),
         ('"allow"  #', "allow  #", 6, "not valid TOML"),
+        ('"allow"  #', "“allow”  #", 6, "left double quotation mark"),
+        ("version = 1", "version =\xa01", 1, "no-break space"),
         ('resources = ["api', 'resource = ["api', 7, 'did you mean "resources"?'),
         ('["api.example.com", "*.example.org:443"]', '"api.example.com"', 7, "list of strings"),
         ('["api.example.com", "*.example.org:443"]', "[]", 7, "can never match"),
