@@ -34,6 +34,8 @@ class Exchange:
         self.body_limit = 0
         # True when a held body passed `body_limit`. The `request` hook then has no content, and the request is refused.
         self.oversized = False
+        # If set, each chunk of the origin's body goes through it, and then an empty one.
+        self.body_filter: Callable[[bytes], list[bytes]] | None = None
 
     @property
     def snapshot(self) -> Snapshot:

@@ -165,6 +165,11 @@ class _Stream(mitm.HttpStream):
                 return
         yield from super().state_consume_request_body(event)
 
+    def start_response_stream(self) -> layer.CommandGenerator[None]:
+        if self.flow.response and (exchange := exchange_of(self.flow)) and exchange.body_filter:
+            self.flow.response.stream = exchange.body_filter
+        yield from super().start_response_stream()
+
     def make_server_connection(self) -> layer.CommandGenerator[bool]:
         request, exchange = self.flow.request, exchange_of(self.flow)
         assert exchange

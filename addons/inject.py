@@ -11,10 +11,11 @@ from ..policy.errors import SbxError
 from ..policy.hosts import Target
 from ..policy.model import Decision
 from ..policy.placeholders import basic_login, swap
+from ..policy.redaction import Redactor
 from ..store.secrets import Index
 from ..store.secrets_view import Credential, SecretSource
 from ..store.snapshot import Snapshot
-from .exchange import Exchange, request_hook
+from .exchange import Exchange, exchange_of, request_hook
 from .gate import Gate
 from .inject_aws import AwsSigning
 from .session import Session
@@ -50,11 +51,14 @@ class Inject:
         await self._inject(exchange, self._bound(exchange))
 
     def responseheaders(self, flow: http.HTTPFlow) -> None:
-        """Put placeholders back where an origin repeats a secret in a header, as in the address of a redirect."""
+        """Hide a secret that an origin repeats: in a header, as in the address of a redirect, or in an error."""
         if flow.response and (masks := flow.metadata.pop(_MASKS, None)):
             flow.response.headers.fields = tuple(
                 (name, swap(value, masks)) for name, value in flow.response.headers.fields
             )
+            # Any other body is the client's data, which must arrive as it is.
+            if flow.response.status_code >= HTTPStatus.BAD_REQUEST and (exchange := exchange_of(flow)):
+                exchange.body_filter = Redactor(masks)
 
     def _reading(self, _snapshot: Snapshot, caller: Caller, target: Target) -> Reading:
         return Reading.WANTED if self._source.bound_to(caller.sandbox, target) else Reading.NONE
@@ -83,7 +87,10 @@ class Inject:
             for held in found:
                 values[held] = values.get(held) or (await self._value(held)).encode()
                 masks[values[held]] = held.secret.placeholder.encode()
-            fields.append((name, swap(value, {held.secret.placeholder.encode(): values[held] for held in found})))
+            swapped = swap(value, {held.secret.placeholder.encode(): values[held] for held in found})
+            if found and basic_login(swapped):
+                masks[swapped.split()[-1]] = value.split()[-1]
+            fields.append((name, swapped))
         headers.fields = tuple(fields)
         for held in bound:
             if self._aws.wants(exchange, held):

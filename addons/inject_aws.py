@@ -54,8 +54,7 @@ class AwsSigning:
         if exchange.body_limit:
             # The wire guard holds it already, and its limit is the one that counts.
             return
-        length = exchange.flow.request.headers.get("content-length", "")
-        size = int(length) if length.isdecimal() else 0 if exchange.flow.request.method == "GET" else MAX_BODY_BYTES
+        size = _largest_body(exchange.flow.request)
         if size > MAX_BODY_BYTES:
             _refuse(exchange, UNSIGNABLE, _too_large())
             return
@@ -104,6 +103,13 @@ class AwsSigning:
             secrets_aws.require_botocore()
             await asyncio.to_thread(import_module, "botocore.credentials")
             self._imported = True
+
+
+def _largest_body(request: http.Request) -> int:
+    if (length := request.headers.get("content-length", "")).isdecimal():
+        return int(length)
+    is_open_ended = request.method in ("POST", "PUT") if request.is_http2 else "transfer-encoding" in request.headers
+    return MAX_BODY_BYTES if is_open_ended else 0
 
 
 def _set_headers(request: http.Request, headers: dict[str, str | None]) -> None:

@@ -17,7 +17,7 @@ class ApiGuard:
     """The command rules of one subject. A family is the start of operations' names: `aws:ec2` or `kubernetes`."""
 
     def __init__(self, policies: Sequence[Policy]) -> None:
-        self._policies = policies
+        self._policies = list(map(_one_program_a_rule, policies))
         self._matches = lru_cache(maxsize=2048)(self._find_matches)
         self._guarded = lru_cache(maxsize=1024)(self._find_guarded)
 
@@ -61,6 +61,16 @@ class ApiGuard:
             for spelling in () if rule.api or rule.shipped else rule.spellings:
                 if fits(spelling[0], "aws"):
                     yield from (spelling[2] if len(spelling) > 2 else "*").replace("-", "").split("|")
+
+
+def _one_program_a_rule(policy: Policy) -> Policy:
+    """Split a pack's `kubectl|oc delete`, so that a user's rule on either program covers the whole of one part."""
+    rules = [
+        rule._replace(command=(program, *rule.command[1:])) if program else rule
+        for rule in policy.commands
+        for program in (rule.command[0].split("|") if rule.shipped and rule.api else [""])
+    ]
+    return policy._replace(commands=tuple(rules))
 
 
 def unreadable(doubt: str) -> Decision:

@@ -42,7 +42,9 @@ def services_of(request: ApiRequest, catalog: Catalog) -> list[Service]:
         return []
     signed = [service for name in sorted(signing_names(request)) for service in catalog.signed_as(name)]
     addressed = catalog.at_endpoint(host.labels) if host else []
-    return [service for service in signed if service in addressed] or list(dict.fromkeys(signed + addressed))
+    found = [service for service in signed if service in addressed] or dict.fromkeys(signed + addressed)
+    # Of those that share an API, its owner comes first, so that a call to RDS is not reported as one to DocumentDB.
+    return sorted(found, key=lambda service: service.name != service.signing_name)
 
 
 def needs_body(request: ApiRequest, services: Sequence[Service]) -> bool:

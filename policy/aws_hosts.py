@@ -13,6 +13,8 @@ _REGION = r"[a-z]{2,4}(?:-[a-z]+){1,2}-\d+"
 _QUALIFIER = re.compile(rf"{_REGION}|dualstack|fips|vpce|global|us-gov")
 _S3 = re.compile(r"s3(?:express)?(?:-.+)?")
 _ALIASES = {"ddb": "dynamodb", "queue": "sqs"}
+# Endpoints that serve S3's operations beside those of its control services, so that only the signature can tell.
+_SHARED = ("s3express-control", "s3-outposts")
 # SSH, mail, MQTT and Cassandra, which some endpoints serve beside HTTPS.
 _OTHER_PROTOCOLS = {22, 25, 465, 587, 2465, 2587, 8883, 9142}
 
@@ -51,6 +53,8 @@ def classify(target: Target) -> AwsHost | None:
     while len(labels) > 1 and _QUALIFIER.fullmatch(labels[-1]):
         labels.pop()
     service = labels.pop().removesuffix("-fips").removeprefix("fips-")
+    if service in _SHARED and not labels:
+        return AwsHost("endpoint")
     if _S3.fullmatch(service) and service != "s3-control":
         service = "s3"
     return AwsHost("endpoint", (*labels, _ALIASES.get(service, service)))
@@ -59,7 +63,8 @@ def classify(target: Target) -> AwsHost | None:
 def bucket_in_host(target: Target) -> set[bool]:
     """Whether an S3 request to this host names its bucket there, and not in the path. Both, if that cannot be told."""
     host = classify(target)
-    if host and host.labels[-1:] == ("s3",):
+    # An access point for Lambda also takes the answers of its function, at a path that is in no bucket.
+    if host and host.labels[-1:] == ("s3",) and ".s3-object-lambda." not in target.host:
         # An interface endpoint is `bucket.vpce-ID.s3…`, with that very word, and a bucket's name goes before it.
         own = 2 if ".vpce.amazonaws." in target.host else 0
         return {len(host.labels) > 1 + own}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import tomllib
 from collections import Counter
 from functools import cache
@@ -68,7 +67,7 @@ def route_lines(model: dict[str, Any]) -> dict[str, str]:
 
 def _head(http: dict[str, str]) -> str:
     segments = http["requestUri"].partition("?")[0].split("/")
-    wild = ["**" if "+}" in segment else "*" if re.search(r"{\w+}", segment) else segment for segment in segments]
+    wild = ["**" if "+}" in segment else "*" if "{" in segment else segment for segment in segments]
     return f"{http['method']} /{'/'.join(filter(None, wild))}"
 
 

@@ -191,7 +191,7 @@ def _anyone_can_register(wildcard: str) -> bool:
     from publicsuffixlist import PublicSuffixList  # type: ignore[import-untyped,unused-ignore]
 
     fixed = re.split(r"[*?\]]", wildcard)[-1].partition(".")[2]
-    return not fixed or bool(PublicSuffixList(accept_unknown=False, only_icann=True).is_public(fixed))
+    return not fixed or bool(PublicSuffixList(accept_unknown=False).is_public(fixed))
 
 
 def _check_headers(texts: Sequence[str]) -> tuple[str, ...]:

@@ -44,3 +44,46 @@ def new_box(shared):
 def box(new_box):
     """A sandbox that may reach the test origins."""
     return new_box("**.test")
+
+
+@pytest.fixture
+def setting(shared):
+    """`setting(key, value)` holds until the test ends."""
+    changed = set()
+    yield lambda key, value: changed.add(key) or shared("settings", "set", key, value)
+    for key in changed:
+        shared("settings", "unset", key)
+
+
+@pytest.fixture(scope="session")
+def session():
+    """Of botocore. It keeps the service models that it has read."""
+    from support.aws_calls import new_session
+
+    return new_session()
+
+
+@pytest.fixture(scope="session")
+def _moto(authority):
+    from support.aws_origin import AwsOrigin
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        patch.setenv("MOTO_EC2_LOAD_DEFAULT_AMIS", "false")
+        origin = AwsOrigin(authority)
+        yield origin
+        origin.close()
+
+
+@pytest.fixture
+def moto(_moto):
+    _moto.calls.clear()
+    return _moto
+
+
+@pytest.fixture
+def aws(box, moto, session):
+    """A sandbox whose AWS keys are placeholders."""
+    from support.aws_box import AwsBox
+
+    return AwsBox(box, moto, session)

@@ -4,7 +4,10 @@ import base64
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from sbx.policy.redaction import Redactor
 from sbx.store import secrets
 from support.boxes import ask
 from support.certificates import Authority
@@ -163,6 +166,28 @@ def test_a_secret_that_an_origin_repeats_in_a_header_is_masked(box, tls_origin):
     key = box.key_for("origin.test")
     tls_origin.routes["/"] = lambda handler: handler.reply(b"", 302, Location=f"/?k={handler.headers['X-Key']}")
     assert f"/?k={key}\n" in box.curl("-i", tls_origin.url(), "-H", f"X-Key: {key}").stdout
+
+
+@pytest.mark.parametrize("login", [False, True], ids=["bearer", "basic"])
+def test_a_secret_that_an_error_quotes_is_blanked_out(box, tls_origin, login):
+    def complain(handler):
+        handler.wfile.write(b"HTTP/1.1 401 No\r\nTransfer-Encoding: chunked\r\n\r\n")
+        for byte in f"{handler.headers['Authorization']} is wrong".encode():
+            handler.wfile.write(b"1\r\n%c\r\n" % byte)
+        handler.wfile.write(b"0\r\n\r\n")
+
+    key = box.key_for("origin.test")
+    tls_origin.routes["/"] = complain
+    answer = box.fetch(tls_origin.url(), *(("-u", f"me:{key}") if login else bearer(key)))
+    scheme, credential = sent(tls_origin)[0].split()
+    assert answer == (401, f"{scheme} {'*' * len(credential)} is wrong")
+
+
+@given(st.integers(1, 200), st.sampled_from([b"to/k+en=", b"to%2Fk%2Ben%3D", b"74 6f 2f 6b 2b 65 6e 3d"]))
+def test_a_secret_is_blanked_out_in_each_form_however_the_body_is_cut(size, form):
+    body, redact = b"<%s>to/k" % form * 3, Redactor([b"to/k+en="])
+    chunks = [body[start : start + size] for start in range(0, len(body), size)]
+    assert b"".join(part for chunk in (*chunks, b"") for part in redact(chunk)) == body.replace(form, b"*" * len(form))
 
 
 def test_a_secret_that_cannot_be_read_is_an_error_and_nothing_goes_upstream(box, tls_origin, tmp_path):
