@@ -50,7 +50,8 @@ def identify(snapshot: Snapshot, peer: str, authorization: str | None = None, *,
         raise _stranger("wrong proxy credentials")
     if address.is_loopback or (redirected and is_local(address)):
         return Caller(DEFAULT_SANDBOX)
-    raise _stranger(f"no sandbox has the address {address}")
+    # A redirected client does not know of any proxy, and could not answer a 407.
+    raise _stranger(f"no sandbox has the address {address}", 403 if redirected else 407)
 
 
 def _credentials(authorization: str) -> tuple[str, str]:
@@ -62,6 +63,6 @@ def _credentials(authorization: str) -> tuple[str, str]:
     return (unquote(name), token) if scheme.lower() == "basic" else ("", "")
 
 
-def _stranger(reason: str) -> Refused:
+def _stranger(reason: str, status: int = 407) -> Refused:
     remedy = "use the variables that sbx env NAME prints, or register the address with sbx create NAME --source CIDR"
-    return Refused(Decision("deny", "unknown-sandbox", reason, remedy=remedy), 407)
+    return Refused(Decision("deny", "unknown-sandbox", reason, remedy=remedy), status)

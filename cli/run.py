@@ -63,6 +63,7 @@ def run(
     from .run_identity import sandbox_for
 
     requirements.check_platform()
+    _fill_closed_streams()
     given = [Workspace.parse(text) for text in workspaces]
     with sandbox_for(name, list(map(str, given)), options) as sandbox:
         status = _run(sandbox, given or list(map(Workspace.parse, sandbox.workspaces)), command, variables)
@@ -86,6 +87,13 @@ def _run(sandbox: Sandbox, workspaces: Sequence[Workspace], command: Sequence[st
     )
     _start_daemon()
     return launch(plan, furnish, Attachment(sandbox.name).begin)
+
+
+def _fill_closed_streams() -> None:
+    """The next file to be opened would take a closed stream's number, and so be handed to the command."""
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        os.set_inheritable(descriptor, True)
+    os.close(descriptor)
 
 
 def _start_daemon() -> None:

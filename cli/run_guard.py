@@ -53,7 +53,7 @@ def _shim(stage: Stage, copies: dict[str, list[str]]) -> None:
     """
     movable = [path for found in copies.values() for path in found if _can_move(stage, path)]
     aside = stage.set_aside([path for path in movable if not is_shim(path)])
-    covers = {}
+    covers: dict[str, bytes] = {}
     for tool, found in copies.items():
         first = next(path for path in found if not is_shim(path))
         if first not in aside:

@@ -27,16 +27,16 @@ def sandbox_for(name: str | None, workspaces: Sequence[str], options: dict[str, 
     """
     wanted = tuple(workspaces or [os.getcwd()])
     if name is not None:
-        sandbox = _find_or_register(name, wanted, options)
-        yield sandbox._replace(workspaces=tuple(workspaces) or sandbox.workspaces or wanted)
+        with _kept(name, wanted, options) as sandbox:
+            yield sandbox._replace(workspaces=tuple(workspaces) or sandbox.workspaces or wanted)
         return
     if not any(options.values()):
         digest = hashlib.sha256(os.fsencode("\0".join(wanted))).hexdigest()
-        sandbox = _find_or_register(_name(wanted, digest[:6]), wanted, options)
-        # So short a digest can be made to collide.
-        if sandbox.workspaces == wanted:
-            yield sandbox
-            return
+        with _kept(_name(wanted, digest[:6]), wanted, options) as sandbox:
+            # So short a digest can be made to collide.
+            if sandbox.workspaces == wanted:
+                yield sandbox
+                return
     passing = _name(wanted, f"once-{os.urandom(4).hex()}")
     with janitor.afterwards(lambda: forget(passing)):
         yield register(passing, workspaces=wanted, **options)
@@ -47,17 +47,31 @@ def _name(workspaces: Sequence[str], ending: str) -> str:
     return f"{re.sub('[^a-z0-9]+', '-', folder.lower())[:24].strip('-') or 'run'}-{ending}"
 
 
-def _find_or_register(name: str, workspaces: Sequence[str], options: dict[str, Any]) -> Sandbox:
-    if name != DEFAULT_SANDBOX and not sandboxes.exists(name):
-        try:
-            return register(name, workspaces=workspaces, **options)
-        except SbxError:
-            # Another run may have made it meanwhile.
-            if not sandboxes.exists(name):
-                raise
-    sandbox = sandboxes.get(name)
-    _require_agreement(sandbox, options)
-    return sandbox
+@contextmanager
+def _kept(name: str, workspaces: Sequence[str], options: dict[str, Any]) -> Iterator[Sandbox]:
+    """A new sandbox whose command cannot start is not kept, so that a mistyped workspace does not stick."""
+    if (sandbox := _register_if_new(name, workspaces, options)) is None:
+        sandbox = sandboxes.get(name)
+        _require_agreement(sandbox, options)
+        yield sandbox
+        return
+    try:
+        yield sandbox
+    except SbxError:
+        forget(name)
+        raise
+
+
+def _register_if_new(name: str, workspaces: Sequence[str], options: dict[str, Any]) -> Sandbox | None:
+    if name == DEFAULT_SANDBOX or sandboxes.exists(name):
+        return None
+    try:
+        return register(name, workspaces=workspaces, **options)
+    except SbxError:
+        # Another run may have made it meanwhile.
+        if sandboxes.exists(name):
+            return None
+        raise
 
 
 def _require_agreement(sandbox: Sandbox, options: dict[str, Any]) -> None:

@@ -85,7 +85,8 @@ class _Datagrams:
         with suppress(OSError):
             for _ in range(_READS_PER_TURN):
                 query, arrival, _, peer = self._socket.recvmsg(_MAX_QUERY, socket.CMSG_SPACE(32))
-                if self._waiting[peer[0]] < _MAX_WAITING_PER_CLIENT and len(self._tasks) < _MAX_WAITING:
+                limit = _MAX_WAITING_PER_CLIENT if self._caller else _MAX_WAITING
+                if self._waiting[peer[0]] < _MAX_WAITING_PER_CLIENT and len(self._tasks) < limit:
                     self._waiting[peer[0]] += 1
                     self._tasks.start(self._answer(query, arrival, peer))
 

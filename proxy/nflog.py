@@ -68,4 +68,4 @@ def parse(raw: bytes) -> Packet | None:
     else:
         return None
     port = int.from_bytes(rest[2:4]) if number == socket.IPPROTO_UDP and len(rest) >= 4 else None
-    return Packet(_NAMES.get(number, f"ip-protocol-{number}"), *addresses, port)
+    return Packet(_NAMES.get(number, f"ip-protocol-{number}"), addresses[0], addresses[1], port)

@@ -15,7 +15,7 @@ _LOOK_SECONDS = 0.5
 
 
 class Attachment:
-    """The launcher keeps the sockets too. While no daemon runs, clients wait on them, and the next daemon takes over."""
+    """The launcher keeps the sockets too. While no daemon runs, clients wait on them for the next one."""
 
     def __init__(self, sandbox: str) -> None:
         self._sandbox = sandbox

@@ -10,7 +10,7 @@ CLONE_NEWUSER = 0x10000000
 
 _CLONE_NEWNS = 0x00020000
 _CLONE_NEWNET = 0x40000000
-_MS_NOSUID, _MS_NODEV, _MS_BIND = 0x2, 0x4, 0x1000
+_MS_RDONLY, _MS_NOSUID, _MS_NODEV, _MS_NOEXEC, _MS_REMOUNT, _MS_BIND = 0x1, 0x2, 0x4, 0x8, 0x20, 0x1000
 
 
 def enter_namespaces() -> None:
@@ -32,6 +32,14 @@ def cover(path: str, source: str) -> None:
         _call("mount", os.fsencode(source), b"/proc/self/fd/%d" % descriptor, None, ctypes.c_ulong(_MS_BIND), None)
     finally:
         os.close(descriptor)
+
+
+def freeze(path: str) -> None:
+    """Keep a file's mode and owner from being changed. A device can still be written to."""
+    cover(path, path)
+    # What the host's mount forbids must be repeated, and statvfs uses the same bits for it.
+    kept = os.statvfs(path).f_flag & (_MS_NOSUID | _MS_NODEV | _MS_NOEXEC)
+    _call("mount", None, os.fsencode(path), None, ctypes.c_ulong(_MS_REMOUNT | _MS_BIND | _MS_RDONLY | kept), None)
 
 
 def _call(name: str, *arguments: object) -> None:

@@ -41,6 +41,8 @@ _ISOLATION = (
     *("--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try"),
     *("--cap-drop", "ALL", "--as-pid-1", "--die-with-parent"),
 )
+# The host's own device files, which bubblewrap shows inside.
+_DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty")
 _MAX_SOCKETS = 16
 
 
@@ -122,6 +124,8 @@ def _set_up(plan: Plan, furnish: Furnish, terminal: Terminal | None) -> tuple[li
     except OSError as error:
         raise requirements.no_namespaces(error.strerror or "") from None
     os.chdir("/")
+    for device in _DEVICES if uid == 0 else ():
+        kernel.freeze(device)
     sockets = [*network.set_up(plan.nft), ("browser", stage.listen(_BROWSER_SOCKET)), *furnish(stage)]
     for name in _BROWSER_NAMES:
         stage.write_script(f"{BIN}/{name}", xdg_open.__file__, _BROWSER_SOCKET)

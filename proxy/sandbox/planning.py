@@ -14,6 +14,7 @@ from ...store.sandboxes import Sandbox
 from ..programs import find_program, is_within, search_path
 from . import habits, launch, network, requirements, tree
 from .launch import Plan
+from .layout import Layout
 from .stage import BIN
 from .workspaces import MountJudge, Workspace, is_reserved
 
@@ -37,7 +38,7 @@ def plan(
         layout = tree.plan(workspaces, judge, home, launch.stage_folder())
     finally:
         log_writer.append(judge.events)
-    folder, user = _starting_folder(workspaces, home), launch.user_name()
+    folder, user = _starting_folder(workspaces, layout, home), launch.user_name()
     variables = {
         **habits.variables(),
         # The listener says which sandbox this is, so the token stays outside.
@@ -63,8 +64,8 @@ def plan(
     )
 
 
-def _starting_folder(workspaces: Sequence[Workspace], home: str) -> str:
+def _starting_folder(workspaces: Sequence[Workspace], layout: Layout, home: str) -> str:
     with suppress(FileNotFoundError):
-        if any(is_within(os.getcwd(), workspace.path) for workspace in workspaces):
+        if layout.shows(os.getcwd()) and any(is_within(os.getcwd(), workspace.path) for workspace in workspaces):
             return os.getcwd()
     return next((workspace.path for workspace in workspaces if os.path.isdir(workspace.path)), home)

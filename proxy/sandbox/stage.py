@@ -1,4 +1,4 @@
-"""The files that are made for one sandbox. They live in a tmpfs that only its mount namespace has, so none outlives it."""
+"""The files that are made for one sandbox. They lie in a tmpfs of its mount namespace, so none outlives it."""
 
 from __future__ import annotations
 

@@ -12,6 +12,7 @@ import stat
 import termios
 import tty
 from contextlib import suppress
+from typing import Any
 
 _CHUNK = 65536
 
@@ -28,7 +29,7 @@ class Terminal:
         self.keyboard = streams[0]
         self.unsent = b""
         self._screen = streams[-1]
-        self._saved: list[object] | None = None
+        self._saved: list[Any] | None = None
         os.set_blocking(self.master, False)
         if self._in_foreground():
             termios.tcsetattr(self.slave, termios.TCSANOW, termios.tcgetattr(self.keyboard))

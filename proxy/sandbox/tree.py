@@ -36,7 +36,8 @@ def plan(workspaces: Sequence[Workspace], judge: MountJudge, home: str, stage: s
         layout.keep_links(folder)
         if not layout.shows(real := os.path.realpath(folder)):
             layout.share(real, "read")
-    layout.own("/proc", "--proc")
+    # Even with no capability, root owns the kernel's settings, and some of those run a program on the host.
+    layout.own("/proc", "--proc", *(("/proc", "--remount-ro") if os.geteuid() == 0 else ()))
     layout.own("/dev", "--dev")
     for folder in ("/tmp", "/var/tmp"):
         layout.own(folder, "--perms", "1777", "--tmpfs")
