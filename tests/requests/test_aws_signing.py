@@ -8,8 +8,9 @@ import zipfile
 import pytest
 from botocore.exceptions import ClientError
 
-from support.aws_origin import KEY_ID, SECRET_KEY, TOKEN
+from support.aws_origin import KEY_ID, SECRET_KEY, TOKEN, is_verified
 from support.boxes import ask
+from support.h2_origin import H2Origin
 from support.runs import MOUNT_ALL, need_sandboxes
 from support.wire import read_head
 
@@ -99,6 +100,20 @@ def test_curl_s_own_signature_is_made_again(aws, moto):
     form = "Action=GetCallerIdentity&Version=2011-06-15"
     status, body = aws.box.fetch(moto.url, "--aws-sigv4", "aws:amz:us-east-1:sts", "-u", login, "-d", form)
     assert (status, "123456789012" in body) == (200, True)
+
+
+def test_calls_over_http2_are_signed_and_guarded(aws, closing, authority, tmp_path):
+    origin, body = closing(H2Origin(authority)), b"x" * (3 << 20)
+    (tmp_path / "body").write_bytes(body)
+
+    def call(service, *data):
+        login = f"{aws.box.env['AWS_ACCESS_KEY_ID']}:{aws.box.env['AWS_SECRET_ACCESS_KEY']}"
+        return aws.box.fetch(origin.url(), "--http2", "--aws-sigv4", f"aws:amz:us-east-1:{service}", "-u", login, *data)
+
+    assert call("bedrock", "--data-binary", f"@{tmp_path}/body") == (200, f"{len(body)}\n")
+    assert "aws_ec2_terminate" in call("ec2", "-d", "Action=TerminateInstances")[1]
+    (headers,) = origin.requests
+    assert is_verified("POST", "/", {**headers, "host": headers[":authority"]}, body)
 
 
 def test_aws_s_own_hosts_need_not_be_named(aws, moto, bucket):

@@ -69,7 +69,8 @@ def test_a_refused_http2_upload_may_end_short_of_its_length(box, key, closing, a
         peer.send_headers(stream, head, end_stream=not headers)
         while True:
             sock.sendall(peer.data_to_send())
-            assert (data := sock.recv(65536))
+            data = sock.recv(65536)
+            assert data
             for event in peer.receive_data(data):
                 if isinstance(event, h2.events.ResponseReceived):
                     return dict(event.headers)[b":status"]

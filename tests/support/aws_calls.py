@@ -31,8 +31,8 @@ class _Caught(BaseException):
 
 def new_session():
     """A session that reads none of this machine's AWS files."""
-    nowhere = {name: (None, None, None, None) for name in ("profile", "ca_bundle", "data_path")}
-    nowhere |= {name: (None, None, "/dev/null", None) for name in ("config_file", "credentials_file")}
+    nowhere = dict.fromkeys(("profile", "ca_bundle", "data_path"), (None, None, None, None))
+    nowhere |= dict.fromkeys(("config_file", "credentials_file"), (None, None, "/dev/null", None))
     return botocore.session.Session(nowhere)
 
 

@@ -52,7 +52,7 @@ class AwsOrigin:
     def _answer(self, environ, respond):
         request = Request(environ)
         headers, body = {name.lower(): value for name, value in request.headers}, request.get_data()
-        verified = _is_verified(request.method, environ["RAW_URI"], headers, body)
+        verified = is_verified(request.method, environ["RAW_URI"], headers, body)
         self.calls.append(Call(environ["RAW_URI"], headers, body, verified))
         if not verified:
             error = "<Error><Code>SignatureDoesNotMatch</Code><Message>wrong signature</Message></Error>"
@@ -67,7 +67,7 @@ class _Quiet(WSGIRequestHandler):
         pass
 
 
-def _is_verified(method, target, headers, body):
+def is_verified(method, target, headers, body):
     """Signature Version 4, worked out here so that the proxy's signer is not checked against itself."""
     path, _, query = target.partition("?")
     parameters = parse_qsl(query, keep_blank_values=True)
