@@ -17,7 +17,7 @@ from ..policy.errors import SbxError
 from ..policy.hosts import Target
 from ..policy.model import APPROVED, DEFAULT_DENY, DEFAULT_SANDBOX, Decision, failure
 from ..policy.network import NetworkView
-from ..store import approvals
+from ..store import approvals, files, settings
 from ..store.events import Event, Proxy
 from ..store.own_listeners import OWN_LISTENER, OwnListeners
 from ..store.recorder import Recorder
@@ -69,6 +69,7 @@ class Gate:
         self._unlogged: set[Visit] = set()
         self._reported: set[str] = set()
         self._swept: Snapshot | None = None
+        self._swept_settings: files.Stamp = None
         self.snapshot = self._source.current()
 
     def refresh(self) -> Snapshot:
@@ -217,9 +218,11 @@ class Gate:
         for visit in [visit for visit in self._unlogged if visit.began < time.monotonic() - _QUIET_SECONDS]:
             if visit.proxy != "forward":
                 self.record(visit)
-        if self.refresh() is self._swept:
+        # The settings name hosts that must be read, which a tunnel that is already open no longer can be.
+        settings_stamp = files.stamp(settings.path())
+        if self.refresh() is self._swept and settings_stamp == self._swept_settings:
             return
-        self._swept = self.snapshot
+        self._swept, self._swept_settings = self.snapshot, settings_stamp
         problems = {str(problem): problem.remedy for problem in self.snapshot.problems}
         for problem in problems.keys() - self._reported:
             log.error("a file does not load", problem=problem, remedy=problems[problem])

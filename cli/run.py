@@ -79,6 +79,8 @@ def _run(sandbox: Sandbox, workspaces: Sequence[Workspace], command: Sequence[st
 
     engine = load_snapshot().engine
     plan = planning.plan(engine, sandbox, workspaces, command, run_guard.VARIABLES | variables)
+    for caution in planning.cautions(plan):
+        note(caution, "warning")
     furnish = partial(
         run_guard.furnish,
         path=plan.variables["PATH"].split(os.pathsep),

@@ -28,7 +28,7 @@ def named_programs(policies: Iterable[Policy]) -> set[str]:
     """The programs that a user's, a kit's or an organisation's rules block or ask about by name."""
     rules = (rule for policy in policies for rule in policy.commands if rule.action != "allow")
     names = (name for rule in rules for spelling in rule.spellings for name in spelling[0].split("|"))
-    return {name for name in names if re.fullmatch(r"\w[\w.+-]*", name) and name != "safebox"}
+    return {name for name in names if re.fullmatch(r"\w[\w.+-]*", name) and name not in ("sbx", "safebox")}
 
 
 def furnish(stage: Stage, *, path: Sequence[str], also: Iterable[str], command: str) -> Sockets:

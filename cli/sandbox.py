@@ -12,7 +12,7 @@ import click
 
 from ..policy.errors import SbxError
 from ..policy.model import DEFAULT_SANDBOX
-from ..store import approvals, files, org_state, policy_edit, profiles, sandboxes, secrets
+from ..store import approvals, files, org_state, profiles, sandboxes, secrets
 from ..store.policy_file import check_name
 from ..store.sandboxes import Sandbox
 from ..store.snapshot import load_snapshot
@@ -71,6 +71,9 @@ def register(
 
 def forget(name: str) -> None:
     """Remove a sandbox with all that was granted to it, so that a later one of that name starts clean."""
+    # It brings in tomlkit, which would slow the start of every `sbx run`.
+    from ..store import policy_edit
+
     sandboxes.remove(name)
     policy_edit.remove_sandbox_policy(name)
     approvals.remove_all(name)

@@ -44,6 +44,12 @@ _ISOLATION = (
 # The host's own device files, which bubblewrap shows inside.
 _DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty")
 _MAX_SOCKETS = 16
+# The real program would edit a policy in the sandbox's own home folder, and seem to have worked.
+_SBX_INSIDE = """#!/bin/sh
+echo "error: this is a sandbox, and its policy and log are out of reach" >&2
+echo "  try: have a person run this command outside it" >&2
+exit 1
+"""
 
 
 class Plan(NamedTuple):
@@ -129,6 +135,7 @@ def _set_up(plan: Plan, furnish: Furnish, terminal: Terminal | None) -> tuple[li
     sockets = [*network.set_up(plan.nft), ("browser", stage.listen(_BROWSER_SOCKET)), *furnish(stage)]
     for name in _BROWSER_NAMES:
         stage.write_script(f"{BIN}/{name}", xdg_open.__file__, _BROWSER_SOCKET)
+    stage.write(f"{BIN}/sbx", _SBX_INSIDE, 0o755)
     for name, text in plan.home_files.items():
         stage.write_home(name, text)
     stage.write(CA_BUNDLE, plan.ca_bundle)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import Literal, NamedTuple
 
 from ...policy.errors import SbxError
@@ -69,10 +69,11 @@ class Layout:
     def share(self, path: str, kind: Literal["read", "write"]) -> None:
         self._mounts[path] = _Mount(kind)
 
-    def hide(self, path: str) -> None:
-        """Put an empty, read-only file or folder in the place of one that would be seen."""
-        if self.shows(path) and os.path.exists(path):
-            self._mounts = {other: mount for other, mount in self._mounts.items() if not is_within(other, path)}
+    def hide(self, path: str, but: Container[str] = ()) -> None:
+        """Put an empty, read-only file or folder in the place of one that would be seen. The mounts in `but` stay."""
+        if self.shows(path) and os.path.exists(path) and path not in but:
+            for covered in [other for other in self._mounts if is_within(other, path) and other not in but]:
+                del self._mounts[covered]
             self._mounts[path] = _Mount("hidden")
 
     def own(self, path: str, *arguments: str) -> None:
@@ -92,6 +93,8 @@ class Layout:
                 "deny whole folders instead of their files, or mount a smaller workspace",
             )
         arguments: list[str] = []
+        # These are made read-only last, once any mount points in them exist.
+        sealed = ["/"]
         for path, mount in sorted(self._mounts.items()):
             if mount.kind == "write":
                 arguments += [*self._pins(path), "--bind", path, path]
@@ -100,13 +103,14 @@ class Layout:
             elif mount.kind == "own":
                 arguments += [*mount.arguments, path]
             elif os.path.isdir(path):
-                arguments += ["--tmpfs", path, "--remount-ro", path]
+                arguments += ["--tmpfs", path]
+                sealed.append(path)
             else:
                 arguments += ["--ro-bind", empty_file, path]
         for path, text in sorted(self._links.items()):
             if self.kind(path) in (None, "own") and not any(is_within(other, path) for other in self._mounts):
                 arguments += ["--symlink", text, path]
-        return [*arguments, "--remount-ro", "/"]
+        return [*arguments, *(word for path in sealed for word in ("--remount-ro", path))]
 
     def _holder(self, path: str) -> str | None:
         return next((place for place in (path, *ancestors(path)) if place in self._mounts), None)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+import sys
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from ...policy.engine import Engine
@@ -16,6 +17,7 @@ from . import habits, launch, network, requirements, tree
 from .launch import Plan
 from .layout import Layout
 from .stage import BIN
+from .toolchains import PACKAGE
 from .workspaces import MountJudge, Workspace, is_reserved
 
 # For a user whose home folder is the root or is missing, as a service account's may be.
@@ -62,6 +64,14 @@ def plan(
         bwrap=bwrap,
         nft=nft,
     )
+
+
+def cautions(plan: Plan) -> Iterator[str]:
+    """What the sandbox can write that is sure to run outside it."""
+    if plan.layout.kind(os.path.realpath(os.path.expanduser("~"))) == "write":
+        yield "the workspace is your home folder, so the sandbox can change your shell's start-up files"
+    if any(plan.layout.kind(os.path.realpath(path)) == "write" for path in (PACKAGE, sys.prefix)):
+        yield "sbx is installed in the workspace, so the sandbox can change sbx itself"
 
 
 def _starting_folder(workspaces: Sequence[Workspace], layout: Layout, home: str) -> str:

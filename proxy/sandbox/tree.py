@@ -10,7 +10,6 @@ from contextlib import suppress
 
 from ...policy.errors import SbxError
 from ...store import files, paths
-from ..programs import is_within
 from .layout import RUNTIME, Layout, links_on_the_way
 from .toolchains import Toolchains
 from .workspaces import MountJudge, Workspace, state_folders
@@ -53,8 +52,7 @@ def plan(workspaces: Sequence[Workspace], judge: MountJudge, home: str, stage: s
     _protect_state(layout)
     named = {workspace.path for workspace in workspaces}
     for path in map(os.path.realpath, (*_logins(home), *_private_settings(), *_host_sockets())):
-        if not any(is_within(other, path) for other in named):
-            layout.hide(path)
+        layout.hide(path, but=named)
     for workspace in workspaces:
         judge.screen(workspace, layout)
     return layout

@@ -32,7 +32,9 @@ class Workspace(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> Workspace:
-        spelt = os.path.join(os.getcwd(), os.path.expanduser(text.removesuffix(":ro")))
+        if not (path := os.path.expanduser(text.removesuffix(":ro"))):
+            raise SbxError("a workspace's path is empty", "write . for the current folder")
+        spelt = path if os.path.isabs(path) else os.path.join(os.getcwd(), path)
         return cls(os.path.realpath(spelt), spelt, not text.endswith(":ro"))
 
     def __str__(self) -> str:

@@ -51,12 +51,13 @@ def test_with_the_daemon_down_traffic_stops(lab):
     assert ([len(server.requests) for server in servers], lab.resolver.asked) == ([2, 1], [])
 
 
-def test_a_source_a_user_and_a_hand_written_rule_each_take_their_own_traffic(lab):
+@pytest.mark.parametrize("anywhere", ["0.0.0.0", "[::]"])
+def test_a_source_a_user_and_a_hand_written_rule_each_take_their_own_traffic(lab, anywhere):
     web = lab.serve(HttpOrigin, host=SERVER)
     lab.resolver.records["origin.test"] = [SERVER]
     lab.sbx.write_policy(allow=["origin.test"])
     lab.sbx("create", "guest", "--source", "10.77.0.0/24")
-    lab.sbx.start("--transparent", "0.0.0.0:3129", "--dns", "0.0.0.0:3153")
+    lab.sbx.start("--transparent", f"{anywhere}:3129", "--dns", f"{anywhere}:3153")
 
     def status(source):
         return ask(lab.connect(SERVER, web.port, source), get("/", "denied.test"))[0]

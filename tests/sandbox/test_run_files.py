@@ -62,9 +62,26 @@ def test_a_wide_workspace_still_hides_the_state_logins_and_sockets(box, closing)
     agent.bind(str(folder / "a.sock"))
     script = "cat home/shown; find state home/.aws -mindepth 1; test -S a.sock || test -w state || echo ' hidden'"
     try:
-        assert box(script, "--workspace", folder, "--workspace", home, cwd=folder).stdout == "shown hidden\n"
+        done = box(script, "--workspace", folder, "--workspace", home, cwd=folder)
     finally:
         (folder / "a.sock").unlink()
+    assert done.stdout == "shown hidden\n"
+    assert done.stderr.startswith("warning: the workspace is your home folder")
+
+
+def test_naming_one_login_file_shows_that_one_only(box, tmp_path):
+    home = tmp_path / "home"
+    key, _ = put(home / ".ssh" / "deploy", "wanted"), put(home / ".ssh" / "personal")
+    for others in ([], ["--workspace", home]):
+        assert box("cat ~/.ssh/*", "--workspace", f"{key}:ro", *others, env={"HOME": str(home)}).stdout == "wanted"
+
+
+def test_a_policy_file_that_is_linked_into_the_workspace_is_read_only(lone_box):
+    policy = put(lone_box.workspace / "config" / "policy.toml", "version = 1\n")
+    (lone_box.sbx.home / "policies" / "linked.toml").symlink_to(policy)
+    lone_box.sbx.start()
+    lone_box("echo changed >> config/policy.toml; mv config moved; touch config/other")
+    assert (policy.read_text(), (policy.parent / "other").exists()) == ("version = 1\n", True)
 
 
 def test_denied_paths_in_a_workspace_are_hidden_or_read_only(box):
@@ -111,7 +128,13 @@ def test_without_a_rule_nothing_is_mounted(lone_box):
 
 @pytest.mark.parametrize(
     ("workspace", "message"),
-    [("missing", "does not exist"), ("/", "has its own"), ("/proc", "has its own"), ("{state}/run", "never mounted")],
+    [
+        ("missing", "does not exist"),
+        ("", "is empty"),
+        ("/", "has its own"),
+        ("/proc", "has its own"),
+        ("{state}/run", "never mounted"),
+    ],
 )
 def test_some_folders_are_never_mounted(box, workspace, message):
     done = box("true", "--workspace", workspace.format(state=box.sbx.home), check=False)

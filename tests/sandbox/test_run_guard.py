@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from support.programs import BIN
 from support.runs import recording_stub, write_program
 
 BLOCKED = "BLOCK: Blocked by policy rule: terraform_destroy"
@@ -79,11 +80,14 @@ def test_the_users_own_rules_and_approvals_apply(box, run, tools):
 def test_sbx_inside_reaches_neither_the_policy_nor_the_log(box, run, origin):
     script = f"""
         terraform destroy
-        SBX_HOME={box.sbx.home} sbx policy allow network localhost >/dev/null
-        SBX_HOME={box.sbx.home} sbx policy log | grep -c terraform
+        sbx policy allow network localhost
+        SBX_HOME={box.sbx.home} {BIN}/sbx policy allow network localhost >/dev/null
+        SBX_HOME={box.sbx.home} {BIN}/sbx policy log | grep -c terraform
         curl -sS host.docker.internal:{origin.port}
     """
-    assert run(script).stdout.startswith("0\nBlocked by network policy")
+    done = run(script)
+    assert done.stdout.startswith("0\nBlocked by network policy")
+    assert "error: this is a sandbox" in done.stderr
     assert origin.connections == 0
     assert not (box.sbx.home / "policies" / "local-policy.toml").exists()
 

@@ -7,6 +7,7 @@ import pytest
 from support.namespaces import need
 from support.origins import HttpOrigin, TcpOrigin
 from support.waiting import eventually
+from support.wire import read_head
 
 DIRECT = "curl -sS --noproxy '*'"
 WAYS = pytest.mark.parametrize("curl", ["curl -sS", DIRECT], ids=["proxy-variables", "transparent"])
@@ -106,7 +107,10 @@ def test_a_secret_arrives_while_the_sandbox_holds_only_its_placeholder(box, tls_
     box.sbx("create", box.name)
     secret = ("--sandbox", box.name, "--host", "origin.test", "--env", "API_KEY", "--value-stdin")
     box.sbx("secret", "set-custom", *secret, input="the-real-key")
-    script = f'curl -sS -H "Authorization: Bearer $API_KEY" {tls_origin.url()}; env; cat /run/sbx/orders | tr -cd "[:print:]"'
+    script = f"""
+        curl -sS -H "Authorization: Bearer $API_KEY" {tls_origin.url()}
+        env; tr -cd '[:print:]' < /run/sbx/orders
+    """
     done = box(script, env={"API_KEY": "the-real-key"})
     assert tls_origin.requests[0].headers["Authorization"] == "Bearer the-real-key"
     assert done.stdout.startswith("hello")
@@ -127,6 +131,19 @@ def test_cloud_calls_meet_the_command_rules_by_default(box, authority, closing, 
     assert "aws_ec2_terminate" in shown
     assert [seen.body for seen in mock.requests] == [b"Action=DescribeRegions"]
     box.logged("blocked", type="command", rule="aws_ec2_terminate")
+
+
+def test_raw_tcp_goes_through_the_upstream_proxy_too(lone_box, origin, closing):
+    heads = []
+
+    def parent(sock):
+        heads.append(read_head(sock))
+        sock.sendall(b"HTTP/1.1 200 OK\r\n\r\nfrom the parent")
+
+    lone_box.policy(allow=["origin.test", "localhost"])
+    lone_box.sbx.start("--upstream-proxy", f"127.0.0.1:{closing(TcpOrigin(parent)).port}")
+    assert lone_box(f"cat < /dev/tcp/origin.test/{origin.port}").stdout == "from the parent"
+    assert ([head.split()[1].decode() for head in heads], origin.connections) == ([f"origin.test:{origin.port}"], 0)
 
 
 def test_a_removed_sandbox_reaches_nothing(box, origin):

@@ -1,6 +1,8 @@
 """A guest that knows nothing of the proxy, behind a gateway's firewall rules."""
 
+import filecmp
 import itertools
+import os
 import socket
 import ssl
 import time
@@ -117,6 +119,31 @@ def test_a_silence_does_not_get_a_denied_name_past_an_allowed_address(lab, name,
     assert web.requests == []
 
 
+def test_tls_with_no_name_passes_by_an_address_rule(lab, secure):
+    lab.sbx.write_policy(allow=[f"{SERVER}:{secure.port}"])
+    assert lab.curl("-k", secure.url(host=SERVER)).stdout == "hello"
+    lab.sbx.logged("allowed", host=f"{SERVER}:{secure.port}", proxy_type="transparent")
+
+
+@pytest.mark.parametrize("line", ["CONNECT denied.test:443", "GET http://denied.test/"])
+def test_an_allowed_host_is_not_spoken_to_as_a_proxy(lab, name, web, line):
+    lab.sbx.write_policy(allow=[name, SERVER])
+    status, _ = ask(lab.connect(SERVER, web.port), f"{line} HTTP/1.1\r\nHost: {name}\r\n\r\n")
+    assert (status in (400, 403), web.requests) == (True, [])
+
+
+def test_a_large_body_passes_both_ways(lab, name, secure, web, authority, tmp_path):
+    lab.sbx.write_policy(allow=[name])
+    (sent := tmp_path / "sent").write_bytes(os.urandom(8 << 20))
+    for server in (secure, web):
+        server.routes["/"] = lambda handler: handler.reply(handler.body)
+        lab.curl(
+            "--cacert", authority.file, "--data-binary", f"@{sent}", "-o", tmp_path / "back", server.url(host=name)
+        )
+        assert filecmp.cmp(sent, tmp_path / "back", shallow=False)
+        (tmp_path / "back").unlink()
+
+
 def test_raw_tcp_passes_by_an_address_rule_and_keeps_a_half_close(lab):
     server = lab.serve(TcpOrigin, lambda sock: sock.sendall(read_to_end(sock)[::-1]), host=SERVER)
     lab.sbx.write_policy(allow=[f"{SERVER}:{server.port}"])
@@ -201,6 +228,12 @@ def test_a_lookup_at_any_server_is_answered_by_the_daemon(lab, name, query):
     assert name not in lab.resolver.asked
     assert look_up(lab, name, GUEST, query).answer[0][0].address == SERVER
     lab.sbx.logged("blocked", sandbox_id="neighbour", host=name, proxy_type="network")
+
+
+def test_addresses_that_the_gateway_cannot_reach_are_not_given(lab, name):
+    lab.resolver.records[name] = [SERVER, "2001:db8:ffff::1"]
+    lab.sbx.write_policy(allow=[name])
+    assert {line.split()[0] for line in lab.guest.sh(f"getent ahosts {name}").splitlines()} == {SERVER}
 
 
 def test_an_unregistered_address_is_refused(lab, name, web, secure):

@@ -17,6 +17,7 @@ def test_one_log_has_all_five_labels_and_a_blocked_command(lab, authority, tmp_p
     sbx.write_policy(allow=allowed, text=MOUNT_ALL)
     browser, opened = recording_browser(tmp_path)
     lab.police(env=browser)
+    lab.gateway.sh("cd /proc/sys/net; echo 0 > ipv4/ip_forward; echo 0 > ipv6/conf/all/forwarding")
     sbx.env["PATH"] = f"{recording_stub(tmp_path / 'tools' / 'terraform').parent}:{sbx.env['PATH']}"
 
     proxy, roots = ("-x", f"http://{GATEWAY}:3128"), ("--cacert", authority.file)
