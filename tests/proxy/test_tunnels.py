@@ -134,11 +134,14 @@ def test_withdrawing_a_rule_closes_its_tunnels_and_no_others(proxy, mirror, clos
     assert read_exactly(kept, 5) == b"still"
 
 
-def test_a_new_http_rule_closes_a_tunnel_that_cannot_be_read(proxy, tls_origin, authority):
+@pytest.mark.parametrize(
+    "change", ["policy deny network origin.test --method POST", "settings set wire.kubernetes_servers origin.test"]
+)
+def test_a_new_need_to_see_requests_closes_a_tunnel_that_cannot_be_read(proxy, tls_origin, authority, change):
     sock = authority.client_context().wrap_socket(
         tunnel(proxy, f"origin.test:{tls_origin.port}"), server_hostname="origin.test"
     )
     assert ask(sock, get("/", "origin.test"))[0] == 200
-    proxy("policy", "deny", "network", "origin.test", "--method", "POST")
+    proxy(*change.split())
     assert read_to_end(sock) == b""
     assert proxy.logged("blocked", rule="unreadable")
