@@ -7,7 +7,7 @@ from .policy.errors import SbxError
 from .policy.model import DEFAULT_SANDBOX, Decision
 
 __version__ = "0.1.0"
-__all__ = ["Decision", "SbxError", "check_host"]
+__all__ = ["Decision", "SbxError", "check_command", "check_host"]
 
 
 def check_host(target: str, *, sandbox: str = DEFAULT_SANDBOX) -> Decision:
@@ -17,3 +17,13 @@ def check_host(target: str, *, sandbox: str = DEFAULT_SANDBOX) -> Decision:
     from .store.snapshot import PolicySource
 
     return check_network(PolicySource().current(), sandbox, parse_target(target))
+
+
+def check_command(command: str, *, sandbox: str | None = None) -> Decision:
+    """Judge shell text, as `safebox check` does. Text that cannot be analysed is refused, and nothing is run.
+
+    With no `sandbox`, it is the one that `SANDBOX_NAME` names, or else the default one.
+    """
+    from .guard.gate import check
+
+    return check(command, sandbox=sandbox).decision

@@ -90,8 +90,8 @@ def _show(report: Report, options: argparse.Namespace) -> int:
         commands = [
             {"command": text, "via": via, "verdict": one.verdict, "rule_id": one.rule_id} for text, via, one in found
         ]
-        about = {"allowed": decision.allowed, "detail": redact(report.deciding.note), "commands": commands}
-        print(json.dumps({**decision._asdict(), **about}, indent=2))
+        about = {"allowed": decision.allowed, "detail": redact(report.deciding.note), "support": report.support}
+        print(json.dumps({**decision._asdict(), **about, "commands": commands}, indent=2))
     else:
         print(gate.headline(decision), flush=True)
         for line in gate.explanation(report):

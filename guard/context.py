@@ -86,7 +86,8 @@ class Context:
         return [UNKNOWN]
 
     def _kubeconfigs(self, call: Call, arguments: Arguments) -> list[dict[str, Any]]:
-        from ruamel.yaml import YAML, YAMLError
+        from ruamel.yaml import YAML
+        from ruamel.yaml.error import YAMLError
 
         lists = [given] if (given := arguments.last("--kubeconfig")) else _variable(call, "KUBECONFIG")
         if "kube" in self._switched or len(lists) > 1 or not is_known(lists[0]):

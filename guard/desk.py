@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+from collections.abc import Mapping
 from typing import Any
 
 from ..policy.commands import CommandRule
@@ -22,6 +23,8 @@ class LocalDesk:
         self._subject = self._snapshot.subject(sandbox or os.environ.get("SANDBOX_NAME") or DEFAULT_SANDBOX)
         self.policies = self._snapshot.engine.command_policies(self._subject)
         self.governed = self._snapshot.engine.governed
+        governance = self._snapshot.engine.governance
+        self.support = governance.support_message if governance else ""
         self.refusal = self._snapshot.engine.refusal
         if not self.refusal and any(rule.match or rule.not_match for one in self.policies for rule in one.commands):
             from .examples import refusal_for_examples
@@ -44,13 +47,14 @@ class SocketDesk:
             for name, source, rules in reply["policies"]
         ]
         self.governed = bool(reply["governed"])
+        self.support = str(reply["support"])
         self.refusal = Decision(*reply["refusal"]) if reply["refusal"] else None
 
     def settle(self, decision: Decision, text: str, detail: str, again: str) -> Decision:
         request = {"op": "settle", "decision": decision, "text": text, "detail": detail, "again": again}
         return Decision(*self._ask(request)["decision"])
 
-    def _ask(self, request: dict[str, object]) -> Any:
+    def _ask(self, request: Mapping[str, object]) -> Any:
         import socket
 
         try:

@@ -12,6 +12,7 @@ from ..store.packs import shipped_table
 from .locations import AGENT_SETTINGS, SHIM_FOLDER, is_shim
 from .options import Arguments
 from .shell.launcher import listed
+from .shell.strings import matches
 from .shell.values import UNSET, Call, is_blank, is_known, shown
 
 TERRAFORMS = ("terraform", "tofu", "terragrunt")
@@ -25,6 +26,8 @@ def findings(call: Call, arguments: Arguments, folder: str) -> dict[str, str]:
         found["destructive-plan"] = _plan(call, arguments)
     if call.program in ("rm", "chmod", "chown"):
         found["vital-path"] = next(_vital(call, arguments, folder), "")
+    if call.program in ("gsutil", "gcloud") and any(re.search(r"^gs://.*/\*+$", word) for word in call.argv):
+        found["every-object"] = "the address ends in a wildcard"
     for path in _changed_files(call):
         if fits(_DISKS, path):
             found["device"] = f"{shown(path)} is a disk"
@@ -71,7 +74,7 @@ def _vital(call: Call, arguments: Arguments, folder: str) -> Iterator[str]:
     homes = {os.path.normpath(home) for home in (*call.scope.texts("HOME"), os.path.expanduser("~"))}
     for name in arguments.words[call.program != "rm" :]:
         # With its variable empty, "$DIR"/* is the root.
-        name = name if call.setting.lenient else name.replace(UNSET, "")
+        name = name if call.setting.lenient or name.count(UNSET) > 1 else name.replace(UNSET, "")
         if not name or is_blank(name[0]):
             continue
         for path in call.paths(name):
@@ -83,7 +86,7 @@ def _vital(call: Call, arguments: Arguments, folder: str) -> Iterator[str]:
                     fits(target, home) or home.startswith(f"{target}/") or _is_under(target, home, vital["home"])
                     for home in homes
                 )
-                system = any(fits(target, one) for one in vital["system"].split())
+                system = any(matches(target, one) for one in vital["system"].split())
                 if target == "/" or system or personal or re.fullmatch(r"/(home|Users)/[^/]+", target):
                     yield f"it reaches all of {shown(target)}"
                 elif call.program == "rm" and call.disk.real and _holds_repository(target, folder):

@@ -30,10 +30,6 @@ def check(command: str, *, sandbox: str | None = None, own: Policy | None = None
         return refused(_refusal(error))
 
 
-def check_command(command: str, *, sandbox: str | None = None) -> Decision:
-    return check(command, sandbox=sandbox).decision
-
-
 def admit(command: Command, *, own: Policy | None = None, folder: str | None = None) -> Report:
     """Judge a command that is about to run, apply any approval, and log the outcome."""
     try:
@@ -65,11 +61,14 @@ def _refusal(error: Exception) -> Decision:
 def _judge(desk: LocalDesk | SocketDesk, command: Command, own: Policy | None, folder: str | None) -> Report:
     """A policy file of the caller's `own` takes the place of the packs, except under governance, where it only adds."""
     if desk.refusal:
-        return refused(desk.refusal)
-    if own is None:
-        return judge(command, desk.policies, folder=folder)
-    own = own._replace(commands=tuple(rule for rule in own.commands if own.is_active(rule.action, desk.governed)))
-    return judge(command, [*desk.policies, own], packs=desk.governed, folder=folder)
+        report = refused(desk.refusal)
+    elif own is None:
+        report = judge(command, desk.policies, folder=folder)
+    else:
+        own = own._replace(commands=tuple(rule for rule in own.commands if own.is_active(rule.action, desk.governed)))
+        report = judge(command, [*desk.policies, own], packs=desk.governed, folder=folder)
+    report.support = "" if report.decision.allowed else desk.support
+    return report
 
 
 def headline(decision: Decision) -> str:
@@ -99,5 +98,5 @@ def explanation(report: Report) -> list[str]:
         if decision.verdict == "ask"
         else decision.remedy
     )
-    fields = (("command", summary(join(step.argv))), ("why", redact(step.note)), ("try", remedy))
-    return [printable(f"  {label}: {text}") for label, text in fields if text and not decision.allowed]
+    fields = {"command": summary(join(step.argv)), "why": redact(step.note), "try": remedy, "support": report.support}
+    return [printable(f"  {label}: {text}") for label, text in fields.items() if text and not decision.allowed]

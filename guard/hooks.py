@@ -1,4 +1,4 @@
-"""The agents' pre-tool hook protocols. A refusal is always the agent's own JSON with exit status 0, which all honour."""
+"""The agents' pre-tool hook protocols. A refusal is the agent's own JSON with exit status 0, which all honour."""
 
 from __future__ import annotations
 
@@ -62,7 +62,7 @@ def _request(payload: Any) -> tuple[str, str | None] | None:
 
 def _reply(agent: str, report: Report, payload: dict[str, Any]) -> str:
     if report.decision.allowed:
-        # An explicit allow would skip the agent's own prompt. Cursor alone needs one, as it takes silence for a failure.
+        # An explicit allow would skip the agent's own prompt. Cursor alone needs one, as silence is a failure to it.
         return '{"permission": "allow"}\n' if agent == "cursor" else ""
     # Cursor's generic tool event does not enforce `ask`.
     can_ask = agent in _CAN_ASK and not (agent == "cursor" and "tool_name" in payload)

@@ -7,12 +7,12 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from ..policy.commands import NO_RULE, CommandRule, Match, decide_command, fits
 from ..policy.model import Decision, Policy, failure
-from ..store.packs import load_pack, pack_for, pack_names
+from ..store.packs import load_pack, pack_names, packs_for, shipped_table
 from .findings import findings
 from .matching import MAYBE, NO, YES, covers, word_fits
 from .options import Arguments, grammar
 from .shell.launcher import Launcher, local_scope
-from .shell.values import Call, Unanalysable, is_known
+from .shell.values import Call, Unanalysable, is_blank, is_exact
 
 _STRICTNESS = ("allow", "ask", "deny")
 # The packs whose rules go by a finding and not by a program.
@@ -27,12 +27,13 @@ class Step:
 
 
 class Report:
-    """`deciding` is the first of the steps with the strictest verdict."""
+    """`deciding` is the first of the steps with the strictest verdict. `support` is the organisation's message."""
 
     def __init__(self, steps: list[Step]) -> None:
         self.steps = steps
         self.deciding = max(steps, key=_weight, default=Step((), (), NO_RULE))
         self.decision = self.deciding.decision
+        self.support = ""
 
 
 def _weight(step: Step) -> tuple[int, bool]:
@@ -82,7 +83,7 @@ class _Bench:
             self._context = Context()
 
     def observe(self, call: Call) -> None:
-        if is_known(call.program) and not any(char in call.program for char in "*?"):
+        if is_exact(call.program):
             steps = list(self._judge(call))
         else:
             steps = [
@@ -97,7 +98,11 @@ class _Bench:
     def _candidates(self, call: Call) -> Iterator[Call]:
         """The call as each program that rules name, if its arguments say enough to tell."""
         own = (rule for policy in self._policies for rule in policy.commands)
-        names = [*pack_names(), *(name for rule in own for one in rule.spellings for name in one[0].split("|"))]
+        arguments = grammar("").read(call.argv[1:])
+        verb = next((word for place, word in enumerate(arguments.words) if place not in arguments.doubtful), "")
+        everyday = shipped_table("shell/programs").values["everyday"].get(verb) if is_blank(call.program) else None
+        names = [*pack_names()] if everyday is None else everyday.split()
+        names += [name for rule in own for one in rule.spellings for name in one[0].split("|")]
         for name in dict.fromkeys(names):
             if word_fits(name, call.program) and name not in ("sql", "k"):
                 setting = call.setting._replace(guess=True, stdin=None, remote=True)
@@ -137,10 +142,10 @@ class _Bench:
 
     def _step(self, call: Call, arguments: Arguments) -> Step:
         found = findings(call, arguments, self._folder)
-        packs = [pack_for(call.program), *(load_pack(_FINDING_PACKS[name]) for name in found if name in _FINDING_PACKS)]
+        packs = packs_for(call.program) + [load_pack(_FINDING_PACKS[name]) for name in found if name in _FINDING_PACKS]
         matches: dict[int, Match] = {}
         notes = {}
-        for policy in (*self._policies, *filter(None, packs if self._packs else ())):
+        for policy in (*self._policies, *(packs if self._packs else ())):
             for rule in policy.commands:
                 level = covers(rule, call.program, arguments) if not rule.finding or rule.finding in found else NO
                 if call.setting.guess and (level < YES or (call.supposed and not _telling(rule, call))):

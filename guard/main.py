@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import os
 import sys
 
 from .locations import AGENT_SETTINGS
@@ -15,7 +16,10 @@ def main() -> None:
         case ["hook", agent] if agent in AGENT_SETTINGS:
             from .hooks import run_hook
 
-            sys.exit(run_hook(agent))
+            status = run_hook(agent)
+            sys.stdout.flush()
+            # The log is closed by now, and taking the interpreter apart would add a tenth to the call.
+            os._exit(status)
         case ["shim", tool, real, shim, *arguments]:
             from .execute import run_shim
 

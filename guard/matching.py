@@ -8,7 +8,7 @@ from functools import cache, lru_cache
 
 from ..policy.commands import CommandRule, fits
 from .options import Arguments, grammar
-from .shell.values import MARKERS, is_blank, is_known, program_name
+from .shell.values import MARKERS, is_blank, is_exact, is_known, program_name
 
 NO, MAYBE, YES = range(3)
 
@@ -73,7 +73,7 @@ def _words(patterns: Sequence[str], words: Sequence[str], doubtful: set[int], *,
 def word_fits(pattern: str, word: str) -> int:
     if fits(pattern, word):
         return YES
-    if is_known(word) and not any(char in word for char in "*?["):
+    if is_exact(word):
         return NO
     shape = re.sub(rf"[{MARKERS}?|]|\[[^][]*\]", "*", word)
     start, end = shape.partition("*")[0], shape.rpartition("*")[2]
@@ -91,7 +91,9 @@ def word_fits(pattern: str, word: str) -> int:
 def _present(token: str, program: str, arguments: Arguments) -> int:
     """Whether an option is in force, or a word is there."""
     if not token.startswith("-"):
-        return YES if any(fits(token, word) for word in arguments.words) else NO
+        if any(fits(token, word) for word in arguments.words):
+            return YES
+        return MAYBE if {"*", "./*"} & {*arguments.words} else NO
     wanted = _wanted(program, (program, token)).options
     return min((_option(name, values[-1], arguments) for name, values in wanted.items()), default=NO)
 

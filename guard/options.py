@@ -57,9 +57,15 @@ class Grammar:
         return found
 
     def _finish(self, found: Arguments) -> None:
+        first = next((n for n, word in enumerate(found.words) if not is_blank(word)), 0)
+        if first and found.words[first] in self.names("subcommands"):
+            del found.words[:first]
+            found.doubtful = {place - first for place in found.doubtful if place > first}
         verbs = "|".join(self.names("verbs"))
-        if verbs and (end := next((n for n, word in enumerate(found.words) if fits(verbs, word)), None)) is not None:
-            del found.words[end + 1 :]
+        for place, word in enumerate(found.words if verbs else ()):
+            if fits(verbs, word) and (place or word not in self.names("groups")):
+                del found.words[place + 1 :]
+                break
         found.asks_help = any(found.last(name) not in (None, "false") for name in self.names("help"))
         found.asks_help |= len(found.words) <= 3 and found.words[-1:] == [self.settings.get("help_word")]
         found.asks_help &= not any(is_blank(found.last(name) or "") for name in self.names("help"))

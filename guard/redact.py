@@ -29,19 +29,20 @@ _SECRETS = (
         rf"(?i)((?:\s--?[\w-]{{0,40}}{_NAME}(?:-string)?|\w_{_NAME}|\spassword)\s+)(?!-){_VALUE}",
     ),
     (
-        "--from-literal --value --body sig= signature=",
-        rf"(?i)(--from-literal[= ]['\"]?[\w.-]+=|--value[= ]|(?:secret set.{{0,80}})--body[= ]|sig(?:nature)?=){_VALUE}",
+        "--from-literal --value sig= signature=",
+        rf"(?i)(--from-literal[= ]['\"]?[\w.-]+=|--value[= ]|sig(?:nature)?=){_VALUE}",
     ),
+    ("secret", rf"(secrets? set[^\n;|]{{0,200}}?\s(?:--body[= ]|-[bt] ?)){_VALUE}"),
     ("identified", rf"(?i)(identified\s+by\s+){_VALUE}"),
     ("mysql mariadb", rf"((?:mysql|mariadb)[^\n;|]{{0,200}}?\s-p){_VALUE}"),
     ("sshpass login mongo sqlcmd", rf"((?:sshpass|login|mongo|sqlcmd)[^\n;|]{{0,200}}?\s-[pP]\s*){_VALUE}"),
     ("-cli", rf"(-cli[^\n;|]{{0,200}}?\s(?:-a|AUTH|auth)\s+){_VALUE}"),
     ("curl", r"""(\s(?:-[a-zA-Z]*u|--user|--proxy-user)[= ]?['"]?[^\s:]{1,80}:)[^\s'"]+"""),
-    ("stdin --with-token", r"((?:echo|printf)\s+)[^|\n]+(?=\|[^|\n]{0,200}(?:-stdin|--with-token))"),
+    ("stdin --with-token secret", r"((?:echo|printf)\s+)[^|\n]+(?=\|[^|\n]{0,200}(?:-stdin|--with-token|secret set))"),
     ("private key", r"(?s)(-----BEGIN [A-Z ]*PRIVATE KEY-----).*"),
     (
-        "ghp_ gho_ ghs_ ghu_ github_pat_ glpat- sk- sk_ xox akia asia aiza eyj npm_ hf_",
-        r"\b()(?:gh[pous]_|github_pat_|glpat-|sk[-_]|xox\w-|A[KS]IA|AIza|eyJ|npm_|hf_)[\w.-]{16,}",
+        "ghp_ gho_ ghs_ ghu_ github_pat_ glpat- sk- sk_ xox akia asia aiza eyj npm_ hf_ hvs. pypi-",
+        r"\b()(?:gh[pous]_|github_pat_|glpat-|sk[-_]|xox\w-|A[KS]IA|AIza|eyJ|npm_|hf_|hvs\.|pypi-)[\w.-]{16,}",
     ),
 )
 
@@ -65,7 +66,7 @@ def join(argv: Sequence[str]) -> str:
 
 
 def summary(text: str, *, exact: bool = False) -> str:
-    """One line, without the body of a heredoc. If `exact`, different commands get different lines, as approvals need."""
+    """One line, without the body of a heredoc. If `exact`, no two commands get the same line, as approvals need."""
     text = text.strip()
     start, heredoc, rest = text.partition("<<")
     line = printable(redact(start + heredoc + rest.partition("\n")[0] + " …" * ("\n" in rest)), _MAX_SHOWN)

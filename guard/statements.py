@@ -4,13 +4,17 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 
 from .options import Arguments, Grammar
 from .shell.disk import TOO_LARGE
-from .shell.values import MARKERS, MAX_TEXT, TRUSTED, UNSEEN, Call, over_limit
+from .shell.values import MARKERS, MAX_TEXT, TRUSTED, UNKNOWN, UNSEEN, Call, over_limit
 
 _MONGO = {"dropDatabase": "drop database", "drop": "drop table", "deleteMany": "delete", "remove": "delete"}
+# What ALTER TABLE can drop without losing data.
+_NOT_DATA = ("constraint", "default", "not", "index", "key", "primary", "foreign", "check", "identity", "expression")
 _MAX_INCLUDES = 8
+_MAX_BODIES = 8
 
 
 def client_input(call: Call, grammar: Grammar, arguments: Arguments) -> list[str]:
@@ -28,7 +32,7 @@ def client_input(call: Call, grammar: Grammar, arguments: Arguments) -> list[str
     return [text.replace(UNSEEN, "").replace(TRUSTED, "") for text in texts]
 
 
-def statements(text: str, grammar: Grammar) -> Iterator[list[str]]:
+def statements(text: str, grammar: Grammar, depth: int = 0) -> Iterator[list[str]]:
     """Each statement's first words in lower case, followed by `where` if it has such a clause."""
     if grammar.settings.get("javascript"):
         code = re.sub(r"""'[^']*'|"[^"]*\"""", "x", text)
@@ -36,24 +40,41 @@ def statements(text: str, grammar: Grammar) -> Iterator[list[str]]:
             _MONGO[name].split() for name in re.findall(r"\.(\w+)\(\s*(?:\{\s*\}\s*)?\)", code) if name in _MONGO
         )
         return
-    mysql = grammar.settings.get("backslashes")
-    string = r"'(?:[^'\\]|\\.)*+'|\"(?:[^\"\\]|\\.)*+\"" if mysql else r"\b[eE]'(?:[^'\\]|\\.)*+'|'[^']*'|\"[^\"]*\""
-    comment = r"--(?=\s)[^\n]*|#[^\n]*|/\*!\d*|\*/" if mysql else r"--[^\n]*"
-    skipped = rf"{comment}|/\*.*?(?:\*/|\Z)"
-    # A backslash command, such as `\c shop`, ends with its line and not with a semicolon.
-    ends = r";|\\[gG]\b|\\[a-z]+[^\n;]*|(?<![^\n])\.[a-z]+[^\n]*|\$\w*\$"
     words: list[str] = []
-    for token in re.finditer(rf"(?s)(?P<skip>{skipped})|(?P<end>{ends})|{string}|`[^`]*`|[\w{MARKERS}]+", text + "\n;"):
+    for token in _tokens(text + "\n;", mysql=bool(grammar.settings.get("backslashes"))):
         word = token[0].lower()
-        # The body of a DO block or a function is judged like any other SQL.
+        # The body of a DO block or a function, and the text that EXECUTE is given, are judged like any other SQL.
+        runs = {"do", "as"} & {*words[-3:]} if token["body"] else {"execute", "exec", "immediate"} & {*words[-2:]}
+        if runs and (token["body"] or word[0] == "'") and depth < _MAX_BODIES:
+            yield from statements(token["body"] or token[0][1:-1], grammar, depth + 1)
+        if word.startswith("\\gexec"):
+            yield [UNKNOWN]
         if token["end"] or word in ("begin", "go") or (word in ("then", "loop", "else") and "case" not in words[-40:]):
-            if words:
-                yield _summary(words)
+            yield from _summaries(words)
             words = []
         elif not token["skip"]:
             words.append(word)
 
 
-def _summary(words: list[str]) -> list[str]:
-    # In `DELETE FROM t $filter`, the unknown part may well be empty, so it excuses nothing.
-    return words[:3] + ["where"] * ("where" in words[3:])
+def _tokens(text: str, *, mysql: bool) -> Iterator[re.Match[str]]:
+    string = r"'(?:[^'\\]|\\.)*+'|\"(?:[^\"\\]|\\.)*+\"" if mysql else r"\b[eE]'(?:[^'\\]|\\.)*+'|'[^']*'|\"[^\"]*\""
+    comment = r"--(?=\s)[^\n]*|#[^\n]*|/\*!\d*|\*/" if mysql else r"--[^\n]*"
+    # To MySQL, two dollar signs are a usual choice of delimiter.
+    dollars = r"(?P<body>(?!))" if mysql else r"(?<!\w)(?P<tag>\$(?:[a-zA-Z_]\w*)?\$)(?P<body>.*?)(?:(?P=tag)|\Z)"
+    # A backslash command, such as `\c shop`, ends with its line and not with a semicolon.
+    ends = r";|\\[gG]\b|\\[a-z]+[^\n;]*|(?<![^\n])\.[a-z]+[^\n]*|\$\$"
+    skipped = rf"{comment}|/\*.*?(?:\*/|\Z)"
+    return re.finditer(rf"(?s)(?P<skip>{skipped})|{dollars}|(?P<end>{ends})|{string}|`[^`]*`|[\w{MARKERS}]+", text)
+
+
+def _summaries(words: list[str]) -> Iterator[list[str]]:
+    if words[:2] == ["explain", "analyze"]:
+        words = words[2 + (words[2:3] == ["verbose"]) :]
+    if words[:1] == ["with"] and "delete" in words:
+        words = words[words.index("delete") :]
+    if words[:2] == ["alter", "table"]:
+        yield from (["drop", "column"] for one, what in pairwise(words) if one == "drop" and what not in _NOT_DATA)
+    # In `DELETE FROM t $filter`, the unknown part may well be empty, so it excuses nothing. Nor does `WHERE 1=1`.
+    condition = words[words.index("where") + 1 :] if "where" in words else ["true"]
+    if words:
+        yield words[:3] + ["where"] * (condition not in (["true"], ["1"], ["1", "1"]))

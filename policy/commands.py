@@ -9,7 +9,7 @@ from .model import Decision, Policy
 
 SEVERITIES = ("low", "medium", "high", "critical")
 CONDITIONS = ("aws_profile", "kube_context", "kube_namespace", "terraform_workspace")
-FINDINGS = ("destructive-plan", "vital-path", "device", "guard-file")
+FINDINGS = ("destructive-plan", "vital-path", "every-object", "device", "guard-file")
 
 NO_RULE = Decision("allow", "command-allowed")
 

@@ -26,11 +26,12 @@ def answer(line: bytes, snapshot: Snapshot, subject: Subject, record: Callable[[
         request = None
     match request:
         case {"op": "policies"}:
-            policies = snapshot.engine.command_policies(subject)
+            policies, governance = snapshot.engine.command_policies(subject), snapshot.engine.governance
             reply = {
                 "policies": [[policy.name, policy.source, policy.commands] for policy in policies],
                 "refusal": snapshot.engine.refusal,
                 "governed": snapshot.engine.governed,
+                "support": governance.support_message if governance else "",
             }
         case {
             "op": "settle",

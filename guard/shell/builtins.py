@@ -27,6 +27,10 @@ def exports(argv: Argv) -> bool:
     return argv[0] == "export" or "x" in _letters(argv)
 
 
+def fixes(argv: Argv) -> bool:
+    return argv[0] == "readonly" or ("r" in _letters(argv) and argv[0] != "local")
+
+
 def alters(argv: Argv) -> bool:
     """Whether a declaration makes a reference, a number or a change of case, so that the value is not as written."""
     return bool({*_letters(argv)} & {*"nilu"})
@@ -40,6 +44,8 @@ def declare(walker: Walker, argv: Argv, assigned: list[str]) -> None:
         for key, value in walker.scope.save([*assigned, *(name for name, _, _ in pairs)]).items():
             walker.locals[-1].setdefault(key, value)
     for name, equals, text in pairs:
+        if alters(argv):
+            walker.scope.altered[name] = [text] * text.isidentifier()
         if not is_known(name):
             walker.launcher.lose_track(walker)
         elif equals or exports(argv):

@@ -19,6 +19,7 @@ class Disk:
         self.real = real
         self._written: dict[str, list[str]] = {}
         self._sizes: dict[str, int] = {}
+        self._names: set[str] = set()
         # Copies and links of files on the disk, each with the path that it was made from.
         self.origins: dict[str, str] = {}
         # Terraform plans that the text makes, each with whether it is a plan to destroy.
@@ -26,6 +27,10 @@ class Disk:
 
     def wrote(self, path: str) -> bool:
         return path in self._written
+
+    def wrote_name(self, name: str) -> bool:
+        """Whether a file of this name was written, in any folder."""
+        return name in self._names
 
     def write(self, path: str, content: str, *, keep: bool = False) -> None:
         """`keep` appends, which also serves for a write that may not happen: both contents then get judged."""
@@ -36,6 +41,7 @@ class Disk:
             self._written[path] = [] if before in (UNSEEN, BINARY, TOO_LARGE) else [before]
             self._sizes[path] = 0
         self._written[path].append(content)
+        self._names.add(os.path.basename(path))
         self._sizes[path] += len(content)
         self.plans.pop(path, None)
         if self._sizes[path] > 4 * MAX_TEXT:

@@ -71,7 +71,10 @@ class Expander:
         user, slash, rest = first[1:].partition("/")
         if variable := {"": "HOME", "+": "PWD", "-": "OLDPWD"}.get(user):
             return (Parameter(variable, True), Text(slash + rest, False), *word[1:])
-        home = os.path.expanduser(f"~{user}") if user.isascii() and user.isprintable() else first
+        if not re.fullmatch(r"\w[\w.-]*", user, re.ASCII):
+            return word
+        # A user who is unknown here may exist where the command runs.
+        home = os.path.expanduser(f"~{user}")
         return (Text(f"/home/{user}" if home[0] == "~" else home, True), Text(slash + rest, False), *word[1:])
 
     def _part(self, part: Part, split: bool, pattern: bool) -> list[str]:
@@ -90,8 +93,8 @@ class Expander:
         texts = [_BREAK.join(reading) for reading in value]
         if not split or isinstance(part, Text):
             return texts
-        separators = "".join(text if is_known(text) else " \t\n" for text in self._scope.texts("IFS"))
-        return [text.translate(dict.fromkeys(map(ord, separators), _BREAK)) for text in texts]
+        readings = (separators if is_known(separators) else " \t\n" for separators in self._scope.texts("IFS"))
+        return list(dict.fromkeys(_split(text, separators) for separators in readings for text in texts))
 
     def _forget_assigned(self, expression: str) -> None:
         for found in re.finditer(r"\b([A-Za-z_]\w*+)\s*(?:[-+*/%&|^]?=(?!=)|\+\+|--)|(?:\+\+|--)(\w+)", expression):
@@ -111,7 +114,7 @@ class Expander:
         elif part.operator:
             operands = self.texts(part.operand, pattern=part.operator != ":")
             value = union([tuple(_edited(part, one, operand, whole) for one in value for operand in operands)])
-        if whole and "*" not in (part.name, index):
+        if whole and ("*" not in (part.name, index) or split):
             return value
         joiner = self._scope.texts("IFS")[0][:1] if whole and part.quoted else " "
         return tuple((joiner.join(reading),) for reading in value)
@@ -148,6 +151,14 @@ class Expander:
         if kind == "=":
             self._scope.set(part.name, union(readings))
         return union(readings)
+
+
+def _split(text: str, separators: str) -> str:
+    blanks = "".join(char for char in separators if char in " \t\n")
+    if marks := "".join(char for char in separators if char not in blanks):
+        # A separator that is not a blank ends a field even if that is empty.
+        text = re.sub(f"[{blanks}]?" * bool(blanks) + f"[{re.escape(marks)}]", _QUOTED + _BREAK, text)
+    return text.translate(dict.fromkeys(map(ord, blanks), _BREAK))
 
 
 def _element(reading: tuple[str, ...], position: int) -> tuple[str, ...]:

@@ -43,6 +43,10 @@ def python_commands(code: str) -> Iterator[str | tuple[str, ...]]:
             continue
         if name in _RUNNERS or name == "create_subprocess_shell":
             yield _value(given[0], names, 0)
+        elif name in ("exec", "eval"):
+            yield from python_commands(text) if len(text := _text(given[0], names, 0)) < len(code) else ()
+        elif re.fullmatch(r"spawn[lv]p?e?", name):
+            yield tuple(_value(ast.List(given[2:]), names, 0))
         elif name == "rmtree":
             yield f"rm -r {path}" if (path := _text(given[0], names, 0)) == "~" else ("rm", "-r", path)
         elif re.fullmatch(r"exec[lv]p?e?|create_subprocess_exec", name):
@@ -80,6 +84,13 @@ def _value(node: ast.expr, names: dict[str, ast.expr], hops: int) -> str | tuple
             return _text(arguments[0] if arguments and getattr(owner, "id", "") == "shlex" else owner, names, hops)
         case ast.Call(func=ast.Attribute(attr="expanduser"), args=[inner]):
             return _text(inner, names, hops).rstrip("/")
-        case ast.Call(func=ast.Attribute(attr="home")):
+        case ast.Call(func=ast.Attribute(value=ast.Constant(value=str(separator)), attr="join"), args=[inner]):
+            words = _value(inner, names, hops)
+            return UNKNOWN if isinstance(words, str) else separator.join(words)[:MAX_TEXT]
+        case (
+            ast.Call(func=ast.Attribute(attr="home"))
+            | ast.Subscript(slice=ast.Constant(value="HOME"))
+            | ast.Call(func=ast.Attribute(attr="getenv" | "get"), args=[ast.Constant(value="HOME"), *_])
+        ):
             return "~"
     return UNKNOWN

@@ -28,6 +28,7 @@ from .values import (
     Setting,
     Unanalysable,
     is_blank,
+    is_exact,
     is_known,
     opaque,
     over_limit,
@@ -40,6 +41,8 @@ Argv = tuple[str, ...]
 
 # Set when code that cannot be seen may have changed the environment, and with it the account or cluster in use.
 LOST_TRACK = "<lost track>"
+# With one of these, a program that cannot be known is only being asked about itself.
+_QUERIES = ("--version", "--help", "-version", "-help", "-V", "-v", "-h")
 _SECRET_NAMES = ("TOKEN", "SECRET", "PASS", "KEY", "CREDENTIAL", "AUTH", "_URL", "_URI", "_DSN", "_PROXY")
 
 
@@ -150,7 +153,7 @@ class Launcher:
 
     def _dispatch(self, walker: Walker, argv: Argv, setting: Setting) -> str:
         program = program_name(argv[0])
-        if not is_known(program) or any(char in program for char in "*?"):
+        if not is_exact(program):
             return self._unknown(walker, argv, setting)
         call = self.report(walker, argv, setting)
         if argv[0] == "eval":
@@ -163,7 +166,7 @@ class Launcher:
             from .inline import follow_inline
 
             return follow_inline(walker, call)
-        output = self._file(walker, call) if "/" in argv[0] else None
+        output = self._file(walker, call) if "/" in argv[0] else self._written_on_path(walker, call)
         wrapped = wrappers.follow(walker, call)
         if wrapped is None and output is None and not setting.guess:
             self._guess(walker, call)
@@ -215,7 +218,8 @@ class Launcher:
         if is_blank(word) and not word.strip(TRUSTED):
             self.lose_track(walker)
             return UNKNOWN
-        hidden = is_blank(word) and all(map(is_blank, arguments)) and not setting.lenient
+        verb = next((one for one in arguments if one in _QUERIES or not one.startswith("-")), UNKNOWN)
+        hidden = is_blank(word) and is_blank(verb) and not setting.lenient
         if not setting.guess and (hidden or (FETCHED in word and is_blank(word))):
             raise opaque("it runs code from the network" if FETCHED in word else "the command to run cannot be known")
         self.report(walker, argv, setting)
@@ -241,11 +245,14 @@ class Launcher:
         known = pack_names()
         if call.program in known or call.program in listed("inert") or call.program in utilities.UTILITIES:
             return
-        starts = [
-            n for n, word in enumerate(call.argv) if n and (program_name(word) in known or word in listed("shells"))
-        ]
+        guess = call.setting.through(call.program)._replace(guess=True)
+        names = [program_name(word).rpartition("#")[2] for word in call.argv]
+        starts = [n for n, name in enumerate(names) if n and (name in known or call.argv[n] in listed("shells"))]
         for start in starts[:4]:
-            self.start(walker, call.argv[start:], call.setting.through(call.program)._replace(guess=True))
+            rest = call.argv[start + 1 :]
+            self.start(walker, (names[start], *rest[rest[:1] == ("--",) :]), guess)
+        for text in wrappers.values_of(call.argv[1:], listed("command_options")):
+            self.spawn(walker, text, ("sh",), guess)
 
     def _shell(self, walker: Walker, call: Call) -> str:
         letters, operands = wrappers.shell_options(call.argv[1:])
@@ -288,6 +295,14 @@ class Launcher:
             return follow(_code(text, "the script"), setting._replace(stdin=None) if text == setting.stdin else setting)
         finally:
             self._scripts.pop()
+
+    def _written_on_path(self, walker: Walker, call: Call) -> str | None:
+        if not call.disk.wrote_name(call.argv[0]):
+            return None
+        folders = (folder for listing in call.scope.texts("PATH") for folder in listing.split(os.pathsep))
+        places = (path for folder in folders for path in call.paths(os.path.join(folder, call.argv[0])))
+        path = next(filter(call.disk.wrote, places), None)
+        return path and self._file(walker, Call((path, *call.argv[1:]), call.setting, call.scope, call.disk))
 
     def _file(self, walker: Walker, call: Call) -> str | None:
         """A program named by its path: a link to or copy of a guarded one, or a script."""

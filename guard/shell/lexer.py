@@ -1,8 +1,8 @@
 """Splitting a text into simple commands and the skeleton of keywords and operators that joins them.
 
-tree-sitter-bash reads bash's grammar well, but not its words: it splits a continued word, misses backticks in a heredoc,
-takes the words after a redirection for its targets and joins a line that starts with a backslash to the one before.
-So words, redirections and heredocs are read here, and it is given only `if c0; then c1 | c2; fi`.
+tree-sitter-bash reads bash's grammar well, but not its words: it splits a continued word, misses backticks in a
+heredoc, takes the words after a redirection for its targets and joins a line that starts with a backslash to the one
+before. So words, redirections and heredocs are read here, and it is given only `if c0; then c1 | c2; fi`.
 """
 
 from __future__ import annotations

@@ -100,9 +100,10 @@ def _parser() -> tree_sitter.Parser:
     spec = package and PathFinder.find_spec("tree_sitter_bash._binding", package.submodule_search_locations)
     if spec and spec.loader and (binding := spec.loader.create_module(spec)):
         spec.loader.exec_module(binding)
+        language = binding.language
     else:
-        import tree_sitter_bash as binding
-    return tree_sitter.Parser(tree_sitter.Language(binding.language()))
+        from tree_sitter_bash import language
+    return tree_sitter.Parser(tree_sitter.Language(language()))
 
 
 class _Builder:

@@ -35,6 +35,12 @@ class Scope:
         self._inherited = inherited
         self._values: Changes = {"0": ((arguments[0],),), ARGUMENTS: (tuple(arguments[1:]),), "IFS": ((" \t\n",),)}
         self._journal: list[tuple[str, Value | None]] = []
+        # The variables that may refuse a new value and keep the old one.
+        self.readonly: set[str] = set()
+        # Those that may be arrays, which no child process gets.
+        self.arrays: set[str] = set()
+        # Those that change a value as it is given, each with the variables that it may be a reference to.
+        self.altered: dict[str, list[str]] = {}
 
     def get(self, name: str) -> Value:
         return self._values.get(name) or self._inherited(name.removeprefix(_EXPORT))
@@ -53,9 +59,15 @@ class Scope:
     def set(self, name: str, value: Value, *, export: bool = False) -> None:
         if any(len(element) > MAX_TEXT for reading in value for element in reading):
             raise over_limit(f"a value grows past {MAX_TEXT:,} characters")
+        if name in self.altered:
+            value = ANYTHING
+            self.forget(self.altered[name])
+            self.forget(_EXPORT + other for other in self.altered[name] if self.exported(other) != NOT_SET)
+        if name in self.readonly:
+            value = union([self.get(name), value])
         self._put(name, value)
         if export or self.exported(name) != NOT_SET:
-            self._put(_EXPORT + name, value)
+            self._put(_EXPORT + name, union([value, ((),)]) if name in self.arrays else value)
 
     def paths(self, name: str) -> list[str]:
         return list({os.path.normpath(os.path.join(folder, name)): 0 for folder in self.texts("PWD")})

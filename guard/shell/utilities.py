@@ -140,6 +140,33 @@ def _copy(walker: Walker, call: Call) -> str:
     return ""
 
 
+def _sed(walker: Walker, call: Call) -> str:
+    """A plain replacement in a file that the text wrote. Both versions are kept, as only simple edits are followed."""
+    edits = [found for word in call.argv if (found := re.fullmatch(r"s([^\w\s\\])(.+?)\1(.*?)\1g?", word))]
+    for name in _operands(call) if any(re.match(r"-[a-zA-Z]*i|--in-place", word) for word in call.argv) else ():
+        if any(map(call.disk.wrote, call.paths(name))):
+            text = before = call.read(name)
+            for edit in edits:
+                text = text.replace(edit[2], edit[3]) if len(text) * len(edit[3]) < 16 * MAX_TEXT else UNKNOWN
+            walker.write(name, "" if text == before else "\n" + text, append=True)
+    return _derived(call)
+
+
+def _ls(walker: Walker, call: Call) -> str:
+    return "".join(f"{name}\n" for name in _operands(call)) if call.argv[1:2] == ("-d",) else UNKNOWN
+
+
+def _git(walker: Walker, call: Call) -> str:
+    folder = _pwd(walker, call).rstrip("\n")
+    if call.argv[1:] != ("rev-parse", "--show-toplevel") or not call.disk.is_folder(folder):
+        return _derived(call)
+    while folder != (parent := os.path.dirname(folder)):
+        if os.path.exists(f"{folder}/.git"):
+            return f"{folder}\n"
+        folder = parent
+    return UNKNOWN
+
+
 def _silent(walker: Walker, call: Call) -> str:
     return ""
 
@@ -158,6 +185,9 @@ UTILITIES: dict[str, Callable[[Walker, Call], str]] = {
     "yes": _yes,
     "which": _which,
     "pwd": _pwd,
+    "ls": _ls,
+    "sed": _sed,
+    "git": _git,
     "mktemp": _mktemp,
 }
 

@@ -58,6 +58,11 @@ def is_known(text: str) -> bool:
     return text.isascii() or not any(marker in text for marker in MARKERS)
 
 
+def is_exact(text: str) -> bool:
+    """Whether the text is known, and is no pattern that the shell would replace with file names."""
+    return is_known(text) and "*" not in text and "?" not in text and "]" not in text.partition("[")[2]
+
+
 def is_blank(text: str) -> bool:
     """Whether nothing at all is known of the text."""
     return bool(text) and not text.strip(MARKERS)
@@ -78,9 +83,9 @@ def program_name(word: str) -> str:
 class Setting(NamedTuple):
     """Where a command runs.
 
-    `via` lists the wrappers and scripts on the way to it. `remote` is another machine or a container, whose files cannot
-    be read. `lenient` code is not the agent's own text: it may run what cannot be known, as installed scripts often do.
-    `guess` marks a reading that may be wrong, such as an unlisted program taken for a wrapper.
+    `via` lists the wrappers and scripts on the way to it. `remote` is another machine or a container, whose files
+    cannot be read. `lenient` code is not the agent's own text: it may run what cannot be known, as installed scripts
+    often do. `guess` marks a reading that may be wrong, such as an unlisted program taken for a wrapper.
     """
 
     stdin: str | None = None

@@ -155,9 +155,18 @@ class Walker:
         export = temporary or (node.declares and builtins.exports(argv))
         for assignment in node.assignments:
             value = self._assigned(assignment, expander)
-            self.scope.set(
-                assignment.name, ANYTHING if node.declares and builtins.alters(argv) else value, export=export
-            )
+            if node.declares and builtins.alters(argv):
+                names = [text for reading in value for text in reading if text.isidentifier()]
+                self.scope.altered[assignment.name] = []
+                self.scope.set(assignment.name, ANYTHING, export=export)
+                self.scope.altered[assignment.name] = names
+                continue
+            if argv[:1] == ("local",) and not self.locals:
+                # Outside a function, bash refuses it and zsh does not.
+                value = union([self.scope.get(assignment.name), value])
+            self.scope.set(assignment.name, value, export=export)
+        if node.declares and builtins.fixes(argv):
+            self.scope.readonly |= {*argv[1:], *(assignment.name for assignment in node.assignments)}
         self.status = None
         if not temporary:
             # `$(<file)` prints the file.
@@ -169,6 +178,7 @@ class Walker:
     def _assigned(self, assignment: syntax.Assignment, expander: Expander) -> Value:
         before = self.scope.get(assignment.name)
         if assignment.array:
+            self.scope.arrays.add(assignment.name)
             new: Value = tuple(expander.arguments(assignment.values))
             if any(element.startswith("[") and "]=" in element for reading in new for element in reading):
                 return ANYTHING
@@ -177,9 +187,9 @@ class Walker:
         if assignment.index:
             expander.text(assignment.index)
             return union([before, one_of(texts), ANYTHING])
-        return (
-            one_of("".join(old[:1]) + text for old in before for text in texts) if assignment.append else one_of(texts)
-        )
+        # Of an array, only the first element is set.
+        pairs = ((old, "".join(old[: assignment.append]) + text) for old in before for text in texts)
+        return union([tuple((text, *old[1:]) for old, text in pairs)])
 
     def _open(self, redirects: list[syntax.Redirect], setting: Setting) -> tuple[Setting, list[tuple[str, bool]]]:
         """Apply redirections: give the new input, and the files that take the output, each with whether it appends."""

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
+from ...policy.commands import fits
 from ...store.packs import pack_names, shipped_table
 from .disk import Disk
 from .scope import NOT_SET, one_of
@@ -21,6 +22,7 @@ Options = list[tuple[str, str]]
 
 # The tests of `find` that leave nearly everything under its starting points selected.
 _UNSELECTIVE = ("-type", "-mindepth", "-maxdepth", "-depth", "-xdev", "-mount", "-print", "-print0", "-delete")
+_GIT_COMMAND_SETTINGS = "*command|*.pager|*.editor|*.helper|*.external|*.fsmonitor|pager.*"
 _FIND_RUNS = ("-exec", "-execdir", "-ok", "-okdir")
 
 
@@ -45,6 +47,12 @@ def shell_options(words: Argv) -> tuple[str, Argv]:
     return letters, words[position:]
 
 
+def values_of(words: Argv, names: Collection[str]) -> list[str]:
+    """The values of some options, wherever they stand."""
+    pairs = zip(words, (*words[1:], ""), strict=False)
+    return [word.partition("=")[2] or following for word, following in pairs if word.partition("=")[0] in names]
+
+
 def follow(walker: Walker, call: Call) -> str | None:
     """Follow what a wrapper runs, and give its output. None if the call wraps nothing."""
     if call.program in ("find", "gfind"):
@@ -53,6 +61,8 @@ def follow(walker: Walker, call: Call) -> str | None:
     if spec is None:
         return None
     while True:
+        if "means" in spec:
+            return walker.launcher.start(walker, (spec["means"], *words), call.setting.through(name))
         found, rest = _leading_options(spec, words)
         options += found
         if not rest or not isinstance(spec.get(rest[0]), dict):
@@ -63,19 +73,26 @@ def follow(walker: Walker, call: Call) -> str | None:
     if spec.get("group"):
         return None
     operands = rest[: spec.get("skip", 0)]
-    if spec.get("dashes") and "--" in words:
-        rest = words[words.index("--") + 1 :]
-    elif spec.get("dashes") == "only":
-        rest = ()
+    if spec.get("dashes") == "only" or (spec.get("dashes") and "--" in words):
+        end = words.index("--") if "--" in words else len(words)
+        # Before the dashes, options may stand anywhere.
+        options, rest = _all_options(spec, words[:end]) if spec["dashes"] == "only" else options, words[end + 1 :]
+    elif spec.get("texts"):
+        options, rest = _all_options(spec, words), ()
     elif operands and not spec.get("image"):
         found, rest = _leading_options(spec, rest[len(operands) :])
         options += found
     else:
         rest = rest[len(operands) :]
-    if _given(spec, "describes", options):
+    if any(is_known(value) and value not in ("none", "false") for value in _given(spec, "describes", options)[-1:]):
         return "".join(f"{UNKNOWN}/{word}\n" for word in rest)
     with _surroundings(walker, spec, options) as inner:
         setting = call.setting.through(name)._replace(remote=call.setting.remote or bool(spec.get("remote")))
+        if pattern := spec.get("texts"):
+            for word in _given(spec, "script", options) if "script" in spec else words:
+                for text in re.findall(pattern, word, re.DOTALL)[:MAX_READINGS]:
+                    inner.launcher.spawn(inner, text, ("sh",), setting._replace(guess=True))
+            return UNKNOWN
         return _run(inner, spec, options, operands, rest, setting)
 
 
@@ -99,7 +116,7 @@ def _given(spec: Spec, key: str, options: Options) -> list[str]:
 
 
 def _leading_options(spec: Spec, words: Argv) -> tuple[Options, Argv]:
-    keys = ("values", "script", "chdir", "env", "unset", "replace", "entrypoint", "split")
+    keys = ("values", "script", "chdir", "env", "unset", "replace", "entrypoint", "images", "split")
     takes_value = {name for key in keys for name in spec.get(key, "").split()}
     options, position = Options(), 0
     while position < len(words) and words[position].startswith("-"):
@@ -117,6 +134,14 @@ def _leading_options(spec: Spec, words: Argv) -> tuple[Options, Argv]:
             value, position = words[position], position + 1
         options.append((name, value))
     return options, words[position:]
+
+
+def _all_options(spec: Spec, words: Argv) -> Options:
+    options = Options()
+    while words:
+        found, words = _leading_options(spec, words)
+        options, words = options + found, words[1:]
+    return options
 
 
 @contextmanager
@@ -151,11 +176,14 @@ def _run(walker: Walker, spec: Spec, options: Options, operands: Argv, words: Ar
         words = words[1:]
     if scripts := _given(spec, "script", options):
         return "".join(launcher.spawn(walker, text, ("sh",), setting) for text in scripts)
-    if spec.get("image") and operands:
+    operands = tuple(_given(spec, "images", options)) or operands
+    if (spec.get("image") or "images" in spec) and operands:
         image = package_program(operands[0])
         program = _given(spec, "entrypoint", options)[-1:] or ([image] if image in pack_names() else [])
         # With an unknown word for the image, the next one may be the image and not a command.
         setting = setting._replace(lenient=setting.lenient or is_blank(operands[0]))
+        if is_blank(operands[0]) and words:
+            launcher.start(walker, (UNKNOWN, *words), setting._replace(guess=True))
         if program and program[0]:
             output = launcher.start(walker, (*program, *words), setting)
             return output if not words else launcher.start(walker, words, setting._replace(guess=True))
@@ -178,7 +206,7 @@ def package_program(reference: str) -> str:
     """The program that an image or a package stands for: `terraform` for `hashicorp/terraform:1.9`."""
     if reference.startswith((".", "/")):
         return reference
-    name = re.split("[:@=]", program_name(reference))[0]
+    name = re.split("[:@=]", program_name(reference).removeprefix("npm:"))[0]
     return str(shipped_table("shell/programs").values["packages"].get(name, name))
 
 
@@ -188,7 +216,8 @@ def _fed(spec: Spec, options: Options, words: Argv, stdin: str | None) -> list[A
         cut = words.index(":::")
         words, stdin = words[:cut], "\n".join(word for word in words[cut:] if word != ":::")
     lines = [UNKNOWN]
-    plain = stdin and is_known(stdin) and not re.search(r"""["'\\\0]""", stdin)
+    stdin = stdin and stdin.replace("\0", "\n")
+    plain = stdin and is_known(stdin) and not re.search(r"""["'\\]""", stdin)
     if stdin and plain and len(stdin.split()) <= MAX_READINGS and not _given(spec, "delimits", options):
         lines = [line.strip() for line in stdin.splitlines() if line.strip()] or lines
     slot = next(iter(_given(spec, "replace", options)), "{}" if any("{}" in word for word in words) else "")
@@ -197,7 +226,9 @@ def _fed(spec: Spec, options: Options, words: Argv, stdin: str | None) -> list[A
     if not words:
         return [(line,) for line in lines]
     items = [item for line in lines for item in line.split()]
-    return list(dict.fromkeys([(*words, *items), *((*words, *items[n:]) for n in range(len(items)) if options)]))
+    # An option may share the items out among several commands.
+    shares = [share for n in range(len(items)) if options for share in (items[n:], items[n : n + 1])]
+    return list(dict.fromkeys((*words, *share) for share in (items, *shares)))
 
 
 def _find(walker: Walker, call: Call) -> str:
@@ -213,27 +244,29 @@ def _find(walker: Walker, call: Call) -> str:
             commands.append(["rm", "-r", "{}"])
         elif word.startswith("-") and word not in _UNSELECTIVE:
             tests.append(word)
-    for root in (words[:first] or (".",))[:MAX_READINGS]:
+    roots = (words[:first] or (".",))[:MAX_READINGS]
+    for root in roots:
         found = f"{root}/{UNKNOWN}.{UNKNOWN}" if tests else f"{root}/*"
         for command in filter(None, commands):
             # `find` does the descending, so a plain `rm` removes as much as a recursive one.
             command = [command[0], "-r", *command[1:]] if command[0] == "rm" else command
             argv = tuple(word.replace("{}", found) for word in command)
             walker.launcher.start(walker, argv, call.setting.through("find"))
-    return UNKNOWN
+    return UNKNOWN if tests or commands else "".join(f"{root}/*\n" for root in roots)
 
 
 def _git(walker: Walker, call: Call, spec: Spec, options: Options, words: Argv) -> str | None:
-    """Git runs commands for a few subcommands, and for an alias given with `-c`."""
+    """Git runs commands for a few subcommands, and for an alias or a helper given with `-c`."""
     setting = call.setting.through("git")
     for name, _, text in (value.partition("=") for option, value in options if option == "-c"):
         if words and name.lower() == f"alias.{words[0].lower()}":
             command = text[1:] if text.startswith("!") else f"git {text}"
             return walker.launcher.spawn(walker, " ".join([command, *map(quote, words[1:])]), ("sh",), setting)
+    for name, _, text in (value.partition("=") for option, value in options if option == "-c"):
+        if fits(_GIT_COMMAND_SETTINGS, name.lower()):
+            walker.launcher.spawn(walker, text.removeprefix("!"), ("sh",), setting._replace(guess=True))
     if spec.get("group"):
         return None
     if "script" in spec:
-        for start in range(len(words)):
-            options = options + _leading_options(spec, words[start : start + 2])[0]
-        words = ()
+        options, words = options + _all_options(spec, words), ()
     return _run(walker, spec, options, (), words, setting)
