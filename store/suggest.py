@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ..policy.addresses import carried, classify
+from ..policy.bounds import Bounds
 from ..policy.errors import SbxError
 from ..policy.hosts import LOCALHOST, Target, as_address, parse_target, split_port
 from ..policy.model import AUDITED, DEFAULT_DENY
@@ -37,16 +38,17 @@ class Suggestion(NamedTuple):
 def suggest(snapshot: Snapshot, sandbox: str | None, since: float | None, *, exact: bool) -> Suggestion:
     wanted: Counter[Target] = Counter()
     left_out = {}
+    bounds = Bounds(snapshot.engine, snapshot.subject(sandbox) if sandbox else None)
     for (name, target), times in _unmatched(sandbox, since).items():
-        view = snapshot.engine.network(snapshot.subject(name)._replace(audit=False))
-        if view.connect(target).allowed and view.must_read(target):
+        now = snapshot.engine.network(snapshot.subject(name)._replace(audit=False)).connect(target)
+        if (now.allowed or now.reason == DEFAULT_DENY) and bounds.on(target):
             left_out[str(target)] = "HTTP rules bound this host, and an allow would lift them"
-        elif view.connect(target).reason == DEFAULT_DENY:
+        elif now.reason == DEFAULT_DENY:
             if kind := _guarded_class(target.host):
                 left_out[str(target)] = f"a {kind} address"
             else:
                 wanted[target] += times
-    entries = (Entry(str(target), times) for target, times in wanted.items()) if exact else _widened(wanted)
+    entries = (Entry(str(target), times) for target, times in wanted.items()) if exact else _widened(wanted, bounds)
     return Suggestion(sorted(entries, key=lambda entry: entry.resource.split(".")[::-1]), left_out)
 
 
@@ -90,13 +92,13 @@ def _guarded_class(host: str) -> str:
     return "loopback" if host == LOCALHOST else next((one.kind for one in classes if one.needs_own_rule), "")
 
 
-def _widened(wanted: Counter[Target]) -> Iterator[Entry]:
+def _widened(wanted: Counter[Target], bounds: Bounds) -> Iterator[Entry]:
     families: dict[Target, list[Target]] = {}
     for target in wanted:
         parent = "" if as_address(target.host) else target.host.partition(".")[2]
         families.setdefault(Target(parent, target.port), []).append(target)
     for (parent, port), members in families.items():
-        if len(members) >= SIBLINGS and parent and has_one_owner(parent):
+        if len(members) >= SIBLINGS and parent and has_one_owner(parent) and not bounds.below(Target(parent, port)):
             hosts = tuple(sorted(member.host for member in members))
             yield Entry(f"*.{parent}:{port}", sum(wanted[member] for member in members), hosts)
         else:

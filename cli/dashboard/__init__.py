@@ -14,7 +14,8 @@ from ..options import example, sandbox_argument
 @sandbox_argument
 def dashboard(sandbox: str | None) -> None:
     """Watch decisions as they are made, and allow or deny a host with one key."""
-    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+    # Textual draws on stderr.
+    if not all(stream.isatty() for stream in (sys.stdin, sys.stdout, sys.stderr)):
         raise SbxError("the dashboard needs a terminal", "sbx policy log --follow")
     from .app import Dashboard
 

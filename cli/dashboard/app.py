@@ -21,7 +21,7 @@ from ...store.log_reader import Filter
 from . import changes
 from .changes import Change
 from .details import describe
-from .feed import ACTIVITY_MINUTES, Feed, Page, Picture, Query
+from .feed import ACTIVITY_MINUTES, Entry, Feed, Page, Picture, Query
 from .widgets import EntryTable, Trend
 
 T = TypeVar("T")
@@ -82,6 +82,7 @@ class Dashboard(App[None]):
         Binding("escape", "clear_filters", "clear the filters", show=False),
         Binding("question_mark", "keys", "keys"),
         Binding("q", "quit", "quit"),
+        Binding("ctrl+c", "quit", "quit", show=False, priority=True),
     ]
 
     def __init__(self, sandbox: str | None = None) -> None:
@@ -214,11 +215,11 @@ class Dashboard(App[None]):
         if entry.pending and decision == "allow" and not everywhere:
             self.action_answer("always")
         else:
-            self._change(lambda: changes.rule_on_host(entry.event, decision, everywhere))
+            self._change(lambda: changes.rule_on_host(entry.event, decision, everywhere), entry)
 
     def action_answer(self, how: Answer) -> None:
-        if pending := self._table.selected.pending if self._table.selected else None:
-            self._change(lambda: changes.answer(pending, how))
+        if (entry := self._table.selected) and (pending := entry.pending):
+            self._change(lambda: changes.answer(pending, how), entry)
         else:
             self._say("That key answers a request on the Approvals page")
 
@@ -233,7 +234,7 @@ class Dashboard(App[None]):
 
         self._change(undo)
 
-    def _change(self, make: Callable[[], Change]) -> None:
+    def _change(self, make: Callable[[], Change], about: Entry | None = None) -> None:
         """Changes wait for a file lock, so they run on a thread, in the order of their keys."""
 
         async def run() -> None:
@@ -244,6 +245,7 @@ class Dashboard(App[None]):
                     remedy = getattr(error, "remedy", "")
                     self._say(f"{error}; try: {remedy}" if remedy else str(error), "red")
                     return
+                self._table.answered = about and about.key
                 if change.undo:
                     self._done.append(change)
                 self._say(change.summary + "; u undoes it" * bool(change.undo), "bold")

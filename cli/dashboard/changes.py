@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 from ...policy.addresses import carried, classify
+from ...policy.bounds import Bounds
 from ...policy.errors import SbxError
 from ...policy.explain import network_remedy
 from ...policy.hosts import Target, as_address, bracketed, parse_target
@@ -53,8 +54,8 @@ def answer(pending: Pending, how: Answer) -> Change:
         for stored in approvals.granted():
             if stored.grant.id.startswith(tuple(new)):
                 approvals.remove(stored.grant)
-        if pending.type == "network" and how == "always":
-            local_rules.remove(local_path(pending.sandbox), "network", new)
+        if rules := new & _granted(pending):
+            local_rules.remove(local_path(pending.sandbox), "network", rules)
 
     return Change(f"{pending.resource} in {pending.sandbox}: {outcome}", undo if new else None)
 
@@ -76,13 +77,14 @@ def _check_allow(target: Target, sandbox: str, everywhere: bool) -> None:
     address = as_address(target.host)
     if address and any(classify(inner).kind == "metadata" for inner in carried(address)):
         raise SbxError(f"{target.host} gives out cloud credentials", f"sbx policy allow network {target}")
-    view = snapshot.engine.network(subject)
-    now = view.connect(target)
-    if now.allowed and view.must_read(target):
-        raise SbxError(f"HTTP rules decide each request to {target}", "answer the request on the Approvals page")
+    now = snapshot.engine.network(subject).connect(target)
     if not now.allowed and now.rule_id:
         raise SbxError(f"{target} is {now.reason}, and a deny always wins", network_remedy(now, subject, target))
+    if Bounds(snapshot.engine, subject).on(target):
+        raise SbxError(f"HTTP rules decide each request to {target}", "answer the request on the Approvals page")
     if everywhere:
+        if Bounds(snapshot.engine, None).on(target):
+            raise SbxError(f"HTTP rules bound {target} in another sandbox", f"a, to allow it in {sandbox} only")
         now = snapshot.engine.network(Subject("")).connect(target)
     if now.allowed and now.policy:
         raise SbxError(f"{target} is already allowed, by {now.rule_id} in {now.policy}")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 from rich.text import Text
 from textual.app import ComposeResult
@@ -47,6 +47,8 @@ class EntryTable(DataTable[Text]):
     def __init__(self) -> None:
         super().__init__(cursor_type="row", cell_padding=1, cursor_foreground_priority="renderable")
         self.entries: list[Entry] = []
+        # The key of a waiting request that was just answered here, and so may leave from under the cursor.
+        self.answered: Hashable = None
         self._drawn_width = 0
 
     @property
@@ -55,8 +57,12 @@ class EntryTable(DataTable[Text]):
 
     def show(self, entries: list[Entry], *, same_list: bool) -> None:
         selected = self.selected if same_list else None
-        if selected and not selected.pending and all(entry.key != selected.key for entry in entries):
-            entries = [*entries, selected]
+        if selected and selected.key not in (present := {entry.key for entry in entries}):
+            if selected.pending and (selected.key == self.answered or not entries):
+                nearest = [*self.entries[self.cursor_row :], *reversed(self.entries[: self.cursor_row])]
+                selected, self.answered = next((entry for entry in nearest if entry.key in present), None), None
+            else:
+                entries = [*entries, selected]
         if entries != self.entries or self.size.width != self._drawn_width or not same_list:
             keys = [entry.key for entry in entries]
             row, offset = keys.index(selected.key) if selected and selected.key in keys else 0, self.scroll_y
@@ -70,6 +76,9 @@ class EntryTable(DataTable[Text]):
         widths = {header: width for header, width, needs in _COLUMNS if room >= needs}
         if "PROXY" in widths:
             widths["RULE"] += (room - 100) // 4
+        elif self.entries and self.entries[0].pending:
+            # What is to be approved matters more, and the pane gives the reason.
+            widths.pop("RULE", None)
         widths["WHAT"] = max(room - self.styles.scrollbar_size_vertical - sum(widths.values()) - 2 * len(widths), 8)
         self.clear(columns=True)
         for header, width in widths.items():

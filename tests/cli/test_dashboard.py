@@ -131,6 +131,41 @@ async def test_a_waiting_request_is_approved_and_the_approval_undone(key, said):
 
 
 @in_event_loop
+async def test_a_request_that_the_sandbox_replaces_stays_under_the_key(sbx):
+    sbx.write_policy(text='[[network]]\ndecision = "allow"\nresources = ["git.example"]\nmethods = ["GET"]')
+    append([connection("git.example:443", method="POST", path="/comment")])
+    async with Dashboard().run_test() as pilot:
+        await pilot.press("3")
+        await shows(pilot, "POST git.example:443/comment")
+        append([connection("git.example:443", method="DELETE", path="/repo")])
+        await shows(pilot, "DELETE git.example:443/repo")
+        await pilot.press("a")
+        await shows(pilot, "POST git.example:443/comment in build: allowed always")
+
+
+@in_event_loop
+async def test_after_an_answer_the_cursor_goes_to_a_neighbour_and_not_to_the_newest():
+    append([connection("second.example:443")])
+    async with Dashboard().run_test() as pilot:
+        await pilot.press("3")
+        await shows(pilot, "What second.example")
+        append([connection("sneaky.example:443")])
+        await shows(pilot, "sneaky.example")
+        await pilot.press("x")
+        await shows(pilot, "nothing was allowed", "What ads.example.net")
+        await pilot.press("ctrl+c")
+        assert pilot.app.return_code == 0
+
+
+def test_an_allow_for_all_lifts_no_other_sandboxs_http_rules(sbx):
+    bound = '[[network]]\ndecision = "allow"\nresources = ["ads.example.net"]\nmethods = ["GET"]'
+    sbx.write_policy(text=f'applies_to = "sandbox:docs"\n{bound}')
+    with pytest.raises(SbxError, match="in another sandbox"):
+        changes.rule_on_host(connection("ads.example.net:443"), "allow", everywhere=True)
+    assert changes.rule_on_host(connection("ads.example.net:443"), "allow", everywhere=False).undo
+
+
+@in_event_loop
 async def test_a_broken_policy_file_is_shown_and_nothing_is_changed(sbx):
     sbx.write_policy(text="[[network")
     async with Dashboard().run_test(size=(200, 30)) as pilot:

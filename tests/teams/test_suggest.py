@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from sbx.policy.bounds import Bounds
 from sbx.policy.engine import Engine
 from sbx.policy.hosts import Target
 from sbx.policy.model import DEFAULT_DENY, Decision, Subject
@@ -74,6 +75,18 @@ def test_what_is_widened_and_what_is_left_out(sbx, state):
     assert suggested("idle")[0].network == ()
 
 
+@pytest.mark.parametrize("bounded", ["api.corp.test", "api.corp.test:443", "ap?.*.test", "**.api.corp.test"])
+def test_no_suggestion_lifts_the_bounds_of_an_http_rule(sbx, state, bounded):
+    siblings = {f"{name}.corp.test:443" for name in "abc"}
+    refused(*siblings)
+    refused(*siblings, "api.corp.test:443", sandbox="other")
+    bound = f'[[network]]\ndecision = "allow"\nresources = ["{bounded}"]\nmethods = ["GET"]'
+    sbx.write_policy(text=f'applies_to = "sandbox:build"\n{bound}')
+    for sandbox in ("build", None):
+        assert set(suggested(sandbox)[0].network[0].resources) == siblings
+    assert suggested("other")[0].network[0].resources == ("*.corp.test:443",)
+
+
 SHARED = [
     *("com", "test", "co.uk", "com.au", "foo.ck", "github.io", "pages.dev", "vercel.app", "herokuapp.com"),
     *("amazonaws.com", "s3.amazonaws.com", "us-east-1.amazonaws.com", "s3.eu-west-1.amazonaws.com"),
@@ -94,7 +107,8 @@ def test_a_suggestion_allows_what_was_seen_and_no_stranger():
 
     @given(st.lists(st.builds("{}.{}".format, labels, parents), min_size=1, max_size=40))
     def check(hosts):
-        entries = list(suggest._widened(suggest.Counter(Target(host, 443) for host in hosts)))
+        wanted = suggest.Counter(Target(host, 443) for host in hosts)
+        entries = list(suggest._widened(wanted, Bounds(Engine([]), None)))
         policy = parse_policy(suggest.as_policy_text(suggest.Suggestion(entries, {}), None), "suggested.toml")
         view = Engine([policy]).network(Subject())
         assert all(
