@@ -74,7 +74,7 @@ def ls(sandbox: str | None, granted: bool, quiet: bool, as_json: bool) -> None:
         print_json({"approvals": entries})
     elif entries:
         rows = [[one["id"], one["sandbox_name"], one["title"], *more] for one, more in zip(entries, rest, strict=True)]
-        print_table(["APPROVAL", "SANDBOX", "TITLE", *headers], rows)
+        print_table(["APPROVAL", "SANDBOX", "TITLE", *headers], rows, below=("DETAIL", "LAST SEEN", "LASTS"))
     else:
         say("No approvals are in force" if granted else "No requests are waiting for approval")
 
@@ -138,5 +138,5 @@ def respond(
 @_id_argument
 def rm(identifier: str) -> None:
     """Withdraw an approval that `ls --granted` shows."""
-    approvals.revoke(identifier.strip())
-    say(f"Removed {identifier.strip()}")
+    for grant in approvals.revoke(identifier):
+        say(f"Removed {grant.id}")

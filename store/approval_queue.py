@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+from contextlib import suppress
 from typing import Literal, NamedTuple
 from urllib.parse import unquote
 
@@ -11,7 +12,7 @@ from ..policy.engine import Engine
 from ..policy.errors import SbxError
 from ..policy.filesystem import literal_pattern
 from ..policy.hosts import Target, parse_target, split_port
-from ..policy.http import parse_method, parse_path_pattern
+from ..policy.http import parse_method, parse_path_pattern, readings
 from ..policy.model import APPROVED, DEFAULT_DENY, Decision, Grant, NetworkRule
 from ..policy.network import request_text
 from . import approvals, local_rules, paths
@@ -90,6 +91,8 @@ def obstacle(snapshot: Snapshot, pending: Pending) -> str:
         return ""
     if engine.governance:
         return f"{engine.governance.organization} manages this machine, and only it can allow a host"
+    if pending.path.endswith("…"):
+        return "its path is too long for the log to hold whole, so only a rule can allow it"
     now = _decide(engine, snapshot, pending)
     if now.reason != DEFAULT_DENY:
         return "it is already allowed" if now.allowed else f"it is refused for another reason: {now.reason}"
@@ -121,9 +124,9 @@ def _allow(snapshot: Snapshot, pending: Pending, answer: Answer, seconds: float)
         grant = approvals.add(grant._replace(once=True), MAX_SECONDS)
         narrowed = f", not always, as {governance.organization} manages this machine" if governance else ""
         return f"allowed once{narrowed if answer == 'always' else ''} ({grant.id})"
-    if pending.type == "command":
+    if (rule := _rule(pending)) is None:
         return f"allowed always ({approvals.add(grant._replace(standing=True)).id})"
-    (added,) = local_rules.add(_rule(pending), pending.sandbox)
+    (added,) = local_rules.add(rule, pending.sandbox)
     return f"allowed always (rule {added.rule.id} in {added.policy})"
 
 
@@ -131,15 +134,19 @@ def _grant(pending: Pending) -> Grant:
     return Grant("", pending.sandbox, pending.type, pending.resource, pending.rule_id)
 
 
-def _rule(pending: Pending) -> NetworkRule:
+def _rule(pending: Pending) -> NetworkRule | None:
+    """A rule that allows this request and no other. None if there is no such rule, as for a path with `%2F`."""
+    if pending.type == "command":
+        return None
     rule = NetworkRule("", "allow", (str(pending.target),), APPROVED)
     if not pending.method:
         return rule
     # The sandbox chose the method and the path, so neither may be read as a wildcard.
-    if pending.method.upper() == "ANY":
-        raise SbxError("the request's method is ANY, which a rule would take for every method", "answer with --once")
-    path = parse_path_pattern(literal_pattern(unquote(pending.path.partition("?")[0])))
-    return rule._replace(methods=(parse_method(pending.method),), paths=(path,))
+    with suppress(SbxError, UnicodeDecodeError):
+        method, path = parse_method(pending.method), literal_pattern(unquote(pending.path, errors="strict"))
+        if method != "ANY" and len(readings(pending.path)) == 1 and path == path.strip():
+            return rule._replace(methods=(method,), paths=(parse_path_pattern(path),))
+    return None
 
 
 def _decide(engine: Engine, snapshot: Snapshot, pending: Pending) -> Decision:

@@ -40,7 +40,7 @@ def folder() -> str:
 def load(path: str) -> StoredGrant:
     try:
         stored = json.loads(files.read_text(path))
-        return StoredGrant(Grant(**stored["grant"]), stored["expires"])
+        return StoredGrant(Grant(**stored["grant"]), None if stored["expires"] is None else float(stored["expires"]))
     except (ValueError, TypeError, KeyError):
         raise FileError(path, 0, "not a valid approval", "delete the file") from None
 
@@ -72,14 +72,14 @@ def remove(grant: Grant) -> bool:
     return True
 
 
-def revoke(grant_id: str) -> None:
-    """Delete a grant, with the passes that were made from it."""
-    family = (grant_id, f"{grant_id}-api", f"{grant_id}-again")
-    found = [stored.grant for stored in granted() if stored.grant.id in family]
-    if not found:
-        raise SbxError(f'no approval with the id "{grant_id}" is in force', "sbx policy approval ls --granted")
-    for grant in found:
-        remove(grant)
+def revoke(text: str) -> list[Grant]:
+    """Delete a grant, named by its id or by a start of its digits, with the passes that were made from it."""
+    wanted = text.strip().lower().removeprefix("approval-")
+    found = [one.grant for one in granted() if len(wanted) >= 4 and one.grant.id.startswith(f"approval-{wanted}")]
+    if len({grant.id.split("-")[1] for grant in found}) != 1:
+        cause = "several approvals have an id that starts" if found else "no approval in force has the id"
+        raise SbxError(f'{cause} "{text}"', "sbx policy approval ls --granted")
+    return [grant for grant in found if remove(grant)]
 
 
 def remove_all(sandbox: str | None = None) -> None:

@@ -13,6 +13,7 @@ from sbx.store.org_enrolment import Enrolment
 from sbx.store.snapshot import load_snapshot
 from support.origins import TcpOrigin, echo
 from support.teams import Admin, is_open, open_tunnel
+from support.terminal import on_terminal, plain
 from support.waiting import eventually
 
 pytestmark = pytest.mark.usefixtures("state")
@@ -136,6 +137,40 @@ def test_an_http_approval_covers_that_request_alone(sbx, word):
     answer(word, 60)
     requests = [("POST", "/notes/*?draft=1"), ("POST", "/notes/1"), ("DELETE", "/notes/*")]
     assert [view().request(Target("a.test", 443), *request).allowed for request in requests] == [True, False, False]
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "other"),
+    [
+        ("PUT", "/projects/group%2Fapp", "/projects/group/app"),
+        ("PUT", "/a/../b", "/b"),
+        ("PUT", "/a;v=1", "/a"),
+        ("PUT", "/a%20", "/a"),
+        ("PUT", "/%ff", "/%fe"),
+        ("PROPFIND", "/a", "/b"),
+        ("ANY", "/a", "/a"),
+    ],
+)
+def test_always_covers_a_request_that_no_rule_can_spell_and_no_other(sbx, method, path, other):
+    sbx.write_policy(text='[[network]]\ndecision = "allow"\nresources = ["a.test"]\nmethods = ["GET"]')
+    refused("a.test:443", method=method, path=path)
+    answer("always")
+    requests = [(method, path), ("PUT", other)]
+    assert [view().request(Target("a.test", 443), *request).allowed for request in requests] == [True, False]
+    (stored,) = approvals.granted()
+    assert stored.expires is None and approvals.revoke(stored.grant.id[9:13]) == [stored.grant]
+
+
+def test_a_path_that_the_log_cut_short_is_not_offered(sbx):
+    sbx.write_policy(text='[[network]]\ndecision = "allow"\nresources = ["a.test"]\nmethods = ["GET"]')
+    refused("a.test:443", method="PUT", path="/" + "x" * 600)
+    assert not waiting()
+
+
+def test_eighty_columns_keep_an_id_and_a_host_whole(sbx):
+    refused("objects.storage.example.com:443")
+    shown = plain(on_terminal(sbx, "policy", "approval", "ls"))
+    assert waiting()[0].id in shown and waiting()[0].resource in shown
 
 
 def test_no_approval_beats_a_deny_an_address_class_or_an_org(sbx, tmp_path):
