@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import math
+import time
 from collections.abc import Sequence
 
 import click
 
-from ..policy.errors import SbxError
 from ..policy.model import Policy
-from ..store import org_bundle, org_enrolment
+from ..store import daemon_info, org_bundle, org_enrolment
 from .options import example, json_option, seconds
-from .output import note, print_fields, print_json, say, short_time
+from .output import note, print_fields, print_json, say
 
 
 @click.command(epilog=example("sbx org keygen acme.key"))
@@ -54,8 +54,8 @@ def publish(
     from ..guard.examples import check_examples
     from ..store import org_publish
 
-    if poll_interval < 1 or (max_age is not None and max_age < 1):
-        raise click.UsageError("--max-age and --poll-interval must be at least 1s")
+    if any(given is not None and not 1 <= given <= org_bundle.MAX_DAYS * 86400 for given in (max_age, poll_interval)):
+        raise click.UsageError(f"--max-age and --poll-interval must be from 1s to {org_bundle.MAX_DAYS}d")
     policies = org_publish.read_policies(policy_files)
     # A rule that fails its own example would stop every command on every machine.
     for policy, _ in policies:
@@ -72,7 +72,7 @@ def publish(
     say(f"Wrote {out}: {_about(bundle)}")
     say(f"Serve it, then on each machine: sbx org join URL --key {bundle.key}")
     if bundle.max_age:
-        note(f"publish again before {short_time(bundle.expires_at)}, or machines will refuse everything")
+        note(f"publish again before {_date(bundle.expires_at)}, or machines will refuse everything")
     _note_gaps([policy for policy, _ in policies])
 
 
@@ -84,6 +84,10 @@ def _note_gaps(policies: Sequence[Policy]) -> None:
         note("no rule allows a host, so enrolled machines will reach none")
     if not any(rule.decision == "allow" for policy in policies for rule in policy.filesystem):
         note("no rule allows a folder, so `sbx run` will mount no workspace on enrolled machines")
+
+
+def _date(moment: float) -> str:
+    return time.strftime("%H:%M:%S %d-%b-%Y", time.localtime(moment))
 
 
 def _about(bundle: org_bundle.Bundle) -> str:
@@ -99,11 +103,12 @@ def join(url: str, keys: Sequence[str], machine: bool) -> None:
     """Follow an organisation's policy, from a URL or a path. Nothing changes unless a good bundle is fetched."""
     from ..store import org_fetch, org_sync
 
-    parsed_keys = tuple(map(org_enrolment.parse_key, keys))
-    bundle = org_sync.join(org_enrolment.Enrolment(org_fetch.normalise_url(url), parsed_keys, machine=machine))
+    parsed_keys, url = tuple(map(org_enrolment.parse_key, keys)), org_fetch.normalise_url(url)
+    bundle = org_sync.join(org_enrolment.Enrolment(url, parsed_keys, machine=machine))
     say(f"Joined {_about(bundle)}")
     note("local and kit allow rules are now inactive; deny rules still apply")
-    _fail_if_stale()
+    if machine and org_fetch.shown(url) != url:
+        note(f"every user can read the URL's password or query in {org_enrolment.MACHINE_FILE}", "warning")
 
 
 @click.command(epilog=example("sbx org leave"))
@@ -112,7 +117,10 @@ def leave(machine: bool) -> None:
     """Stop following the organisation's policy. Local allow rules become active again."""
     from ..store import org_sync
 
-    say("Left the organisation" if org_sync.leave(machine=machine) else "This machine is not enrolled")
+    left = org_sync.leave(machine=machine)
+    say("Left the organisation" if left else f"This machine is not enrolled{' as a whole' * machine}")
+    if org_sync.status():
+        note("this user's own enrolment stays; sbx org leave ends it")
 
 
 @click.command(epilog=example("sbx org status --json"))
@@ -133,7 +141,7 @@ def status(as_json: bool) -> None:
                 ("Sync", state.sync),
                 ("Bundle", state.url),
                 ("Serial", state.serial or ""),
-                ("Expires", short_time(state.expires_at) if state.expires_at else ""),
+                ("Expires", _date(state.expires_at) if state.expires_at else ""),
                 ("Enrolled by", org_enrolment.MACHINE_FILE if state.machine else "this user"),
             ]
         )
@@ -148,17 +156,17 @@ def refresh() -> None:
 
 def pull() -> bool:
     """Pull and report. False if this machine is not enrolled."""
-    from ..store import org_sync
+    from ..proxy import control_client
+    from ..store import org_fetch, org_sync
 
-    if bundle := org_sync.pull():
-        say(f"Pulled the policy of {_about(bundle)}")
-        _fail_if_stale()
-    return bundle is not None
-
-
-def _fail_if_stale() -> None:
-    from ..store import org_sync
-
-    if (state := org_sync.status()) and state.state == "STALE":
-        message = "the bundle is stale: it is past its maximum age, so everything is refused"
-        raise SbxError(message, f"ask {state.organization} to publish again")
+    if org_enrolment.load() and daemon_info.read():
+        # Only the daemon knows its upstream proxy and roots.
+        with control_client.held_call({"op": "pull"}, timeout=2 * org_fetch.TIMEOUT_SECONDS):
+            pass
+    else:
+        org_sync.pull()
+    if state := org_sync.status():
+        say(f"Pulled the policy of {state.organization}, serial {state.serial}")
+        if state.state == "STALE":
+            raise org_sync.stale(state.organization, "everything is refused")
+    return state is not None

@@ -9,9 +9,17 @@ import click
 from ..policy.errors import SbxError
 from ..store import profiles, sandboxes
 from ..store.policy_file import check_name
-from ..store.snapshot import load_snapshot
+from ..store.snapshot import Snapshot, load_snapshot
 from .options import complete_sandbox, example, json_option, sandbox_name, seconds
 from .output import note, print_json, print_table, say
+
+
+def _whole_snapshot() -> Snapshot:
+    """Without the organisation's present rules, a file made from the rest would lack its denies."""
+    snapshot = load_snapshot()
+    if refusal := snapshot.engine.refusal:
+        raise SbxError(refusal.reason, refusal.remedy)
+    return snapshot
 
 
 @click.command(epilog=example("sbx policy suggest build --since 2h > build.toml"))
@@ -22,9 +30,7 @@ def suggest(sandbox: str | None, since: float | None, exact: bool) -> None:
     """Print a policy file that would allow the hosts in the log that no rule allowed. Nothing is changed."""
     from ..store.suggest import as_policy_text, suggest
 
-    snapshot = load_snapshot()
-    if snapshot.engine.refusal:
-        raise SbxError(snapshot.engine.refusal.reason, snapshot.engine.refusal.remedy)
+    snapshot = _whole_snapshot()
     suggestion = suggest(snapshot, sandbox, None if since is None else time.time() - since, exact=exact)
     click.echo(as_policy_text(suggestion, sandbox), nl=False)
     if not suggestion.entries:
@@ -45,7 +51,7 @@ def export(sandbox: str, kind: str, own: bool, profile: str | None) -> None:
 
     if profile is not None and kind == "kit":
         raise click.UsageError("a kit has no profile")
-    snapshot = load_snapshot()
+    snapshot = _whole_snapshot()
     if not any(policy.scope == f"sandbox:{sandbox}" for policy in snapshot.engine.policies):
         sandboxes.get(sandbox)
     policy = policy_export.gather(snapshot, sandbox, own_only=own)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import asyncio
 import random
 import threading
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from typing import Any
 
 import structlog
 
@@ -28,6 +30,12 @@ log = structlog.get_logger()
 
 @asynccontextmanager
 async def poll_org(runtime: Runtime) -> AsyncIterator[None]:
+    async def pull(*_: object) -> dict[str, Any]:
+        """For `sbx policy refresh`, whose shell may not know the daemon's way out."""
+        await asyncio.to_thread(org_sync.pull, runtime.route)
+        return {}
+
+    runtime.handlers["pull"] = pull
     stopping = threading.Event()
     threading.Thread(target=_Poller(runtime.route, stopping).run, name="org", daemon=True).start()
     try:
@@ -73,7 +81,8 @@ class _Poller:
 
 def _wait() -> float:
     status = org_sync.status()
-    seconds = max(status.poll_interval, 1) if status else org_bundle.DEFAULT_POLL_SECONDS
-    if status and status.state in ("UNRESOLVED", "STALE"):
-        seconds = min(seconds, RETRY_SECONDS)
+    seconds: float = max(status.poll_interval, 1) if status else org_bundle.DEFAULT_POLL_SECONDS
+    if status and (status.expires_at or status.state == "UNRESOLVED"):
+        # A fresh bundle must be found before this one runs out, however long its interval is.
+        seconds = min(seconds, max((status.expires_at - time.time()) / 2, RETRY_SECONDS))
     return seconds * random.uniform(1 - JITTER, 1 + JITTER)

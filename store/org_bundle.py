@@ -16,6 +16,8 @@ T = TypeVar("T")
 VERSION = 1
 MAX_BYTES = 8 << 20
 DEFAULT_POLL_SECONDS = 60
+# The most that a maximum age or a poll interval may be.
+MAX_DAYS = 3650
 
 # Signed along with the JSON, so that a signature which the same key made for another purpose is of no use.
 _OPENING = b"sbx-bundle %d " % VERSION
@@ -101,9 +103,9 @@ def _parse(body: bytes) -> Bundle:
             _field(content, "organization", str),
             _field(content, "key", str),
             _field(content, "serial", int),
-            _field(content, "issued_at", int),
-            _field(content, "max_age", int),
-            _field(content, "poll_interval", int),
+            _seconds(content, "issued_at", 1 << 36),
+            _seconds(content, "max_age", MAX_DAYS * 86400),
+            _seconds(content, "poll_interval", MAX_DAYS * 86400),
             _field(content, "support_message", str),
             tuple(
                 PolicyText(_field(one, "file", str), _field(one, "text", str), _field(one, "has_commands", bool))
@@ -112,6 +114,12 @@ def _parse(body: bytes) -> Bundle:
         )
     except (ValueError, TypeError, KeyError, RecursionError):
         raise SbxError("the bundle is broken", "publish it again") from None
+
+
+def _seconds(content: Any, key: str, most: int) -> int:
+    if not 0 <= (value := _field(content, key, int)) <= most:
+        raise ValueError(key)
+    return value
 
 
 def _field(content: Any, key: str, kind: type[T]) -> T:

@@ -59,5 +59,7 @@ def parse_key(text: str) -> str:
     digits = text.strip().lower().removeprefix(KEY_PREFIX)
     if len(digits) != 64 or digits.strip("0123456789abcdef"):
         remedy = f"give the line that sbx org keygen printed: {KEY_PREFIX} and 64 hexadecimal digits"
+        if text.endswith(".pub"):
+            remedy = 'give the key itself, as in --key "$(cat FILE)"'
         raise SbxError("that is not a public key", remedy)
     return KEY_PREFIX + digits

@@ -6,9 +6,12 @@ import base64
 import http.client
 import os
 import ssl
+import threading
 import time
 import urllib.error
 import urllib.request
+from collections.abc import Callable
+from concurrent.futures import Future
 from typing import NamedTuple
 from urllib.parse import quote, unquote, urlsplit
 
@@ -18,7 +21,6 @@ from ..policy.text import printable
 from . import org_bundle
 from .outbound import Route
 
-# For each step, and for the whole body.
 TIMEOUT_SECONDS = 20
 
 
@@ -41,7 +43,8 @@ def normalise_url(text: str) -> str:
         valid = False
     if not valid:
         raise SbxError("the bundle's address is neither an http or https URL nor a file that exists")
-    return parts._replace(path=quote(parts.path, safe="/%:@!$&'()*+,;="), fragment="").geturl()
+    path, query = (quote(part, safe="/%:@!$&'()*+,;=?[]") for part in (parts.path, parts.query))
+    return parts._replace(path=path, query=query, fragment="").geturl()
 
 
 def shown(url: str) -> str:
@@ -57,7 +60,7 @@ def fetch(url: str, etag: str, route: Route) -> Fetched:
         if parts.scheme == "file":
             return Fetched(org_bundle.read_file(unquote(parts.path)))
         login, _, host = parts.netloc.rpartition("@")
-        return _download(parts._replace(netloc=host).geturl(), unquote(login), etag, route)
+        return _in_time(lambda: _download(parts._replace(netloc=host).geturl(), unquote(login), etag, route))
     except urllib.error.HTTPError as error:
         with error:
             if error.code == 304 and etag:
@@ -68,6 +71,24 @@ def fetch(url: str, etag: str, route: Route) -> Fetched:
         # The text of any other error may quote the URL.
         text = (cause.strerror or str(cause)) if isinstance(cause, OSError) else type(cause).__name__
         raise SbxError(f"cannot fetch the bundle: {printable(text, 200)}") from None
+
+
+def _in_time(download: Callable[[], Fetched]) -> Fetched:
+    """A socket's timeout starts again with each byte and each redirect, and does not cover the name lookup."""
+    outcome: Future[Fetched] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(download())
+        except Exception as error:
+            outcome.set_exception(error)
+
+    thread = threading.Thread(target=run, name="fetch", daemon=True)
+    thread.start()
+    thread.join(TIMEOUT_SECONDS)
+    if not outcome.done():
+        raise TimeoutError("timed out")
+    return outcome.result()
 
 
 def _download(url: str, login: str, etag: str, route: Route) -> Fetched:
@@ -90,4 +111,6 @@ def _download(url: str, login: str, etag: str, route: Route) -> Fetched:
             if time.monotonic() > deadline:
                 raise TimeoutError("timed out")
             data += part
+        if getattr(response, "length", None) and len(data) <= org_bundle.MAX_BYTES:
+            raise ConnectionError("the answer was cut short")
         return Fetched(bytes(data), response.headers.get("ETag", ""))

@@ -44,6 +44,8 @@ def publish(
         raise SbxError(f"the organisation's name must be 1 to {MAX_NAME} printable characters")
     if len(support_message) > MAX_SUPPORT_MESSAGE:
         raise SbxError(f"the support message is longer than the limit of {MAX_SUPPORT_MESSAGE} characters")
+    if out.endswith(os.sep) or os.path.isdir(out or "."):
+        raise SbxError("--out names a folder, and the bundle is one file", f"--out {os.path.join(out, 'org.bundle')}")
     texts = tuple(PolicyText(os.path.basename(one.file), text, bool(one.commands)) for one, text in policies)
     key = org_keys.public_key(key_file)
     inputs = (key_file, *(one.file for one, _ in policies))

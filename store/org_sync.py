@@ -5,7 +5,8 @@ from __future__ import annotations
 import json
 import os
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from typing import Literal, NamedTuple
 
 import tomlkit
@@ -103,8 +104,11 @@ def join(enrolment: Enrolment) -> Bundle:
     assert fetched.data is not None
     with files.locked(org_enrolment.folder()):
         bundle = _check(fetched.data, enrolment, _stored(enrolment))
+        if time.time() >= bundle.expires_at:
+            raise stale(bundle.organization, "everything would be refused")
         # No user of the machine can then go back to a bundle from before it was enrolled.
-        _write_enrolment(enrolment._replace(min_serial=bundle.serial) if enrolment.machine else enrolment)
+        with _as_root() if enrolment.machine else nullcontext():
+            _write_enrolment(enrolment._replace(min_serial=bundle.serial) if enrolment.machine else enrolment)
         _store(fetched.data)
         _write_record(_Record(time.time(), "", fetched.etag))
     return bundle
@@ -118,7 +122,8 @@ def leave(*, machine: bool = False) -> bool:
     with files.locked(org_enrolment.folder()):
         if not os.path.exists(path):
             return False
-        os.unlink(path)
+        with _as_root() if machine else nullcontext():
+            os.unlink(path)
         for leftover in (org_enrolment.bundle_file(), _record_file()):
             with suppress(FileNotFoundError):
                 os.unlink(leftover)
@@ -150,6 +155,19 @@ def pull(route: Route = USUAL_ROUTE, *, conditional: bool = False) -> Bundle | N
             if org_enrolment.load() == enrolment:
                 _write_record(_Record(_read_record().synced_at, str(error)))
         raise
+
+
+def stale(organization: str, effect: str) -> SbxError:
+    message = f"the bundle is stale: it is past its maximum age, so {effect}"
+    return SbxError(message, f"check this machine's clock, or ask {organization} to publish again")
+
+
+@contextmanager
+def _as_root() -> Iterator[None]:
+    try:
+        yield
+    except PermissionError:
+        raise SbxError(f"only root can change {org_enrolment.MACHINE_FILE}", "run it with sudo") from None
 
 
 def _check(data: bytes, enrolment: Enrolment, stored: Bundle | None) -> Bundle:

@@ -42,6 +42,6 @@ def _table(values: Mapping[str, Any]) -> Table:
             array = tomlkit.array()
             array.extend(value)
             table[key] = array.multiline(key == "resources" and len(value) > 3)
-        elif value not in ((), "", None):
+        elif value not in ((), "", None) and value is not False:
             table[key] = value
     return table

@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 from sbx.policy.errors import SbxError
 from sbx.policy.hosts import Target
 from sbx.policy.model import Subject
+from sbx.proxy import org_poller
 from sbx.store import org_bundle, org_enrolment, org_fetch, org_keys, org_sync
 from sbx.store.org_enrolment import Enrolment
 from sbx.store.snapshot import PolicySource
@@ -109,6 +110,7 @@ FAULTS = {
     "same serial": (lambda admin: resigned(admin, serial=org_sync.status().serial, policies=[]), "older serial"),
     "bad policy": (lambda admin: resigned(admin, policies=BAD_POLICY), "a.toml:1"),
     "wrong type": (lambda admin: resigned(admin, max_age="never"), "broken"),
+    "endless age": (lambda admin: resigned(admin, max_age=10**12), "broken"),
     "nested": (lambda admin: signed(admin, b"[" * 200_000), "broken"),
 }
 
@@ -146,6 +148,18 @@ def drip(handler):
         time.sleep(0.05)
 
 
+def drip_headers(handler):
+    handler.wfile.write(b"HTTP/1.1 304 Not Modified\r\nX: ")
+    for _ in range(40):
+        handler.wfile.write(b".")
+        time.sleep(0.05)
+
+
+def cut_short(handler):
+    handler.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: 500\r\n\r\nsbx-bundle")
+    handler.close_connection = True
+
+
 @pytest.mark.parametrize(
     ("answer", "cause"),
     [
@@ -154,10 +168,12 @@ def drip(handler):
         (lambda handler: handler.reply(b"", 304), "answered 304"),
         (lambda handler: handler.wfile.write(b"nonsense\r\n"), "cannot fetch"),
         (drip, "timed out"),
+        (drip_headers, "timed out"),
+        (cut_short, "cut short"),
     ],
 )
 def test_a_failing_server_keeps_the_last_good_policy(host, monkeypatch, answer, cause):
-    if answer is drip:
+    if cause == "timed out":
         monkeypatch.setattr(org_fetch, "TIMEOUT_SECONDS", 0.3)
     host.routes["/acme.bundle"] = answer
     if answer is None:
@@ -197,6 +213,7 @@ def test_losing_or_altering_the_stored_bundle_refuses_everything(sbx, host):
     assert decide("evil.example").rule == "governance-unresolved"
     stored.unlink()
     assert "has no policy bundle" in decide("good.example").reason and org_sync.status().state == "UNRESOLVED"
+    assert "has no policy bundle" in sbx("policy", "export", "default", check=False).stderr
     org_sync.pull(conditional=True)
     assert decide("good.example").allowed
 
@@ -228,6 +245,36 @@ def test_a_failed_join_changes_nothing(sbx, admin):
     refused = sbx("org", "join", admin.bundle, f"--key={private}", check=False).stderr
     assert "not a public key" in refused and private.splitlines()[1] not in refused
     assert org_sync.status() is None
+
+
+def test_a_stale_bundle_is_not_joined(admin):
+    admin.publish(allow=["good.example"])
+    admin.bundle.write_bytes(resigned(admin, issued_at=1000, max_age=60))
+    with pytest.raises(SbxError, match="stale"):
+        org_sync.join(Enrolment(str(admin.bundle), (admin.key,)))
+    assert org_sync.status() is None
+
+
+def test_the_daemon_looks_for_a_fresh_bundle_before_its_own_runs_out(admin, host):
+    admin.publish(allow=["good.example"], max_age=3600, poll=86400)
+    org_sync.pull()
+    assert 60 < org_poller._wait() < 3600
+
+
+def test_refresh_takes_the_running_daemon_s_way_out(sbx, admin, host, origin):
+    origin.routes[host.address] = host.routes.pop("/acme.bundle")
+    sbx.start("--upstream-proxy", origin.url("", "127.0.0.1"))
+    serial = admin.publish(allow=["second.example"]).serial
+    assert str(serial) in sbx("policy", "refresh").stdout and decide("second.example").allowed
+    admin.bundle.write_text("<html>Sign in</html>")
+    assert sbx("policy", "refresh", check=False).stderr.startswith("error: not a policy bundle\n  try: ")
+
+
+@pytest.mark.parametrize("flags", [("--out", "new/"), ("--out", "."), ("--out", "new", "--max-age", "999999w")])
+def test_publish_refuses_a_folder_and_an_endless_age(sbx, admin, flags):
+    admin.publish()
+    done = sbx("org", "publish", admin.folder / "0.toml", "--name=acme", "--key", admin.key_file, *flags, check=False)
+    assert done.stderr.startswith("error: --") and not (sbx.folder / "new").exists()
 
 
 def test_keys_change_only_with_an_overlap(admin, host):
@@ -335,6 +382,14 @@ class TestMachineEnrolment:
                 attempt()
         assert decide("good.example").allowed
         assert org_sync.leave(machine=True) and org_sync.status() is None
+
+    def test_a_user_who_is_not_root_is_told_so(self, monkeypatch):
+        def refuse(*_):
+            raise PermissionError
+
+        monkeypatch.setattr(org_sync.os, "unlink", refuse)
+        with pytest.raises(SbxError, match="only root"):
+            org_sync.leave(machine=True)
 
     def test_another_state_folder_is_governed_too(self, tmp_path, monkeypatch):
         monkeypatch.setenv("SBX_HOME", str(tmp_path / "elsewhere"))
