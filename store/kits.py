@@ -13,6 +13,7 @@ from ..policy.patterns import parse_pattern
 from . import files, kits_spec, sandboxes, secrets, services
 from .kits_spec import Kit, Wish
 from .policy_text import policy_text
+from .shared_domains import fits_strangers
 
 
 def load_all(paths: Iterable[str], argument_texts: Sequence[str]) -> list[Kit]:
@@ -33,14 +34,19 @@ def load_all(paths: Iterable[str], argument_texts: Sequence[str]) -> list[Kit]:
 
 
 def sweeping_allows(kit: Kit) -> list[str]:
-    """The allows that reach every host, this machine, or an address such as a cloud's metadata service."""
+    """The allows that reach strangers' hosts, this machine, or an address such as a cloud's metadata service."""
     found = []
     for pattern in (parse_pattern(host) for rule in kit.network if rule.decision == "allow" for host in rule.resources):
         addresses = carried(pattern.network.network_address) if pattern.network else ()
         special = any(classify(address).needs_own_rule for address in addresses)
-        if special or pattern.kind == "everything" or pattern.host == LOCALHOST:
+        if special or fits_strangers(pattern) or pattern.host == LOCALHOST:
             found.append(str(pattern))
     return found
+
+
+def shared_hosts(wish: Wish) -> list[str]:
+    """The wildcards that lie in a domain where anyone can get a name."""
+    return [host for host in wish.hosts if fits_strangers(parse_pattern(host))]
 
 
 def needs_consent(wish: Wish) -> bool:

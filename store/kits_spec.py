@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -19,6 +20,7 @@ _CREDENTIAL = "com.docker.sandbox/credential@"
 
 _USUAL_NAMES = ("spec", "kit")
 _READ = ("schemaVersion", "kind", "name", "args", "network", "permissions", "credentials", "capabilities")
+_HOLDS_DENIES = ("network", "permissions", "capabilities", "deny", "denieddomains", "network-policy")
 _DESCRIPTIVE = ("displayName", "description", "version", "author", "sourceUrl", "sourceURL", "licenses", "iconUrl")
 
 
@@ -53,7 +55,9 @@ def load(path: str, arguments: Mapping[str, str]) -> Kit:
     document.arguments = {name: _argument(name, spec, arguments) for name, spec in root["args"].entries().items()}
     # The schemas keep these parts under different keys, so all are looked for: a deny under an older key still counts.
     reader = _Reader()
-    reader.skipped += [key for key in root.entries() if key not in (*_READ, *_DESCRIPTIVE)]
+    for key, value in root.entries().items():
+        if key not in (*_READ, *_DESCRIPTIVE):
+            reader.skip(value, key)
     reader.schema_1(root)
     reader.schema_2(root)
     reader.schema_3(root["capabilities"])
@@ -116,6 +120,13 @@ class _Reader:
             if hosts:
                 yield NetworkRule("", decision, tuple(dict.fromkeys(hosts)), "", methods, paths)
 
+    def skip(self, part: Value, name: str, prefix: str = "") -> None:
+        """Pass over a part, unless its name suggests network rules that are misspelt or in the wrong place."""
+        word = name.lower().rpartition("/")[2].partition("@")[0]
+        if difflib.get_close_matches(word, _HOLDS_DENIES, cutoff=0.85):
+            raise part.error(f'unknown key "{name}", which may hold denies', "check its spelling and its indentation")
+        self.skipped.append(prefix + name)
+
     def schema_1(self, root: Value) -> None:
         network = root["network"].only(
             "allowedDomains", "deniedDomains", "serviceDomains", "serviceAuth", "publishedPorts"
@@ -135,7 +146,9 @@ class _Reader:
             self.wishes.append(Wish(name.lower(), tuple(found), (header.lower(),) * bool(header), variable))
 
     def schema_2(self, root: Value) -> None:
-        self.skipped += [f"permissions.{key}" for key in root["permissions"].entries() if key != "network"]
+        for key, value in root["permissions"].entries().items():
+            if key != "network":
+                self.skip(value, key, "permissions.")
         self._lists(root["permissions"]["network"])
         if not root["credentials"].is_mapping:
             for credential in root["credentials"].items():
@@ -160,7 +173,7 @@ class _Reader:
                 else:
                     self._credential(config)
             else:
-                self.skipped.append(kind.removeprefix("com.docker.sandbox/"))
+                self.skip(capability, kind.removeprefix("com.docker.sandbox/"))
 
     def _lists(self, lists: Value) -> None:
         self._entries("allow", lists.only("allow", "deny")["allow"])

@@ -51,7 +51,8 @@ class Document:
                 raise FileError(self.file, text.count("\n", 0, pasted.end()) + 1, *_NO_BREAK_SPACE) from None
             mark = getattr(error, "problem_mark", None)
             cause = printable(getattr(error, "problem", None) or str(error).partition("\n")[0], 200)
-            raise FileError(self.file, mark.line + 1 if mark else 0, f"not valid YAML: {cause}") from None
+            remedy = "put a host that starts with * in quotes" if re.search(r"(-|[\[,]) *\*[*.]", text) else ""
+            raise FileError(self.file, mark.line + 1 if mark else 0, f"not valid YAML: {cause}", remedy) from None
 
     def walk(self, values: int) -> None:
         self._walked += values

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from functools import cache
 from typing import Any
 
 from publicsuffixlist import PSLFILE, PublicSuffixList  # type: ignore[import-untyped,unused-ignore]
 
 from ..policy.hosts import to_ascii
+from ..policy.patterns import HostPattern
 from . import files, paths
 from .tables import read_toml
 
@@ -16,6 +18,12 @@ def has_one_owner(domain: str) -> bool:
     """False for a public suffix, and anywhere in a registered domain that is known to host others."""
     registered = _registries().privatesuffix(domain)
     return registered is not None and registered not in _hosting_domains()
+
+
+def fits_strangers(pattern: HostPattern) -> bool:
+    """Whether a wildcard covers names that anyone can get."""
+    fixed = re.split(r"[*?\]]", pattern.host)[-1].partition(".")[2]
+    return pattern.kind == "everything" or (pattern.kind == "wildcard" and not has_one_owner(fixed))
 
 
 @cache

@@ -67,6 +67,14 @@ def test_the_spellings_that_only_kits_have(tmp_path):
     assert kits.sweeping_allows(kit) == ["**", "**:443", "localhost", "169.254.169.254"]
 
 
+def test_wildcards_that_fit_strangers_hosts_are_warned_of(sbx, tmp_path):
+    kit = load(tmp_path, runtime('{allow: ["**.com", "*.*", "*.s3.amazonaws.com", "**.example.com", "a.github.io"]}'))
+    assert kits.sweeping_allows(kit) == ["**.com", "*.*", "*.s3.amazonaws.com"]
+    load(tmp_path, "schemaVersion: 2\ncredentials: [{service: notes, apiKey: {inject: [{domain: '*.azure.com'}]}}]")
+    created = sbx("create", "build", "--kit", tmp_path, "--kit-secret", "notes=*.azure.com")
+    assert "warning: other people can have hosts that match *.azure.com" in created.stderr
+
+
 def test_anchors_merges_and_arguments(tmp_path):
     text = """
 schemaVersion: "2"
@@ -91,6 +99,10 @@ MISTAKES = {
     "tab": ("schemaVersion: 1\nnetwork:\n\tallowedDomains: []", ":3: not valid YAML"),
     "unquoted star": ("schemaVersion: 1\nnetwork:\n  allowedDomains:\n    - *.a.test", ":4: not valid YAML"),
     "misspelt deny": ("schemaVersion: 1\nnetwork:\n  deniedDomain: [a.test]", ':3: unknown key "deniedDomain"'),
+    "misspelt part": ("schemaVersion: 2\npermisions:\n  network: {deny: [a.test]}", ":2: .* may hold denies"),
+    "misplaced deny": ("schemaVersion: 2\npermissions:\n  network:\n  deny: [a.test]", ":4: .* may hold denies"),
+    "outdented deny": ("schemaVersion: 1\nnetwork:\ndeniedDomains: [a.test]", ":3: .* may hold denies"),
+    "misspelt type": (runtime("{deny: [a.test]}").replace("-policy", "_policy"), "may hold denies"),
     "pasted space": ("schemaVersion: 1\nkind:\xa0mixin\nname: a", ":2: a no-break space"),
     "pasted indent": ("schemaVersion: 1\nnetwork:\n\xa0\xa0deniedDomains: [a.test]", ":3: a no-break space"),
     "case": ("schemaVersion: 1\nNetwork: {}", ':2: unknown key "Network"'),
@@ -174,7 +186,7 @@ def test_a_terminal_asks_for_consent(sbx, state, reply, bound):
         keyboard.write(f"{reply}\n".encode())
         command = [BIN / "sbx", "create", "build", "--kit", KITS / "one"]
         done = subprocess.run(command, env=sbx.env, stdin=terminal, capture_output=True, text=True, check=True)
-    assert "your notes secret to api.example.test (header: x-notes-key). Agree?" in done.stderr
+    assert "your notes secret to api.example.test (header: x-notes-key; variable: NOTES_KEY). Agree?" in done.stderr
     assert [binding.hosts for binding in secrets.load().bindings] == bound
 
 
