@@ -40,17 +40,23 @@ WantedBy=default.target
 @click.option("--print", "only_print", is_flag=True, help="Print the file, and change nothing.")
 def install(only_print: bool, preset: str | None, upstream_proxy: str | None, **given: Any) -> None:
     """Write a service that starts the proxy at login, with the options of `sbx daemon start`."""
-    daemon.options_from(upstream_proxy, given)
+    from ..addons.dialer import Parent
+
+    # With a bad option the service would fail, unseen, at every start.
+    options = daemon.options_from(upstream_proxy, given)
+    if upstream_proxy:
+        Parent(upstream_proxy, options.upstream_bypass)
     command = [sys.executable, "-P", "-m", "sbx", "daemon", "start", *daemon.as_arguments(given)]
     # A service does not inherit the shell's variables, and must find the same state as the shell does.
     variables = {
         "SBX_HOME": os.environ.get("SBX_HOME") and paths.state_dir(),
         **{name: os.environ.get(name) for name in ("XDG_CONFIG_HOME", "XDG_STATE_HOME")},
+        **{name: value for name, value in sorted(os.environ.items()) if name.startswith("OTEL_")},
         daemon.PROXY_VARIABLE: upstream_proxy,
     }
     environment = {name: value for name, value in variables.items() if value}
     if not "".join([*command, *environment.values()]).isprintable():
-        raise SbxError("a path or an option holds a control character, which a service file cannot")
+        raise SbxError("a path, option or variable holds a control character, which a service file cannot")
     path, text, enable = (_launchd if sys.platform == "darwin" else _systemd)(command, environment)
     if only_print:
         click.echo(text, nl=False)

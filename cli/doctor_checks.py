@@ -19,7 +19,20 @@ from ..guard.locations import AGENT_SETTINGS, SHIM_FOLDER, is_shim
 from ..policy.errors import SbxError
 from ..policy.hosts import parse_target
 from ..proxy import control_client
-from ..store import ca, daemon_info, files, log_reader, log_writer, org_sync, paths, sandboxes, secrets, settings
+from ..store import (
+    ca,
+    daemon_info,
+    files,
+    log_reader,
+    log_writer,
+    org_enrolment,
+    org_sync,
+    paths,
+    profiles,
+    sandboxes,
+    secrets,
+    settings,
+)
 from ..store.offline import is_the_daemon
 from ..store.snapshot import PolicySource
 from ..store.variables import CA_VARIABLES
@@ -56,6 +69,12 @@ def _daemon() -> Iterator[Outcome]:
     yield "ok", f"running as pid {info.pid}; {listening}", ""
     if live["log_error"]:
         yield "problem", f"it cannot write the log: {live['log_error']}", f"free some space for {paths.log_path()}"
+    export = live.get("export", {})
+    if export.get("error"):
+        remedy = "check the collector, and the OTEL_EXPORTER_OTLP variables that the daemon started with"
+        yield "warning", f"decisions are not being exported: {export['error']}", remedy
+    if export.get("rejected"):
+        yield "warning", f"the collector rejected {export['rejected']} decisions", "check its limits on age and size"
 
 
 def _proxy_variables() -> Iterator[Outcome]:
@@ -124,6 +143,11 @@ def _policy_files() -> Iterator[Outcome]:
     if not snapshot.problems:
         count = len(snapshot.engine.policies)
         yield ("ok", f"{count} loaded", "") if count else ("warning", "there are none", "sbx policy init balanced")
+    known = profiles.defined(snapshot)
+    for sandbox in () if snapshot.engine.refusal else snapshot.sandboxes.values():
+        if sandbox.profile and sandbox.profile not in known:
+            gone = f"the profile {sandbox.profile} is gone, so sandbox {sandbox.name} has none of its rules"
+            yield "warning", gone, "sbx policy profile ls, then create the sandbox again"
     settings.load()
 
 
@@ -158,6 +182,10 @@ def _with_mode(candidates: list[str], bits: int) -> list[str]:
 
 
 def _org_sync() -> Iterator[Outcome]:
+    machine = [os.path.dirname(org_enrolment.MACHINE_FILE), org_enrolment.MACHINE_FILE]
+    if os.path.exists(machine[1]) and (_with_mode(machine, 0o022) or any(os.stat(path).st_uid for path in machine)):
+        remedy = f"sudo chown root {shlex.join(machine)} && sudo chmod go-w {shlex.join(machine)}"
+        yield "problem", f"{machine[1]}: a user other than root can change it", remedy
     if (sync := org_sync.status()) is None:
         yield "ok", "local policy only", ""
     elif sync.ok:

@@ -32,12 +32,20 @@ _STOP_SECONDS = 2.0
 log = structlog.get_logger()
 
 
-def is_wanted() -> bool:
-    def setting(name: str) -> str:
-        return os.environ.get(f"OTEL_{name}", "").strip().lower()
+class Rejected(SbxError):
+    """The collector found fault with what it was sent."""
 
-    switched_off = setting("SDK_DISABLED") == "true" or setting("LOGS_EXPORTER") == "none"
-    return bool(setting("EXPORTER_OTLP_LOGS_ENDPOINT") or setting("EXPORTER_OTLP_ENDPOINT")) and not switched_off
+
+def is_wanted() -> bool:
+    return bool(endpoint()) and _setting("SDK_DISABLED") != "true" and _setting("LOGS_EXPORTER") != "none"
+
+
+def endpoint() -> str:
+    return _setting("EXPORTER_OTLP_LOGS_ENDPOINT") or _setting("EXPORTER_OTLP_ENDPOINT")
+
+
+def _setting(name: str) -> str:
+    return os.environ.get(f"OTEL_{name}", "").strip().lower()
 
 
 @asynccontextmanager
@@ -63,12 +71,14 @@ class _Export:
         self.stopping = threading.Event()
         self._route = route
         self._trouble = ""
+        self._rejected = 0
 
     def status(self) -> dict[str, Any]:
         backlog = None
         with suppress(SbxError):
             backlog = export_cursor.backlog()
-        return {"export": {"backlog": backlog, "error": self._trouble}}
+        rejected = {"rejected": self._rejected} if self._rejected else {}
+        return {"export": {"backlog": backlog, "error": self._trouble, **rejected}}
 
     def run(self) -> None:
         # These variables are often set for other programs, so trouble with them does not stop the daemon.
@@ -89,16 +99,43 @@ class _Export:
         while True:
             last_round = self.stopping.wait(pause)
             try:
-                is_full = _ship(sender, batch) == batch
+                is_full = self._ship(sender, batch) == batch
             except Exception as error:
-                self._note(_cause(error))
-                # A collector that found the batch too large may take a smaller one.
-                batch, pause = max(batch // 2, 1), min(max(pause * 2, IDLE_SECONDS), MAX_RETRY_SECONDS)
+                if isinstance(error, Rejected) and batch > 1:
+                    # A smaller batch may be taken, or will show which record is at fault.
+                    pause = 0.0
+                else:
+                    self._note(_cause(error))
+                    pause = min(max(pause * 2, IDLE_SECONDS), MAX_RETRY_SECONDS)
+                batch = max(batch // 2, 1)
             else:
                 self._note("")
                 batch, pause = min(batch + batch // 4 + 1, MAX_BATCH), 0.0 if is_full else IDLE_SECONDS
             if last_round and pause:
                 return
+
+    def _ship(self, sender: Sender, limit: int) -> int:
+        cursor = export_cursor.load()
+        events = log_reader.events_after(cursor.event_id, log_reader.Filter(), limit)
+        if not events or log_reader.log_id() != cursor.log_id:
+            return 0
+        try:
+            sender.send(cursor.log_id, events)
+        except Rejected:
+            newest = log_reader.latest_events(log_reader.Filter(), 1, events[-1].id)
+            if len(events) > 1 or not newest:
+                raise
+            # A record is given up only if the collector takes another and still rejects this one, as when it is older
+            # than the collector allows. One that is set up wrongly rejects both, and then nothing is lost.
+            sender.send(cursor.log_id, newest)
+            try:
+                sender.send(cursor.log_id, events)
+            except Rejected as error:
+                self._rejected += 1
+                if self._rejected.bit_count() == 1:
+                    log.warning("the collector rejects some decisions", so_far=self._rejected, cause=str(error))
+        export_cursor.save(cursor._replace(event_id=events[-1].id))
+        return len(events)
 
     def _note(self, trouble: str) -> None:
         if trouble and trouble != self._trouble:
@@ -106,16 +143,6 @@ class _Export:
         elif self._trouble and not trouble:
             log.info("decisions are being exported again")
         self._trouble = trouble
-
-
-def _ship(sender: Sender, limit: int) -> int:
-    cursor = export_cursor.load()
-    events = log_reader.events_after(cursor.event_id, log_reader.Filter(), limit)
-    if not events or log_reader.log_id() != cursor.log_id:
-        return 0
-    sender.send(cursor.log_id, events)
-    export_cursor.save(cursor._replace(event_id=events[-1].id))
-    return len(events)
 
 
 def _cause(error: Exception) -> str:

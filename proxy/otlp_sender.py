@@ -22,10 +22,13 @@ from ..policy.hosts import split_port
 from ..store.events import Event
 from ..store.log_reader import LoggedEvent
 from ..store.outbound import Route
+from .otlp_export import Rejected, endpoint
 
 EVENT_NAME = "sbx.decision"
 
 _SCOPE = InstrumentationScope("sbx-policy", __version__)
+# The statuses that are about what was sent, and not about the collector's state.
+_REJECTIONS = (400, 413, 422)
 
 
 class _Session(requests.Session):
@@ -35,6 +38,7 @@ class _Session(requests.Session):
         super().__init__()
         self.trust_env = False
         self.failure = ""
+        self.status = 0
         self._route = route
 
     def send(self, request: requests.PreparedRequest, **options: Any) -> requests.Response:
@@ -44,6 +48,7 @@ class _Session(requests.Session):
         except requests.RequestException as error:
             self.failure = f"the collector cannot be reached ({type(error).__name__})"
             raise
+        self.status = response.status_code
         self.failure = "" if 200 <= response.status_code < 300 else f"the collector answered {response.status_code}"
         return response
 
@@ -55,6 +60,8 @@ class Sender:
         protocol = os.environ.get("OTEL_EXPORTER_OTLP_LOGS_PROTOCOL") or os.environ.get("OTEL_EXPORTER_OTLP_PROTOCOL")
         if (protocol or "").strip().lower() == "grpc":
             raise SbxError("gRPC is not supported; set OTEL_EXPORTER_OTLP_LOGS_PROTOCOL=http/protobuf and its endpoint")
+        if not endpoint().lower().startswith(("http://", "https://")):
+            raise SbxError("the OTLP endpoint must start with http:// or https://")
         # The SDK's own messages come with every retry, and may quote the URL or a malformed header.
         logging.getLogger("opentelemetry").setLevel(logging.CRITICAL)
         self._session = _Session(route)
@@ -64,9 +71,10 @@ class Sender:
 
     def send(self, log_id: str, events: Sequence[LoggedEvent]) -> None:
         records = [ReadableLogRecord(_record(log_id, logged), self._resource, _SCOPE) for logged in events]
+        self._session.status = 0
         self._session.failure = "the exporter could not send; check the OTEL_EXPORTER_OTLP variables"
         if self._exporter.export(records) != LogRecordExportResult.SUCCESS or self._session.failure:
-            raise SbxError(self._session.failure)
+            raise (Rejected if self._session.status in _REJECTIONS else SbxError)(self._session.failure)
 
 
 def _record(log_id: str, logged: LoggedEvent) -> LogRecord:

@@ -49,10 +49,15 @@ def test_systemd_accepts_the_unit_with_awkward_paths_and_a_password_stays_privat
 @linux_only
 def test_printing_and_bad_options_write_nothing(sbx, unit):
     assert "[Service]" in sbx("daemon", "install", "--print", "--policy", "deny-all").stdout
-    for bad in (["--listen", "nowhere"], ["--upstream-bypass", "a.example\nExecStartPre=x"]):
+    for bad in (["--listen=nowhere"], ["--upstream-bypass=a.example\nExecStartPre=x"], ["--upstream-proxy=socks5://a"]):
         assert sbx("daemon", "install", *bad, check=False).stderr.startswith("error: ")
     assert not unit.exists()
     assert not sbx.home.exists()
+
+
+def test_the_service_exports_as_the_shell_s_daemon_would(sbx):
+    printed = sbx("daemon", "install", "--print", env={"OTEL_EXPORTER_OTLP_ENDPOINT": "http://127.0.0.1:4318"}).stdout
+    assert "OTEL_EXPORTER_OTLP_ENDPOINT" in printed and "http://127.0.0.1:4318" in printed
 
 
 def test_on_macos_it_is_a_launchd_agent(sbx, state, monkeypatch):

@@ -3,6 +3,8 @@ import sys
 
 import pytest
 
+from sbx.cli import doctor_checks
+from sbx.store import org_enrolment
 from support.programs import BIN
 from support.terminal import on_terminal, plain
 
@@ -76,6 +78,22 @@ def test_each_broken_file_is_named_and_stops_no_other_check(sbx):
     found = examine(sbx)
     assert found["policy files"]["detail"] == f'{path}:2: unknown key "nmae"'
     assert (found["log"]["status"], found["org sync"]["status"]) == ("problem", "problem")
+
+
+def test_a_sandbox_whose_profile_is_gone_is_named(sbx):
+    profile = sbx.write_policy(text='applies_to = "profile:web"', deny=["ads.example"])
+    sbx("create", "build", "--profile", "web")
+    assert examine(sbx)["policy files"]["status"] == "ok"
+    profile.write_text('applies_to = "profile:site"')
+    assert "sandbox build has none of its rules" in examine(sbx)["policy files"]["detail"]
+
+
+def test_a_machine_enrolment_that_users_can_change_is_a_problem(state, tmp_path, monkeypatch):
+    file = tmp_path / "org.toml"
+    file.write_text(f'url = "x"\nkeys = ["{"0" * 64}"]')
+    file.chmod(0o666)
+    monkeypatch.setattr(org_enrolment, "MACHINE_FILE", str(file))
+    assert "other than root can change it" in next(doctor_checks._org_sync())[1]
 
 
 def test_shims_and_hooks_are_followed_from_missing_to_working(sbx):

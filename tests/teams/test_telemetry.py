@@ -72,6 +72,29 @@ def test_nothing_is_lost_or_repeated_across_refusals_a_crash_and_a_new_log(sbx, 
     assert len(collector.unique()) == len(collector.records)
 
 
+def test_a_record_that_the_collector_never_takes_holds_up_no_other(sbx, state, closing):
+    collector = closing(Collector())
+    receive = collector.routes["/v1/logs"]
+    collector.routes["/v1/logs"] = lambda sent: sent.reply(b"", 400) if b"too old" in sent.body else receive(sent)
+    guard_decides("first", "too old 1", "too old 2", "middle", "too old 3", "last")
+    collector.status = 400
+    sbx.start(env=collector.env)
+    stuck = {"backlog": 6, "error": "the collector answered 400"}
+    eventually(lambda: sbx.json("daemon", "status")["export"] == stuck, 60)
+    assert "the collector answered 400" in sbx("doctor").stdout
+
+    collector.status = 200
+    eventually(lambda: export_cursor.backlog() == 0, 40)
+    assert {record["sbx.resource"] for record in collector.unique()} == {"first", "middle", "last"}
+    assert sbx.json("daemon", "status")["export"]["rejected"] == 3
+    assert "rejected 3 decisions" in sbx("doctor").stdout
+
+
+def test_an_endpoint_without_its_scheme_is_named(sbx):
+    sbx.start(env={"OTEL_EXPORTER_OTLP_ENDPOINT": "127.0.0.1:4318"})
+    eventually(lambda: "must start with http://" in sbx.json("daemon", "status")["export"]["error"], 60)
+
+
 @pytest.mark.parametrize(
     ("variables", "wanted"),
     [
