@@ -31,6 +31,8 @@ from .visit import Caller, Reading, Refused, Unreachable, Visit
 SWEEP_SECONDS = 0.25
 # A tunnel is logged once its first bytes show what it carries, or after this long without any.
 _QUIET_SECONDS = 0.4
+# A client that has left looks like one that only finished sending, so a stalled origin would keep its tunnel for ever.
+HALF_CLOSED_SECONDS = 60.0
 
 UNREADABLE = Decision("deny", "unreadable", "a rule needs to see the requests, and this connection cannot be read")
 _SPENT = Decision("deny", "domain-blocked", DEFAULT_DENY)
@@ -67,6 +69,7 @@ class Gate:
         self._source = PolicySource()
         self._watched: set[Visit] = set()
         self._unlogged: set[Visit] = set()
+        self._half_closed: dict[Visit, float] = {}
         self._reported: set[str] = set()
         self._swept: Snapshot | None = None
         self._swept_settings: files.Stamp = None
@@ -125,7 +128,10 @@ class Gate:
             sock, visit.address = await dial(visit.addresses, visit.target.port)
             return sock
         try:
-            sock, _ = await dial(await self.resolver.resolve(parent.target.host), parent.target.port)
+            addresses = await self.resolver.resolve(parent.target.host)
+            if any(self.own.include(address, parent.target.port) for address in addresses):
+                raise Unreachable("it is this daemon itself; start the daemon with another --upstream-proxy")
+            sock, _ = await dial(addresses, parent.target.port)
         except Unreachable as error:
             raise Unreachable(f"the upstream proxy {parent.target} cannot be reached: {error}") from None
         try:
@@ -163,6 +169,12 @@ class Gate:
     def count(self, visit: Visit, sent: int, received: int) -> None:
         if visit.receipt:
             self.recorder.add_bytes(visit.receipt, sent, received)
+        if received and visit in self._half_closed:
+            self.half_closed(visit)
+
+    def half_closed(self, visit: Visit) -> None:
+        """The client will send no more. The tunnel is cut once the origin has been silent for long too."""
+        self._half_closed[visit] = time.monotonic() + HALF_CLOSED_SECONDS
 
     def watch(self, visit: Visit, cut: Callable[[], object]) -> None:
         """Have `cut` called if the policy stops allowing this visit, as it may have while the visit was connecting."""
@@ -173,6 +185,7 @@ class Gate:
 
     def release(self, visit: Visit) -> None:
         self._watched.discard(visit)
+        self._half_closed.pop(visit, None)
         visit.cut = None
         if visit in self._unlogged:
             self.record(visit)
@@ -215,6 +228,10 @@ class Gate:
 
     def _sweep(self) -> None:
         self.crowd.close_silent()
+        for visit in [visit for visit, until in self._half_closed.items() if until < time.monotonic()]:
+            del self._half_closed[visit]
+            if visit.cut:
+                visit.cut()
         for visit in [visit for visit in self._unlogged if visit.began < time.monotonic() - _QUIET_SECONDS]:
             if visit.proxy != "forward":
                 self.record(visit)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Callable, Sequence
-from ipaddress import ip_network
+from ipaddress import ip_interface
 from typing import Any, TypeVar
 
 import click
@@ -74,8 +74,8 @@ def forget(name: str) -> None:
     # It brings in tomlkit, which would slow the start of every `sbx run`.
     from ..store import policy_edit
 
-    sandboxes.remove(name)
     policy_edit.remove_sandbox_policy(name)
+    sandboxes.remove(name)
     approvals.remove_all(name)
     secrets.forget_sandbox(name)
 
@@ -94,9 +94,12 @@ def _workspace(text: str) -> str:
 
 def source_range(text: str) -> str:
     try:
-        return str(ip_network(text.strip().strip("[]"), strict=False))
+        given = ip_interface(text.strip().strip("[]"))
     except ValueError:
         raise SbxError(f'"{text}" is not an address or a range', "write it as 172.18.0.5 or 172.18.0.0/24") from None
+    if given.ip != given.network.network_address:
+        raise SbxError(f'"{text}" may mean one address or its range', f"write {given.ip} or {given.network}")
+    return str(given.network)
 
 
 @click.command(epilog=example("sbx create build --source 172.18.0.0/24"))
@@ -139,8 +142,10 @@ def rm(names: Sequence[str], force: bool) -> None:
         if not sandboxes.exists(name):
             raise sandboxes.unknown(name)
     for name in names:
+        existed = sandboxes.exists(name)
         forget(name)
-        say(f"Removed sandbox {name}")
+        if existed:
+            say(f"Removed sandbox {name}")
 
 
 @click.command(epilog=example("sbx policy audit build on", "sbx policy audit build off"))

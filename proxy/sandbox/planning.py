@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from ...policy.engine import Engine
 from ...policy.errors import SbxError
-from ...store import ca, files, log_writer
+from ...store import ca, log_writer
 from ...store.environment import sandbox_variables
 from ...store.sandboxes import Sandbox
 from ..programs import find_program, is_within, search_path
@@ -60,7 +60,7 @@ def plan(
         folder=folder,
         layout=layout,
         home_files=habits.home_files(find_program("git", writable)),
-        ca_bundle="\n".join(map(files.read_text, (ca.system_roots(), ca.certificate_path()))),
+        ca_bundle=ca.bundle(),
         bwrap=bwrap,
         nft=nft,
     )

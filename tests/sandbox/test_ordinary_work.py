@@ -90,14 +90,14 @@ def test_npm_installs_from_the_users_registry(box, publish, tls_origin, home):
 
 
 def test_terraform_applies_local_resources(box):
-    if not shutil.which("terraform"):
-        pytest.skip("needs terraform")
+    if not (tool := next(filter(shutil.which, ("terraform", "tofu")), None)):
+        pytest.skip("needs terraform or tofu")
     (box.workspace / "main.tf").write_text(
         'resource "terraform_data" "one" { input = "made" }\noutput "it" { value = terraform_data.one.output }\n'
     )
-    script = "set -e; terraform plan -out plan >&2; terraform apply plan >&2; terraform output -raw it"
+    script = f"set -e; {tool} plan -out plan >&2; {tool} apply plan >&2; {tool} output -raw it"
     assert box(script, "--env", "CHECKPOINT_DISABLE=1").stdout == "made"
-    box.logged("allowed", host="terraform apply plan", proxy_type="guard")
+    box.logged("allowed", host=f"{tool} apply plan", proxy_type="guard")
 
 
 def test_ssh_starts_and_python_has_processes_and_terminals(box):

@@ -89,7 +89,7 @@ def test_sbx_inside_reaches_neither_the_policy_nor_the_log(box, run, origin):
     assert done.stdout.startswith("0\nBlocked by network policy")
     assert "error: this is a sandbox" in done.stderr
     assert origin.connections == 0
-    assert not (box.sbx.home / "policies" / "local-policy.toml").exists()
+    assert box.sbx("policy", "check", "network", f"localhost:{origin.port}", check=False).returncode == 1
 
 
 def test_an_agent_on_path_gets_its_hook(box, run, tools):
