@@ -19,11 +19,8 @@ def check_host(target: str, *, sandbox: str = DEFAULT_SANDBOX) -> Decision:
     return check_network(PolicySource().current(), sandbox, parse_target(target))
 
 
-def check_command(command: str, *, sandbox: str | None = None) -> Decision:
-    """Judge shell text, as `safebox check` does. Text that cannot be analysed is refused, and nothing is run.
-
-    With no `sandbox`, it is the one that `SANDBOX_NAME` names, or else the default one.
-    """
+def check_command(command: str, *, sandbox: str = DEFAULT_SANDBOX) -> Decision:
+    """Judge shell text, as `safebox check` does. Nothing is run, and text that cannot be analysed is refused."""
     from .guard.gate import check
 
     return check(command, sandbox=sandbox).decision

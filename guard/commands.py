@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import io
 import json
 import os
 import shlex
@@ -57,6 +58,8 @@ def _parser() -> _Parser:
 
 
 def run_command_line(arguments: list[str]) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     options = _parser().parse_args(arguments)
     try:
         if options.action == "setup":
@@ -66,6 +69,8 @@ def run_command_line(arguments: list[str]) -> int:
 
             return run_hook(options.agent)
         own = None if options.policy is None else gate.load_policy_file(options.policy)
+        if own and not own.commands:
+            print(printable(f"warning: {options.policy} has no [[rules]], so it blocks nothing"), file=sys.stderr)
         if options.action == "run":
             from .execute import run_text
 

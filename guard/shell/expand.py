@@ -116,8 +116,8 @@ class Expander:
             value = union([tuple(_edited(part, one, operand, whole) for one in value for operand in operands)])
         if whole and ("*" not in (part.name, index) or split):
             return value
-        joiner = self._scope.texts("IFS")[0][:1] if whole and part.quoted else " "
-        return tuple((joiner.join(reading),) for reading in value)
+        joiners = dict.fromkeys(text[:1] for text in self._scope.texts("IFS")) if whole and part.quoted else " "
+        return tuple((joiner.join(reading),) for reading in value for joiner in joiners)
 
     def _lookup(self, name: str, index: str) -> Value:
         if name in ("@", "*", "#") or (name.isdecimal() and name != "0"):

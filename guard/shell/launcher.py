@@ -246,11 +246,10 @@ class Launcher:
         if call.program in known or call.program in listed("inert") or call.program in utilities.UTILITIES:
             return
         guess = call.setting.through(call.program)._replace(guess=True)
-        names = [program_name(word).rpartition("#")[2] for word in call.argv]
-        starts = [n for n, name in enumerate(names) if n and (name in known or call.argv[n] in listed("shells"))]
-        for start in starts[:4]:
+        starts = [(n, name) for n, word in enumerate(call.argv) if n and _matters(name := _program_in(word))]
+        for start, name in starts[:8]:
             rest = call.argv[start + 1 :]
-            self.start(walker, (names[start], *rest[rest[:1] == ("--",) :]), guess)
+            self.start(walker, (name, *rest[rest[:1] == ("--",) :]), guess)
         for text in wrappers.values_of(call.argv[1:], listed("command_options")):
             self.spawn(walker, text, ("sh",), guess)
 
@@ -321,6 +320,18 @@ class Launcher:
             return self._script(walker, call, call.argv, lambda code, inner: self.spawn(walker, code, call.argv, inner))
         interpreter = next((name for name in names if name in listed("interpreters")), None)
         return self.start(walker, (interpreter, *call.argv), call.setting) if interpreter else None
+
+
+def _program_in(word: str) -> str:
+    """The program that a path, an image or a package such as `nixpkgs#terraform` stands for."""
+    return wrappers.package_program(program_name(word.rpartition("#")[2]))
+
+
+def _matters(program: str) -> bool:
+    """Whether a program has rules, or runs other commands in a process of its own."""
+    if program in pack_names() or program in listed("shells") or program in listed("interpreters"):
+        return True
+    return not shipped_table("shell/wrappers").values.get(program, {"builtin": True}).get("builtin")
 
 
 def _code(text: str, what: str) -> str:

@@ -297,6 +297,7 @@ class Walker:
         readings = self.expander(setting).arguments(node.words)
         items = list(dict.fromkeys(item for reading in readings for item in reading))
         known = len(readings) == 1 and not any(is_blank(item) or "*" in item for item in items)
+        known = known and node.name not in self.scope.readonly
         if not known or len(items) > MAX_READINGS or self._repeats * len(items) > _MAX_REPEATS:
             self.scope.set(node.name, one_of(items or [UNKNOWN]))
             return self._repeat([node.body], setting)

@@ -62,10 +62,14 @@ def follow(walker: Walker, call: Call) -> str | None:
         return None
     while True:
         if "means" in spec:
-            return walker.launcher.start(walker, (spec["means"], *words), call.setting.through(name))
+            return walker.launcher.start(walker, (*spec["means"].split(), *words), call.setting.through(name))
         found, rest = _leading_options(spec, words)
         options += found
         if not rest or not isinstance(spec.get(rest[0]), dict):
+            # In a group, the word after an unlisted option may be its value, with the subcommand still to come.
+            if spec.get("group") and found and not found[-1][1] and any(word in spec for word in rest[1:]):
+                words = rest[1:]
+                continue
             break
         spec, words, name = _resolved(spec[rest[0]]), rest[1:], f"{name} {rest[0]}"
     if call.program == "git":
@@ -184,6 +188,9 @@ def _run(walker: Walker, spec: Spec, options: Options, operands: Argv, words: Ar
         setting = setting._replace(lenient=setting.lenient or is_blank(operands[0]))
         if is_blank(operands[0]) and words:
             launcher.start(walker, (UNKNOWN, *words), setting._replace(guess=True))
+        if words and (later := package_program(words[0])) in pack_names() and later != words[0]:
+            # What seemed to be the image was the value of an unlisted option.
+            launcher.start(walker, (later, *words[1:]), setting._replace(guess=True))
         if program and program[0]:
             output = launcher.start(walker, (*program, *words), setting)
             return output if not words else launcher.start(walker, words, setting._replace(guess=True))

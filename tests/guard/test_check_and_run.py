@@ -87,6 +87,16 @@ def test_a_bad_policy_file_is_an_error_and_runs_nothing(sbx, stubs, text, messag
     assert done.stderr.startswith("error: ") and message in done.stderr
 
 
+def test_a_policy_file_with_no_rules_draws_a_warning(sbx):
+    (sbx.folder / "empty.toml").touch()
+    assert safebox(sbx, "check", "ls", "--policy", "empty.toml").stderr.startswith("warning: empty.toml has no")
+
+
+def test_an_ascii_terminal_gets_escapes(sbx):
+    done = safebox(sbx, "check", "echo é $UNSET", "--explain", env={"PYTHONIOENCODING": "ascii"})
+    assert (done.returncode, done.stdout.splitlines()[-1]) == (0, r"allow echo \xe9 \u2026")
+
+
 def test_run_executes_the_text_as_written(sbx, stubs):
     done = safebox(sbx, "run", "A='x y'; terraform plan \"$A\" && tr a-z A-Z; echo no >&2; exit 7", input="in")
     assert (done.returncode, done.stdout, done.stderr) == (7, "IN", "no\n")

@@ -36,9 +36,9 @@ def test_an_allow_is_an_exception_for_its_words_and_its_sandbox_only(sbx, state,
     sbx("policy", "allow", "command", "kubectl delete pod -n dev", "--sandbox", "build")
     assert not check_command("kubectl delete pod a -n dev").allowed
     monkeypatch.setenv("SANDBOX_NAME", "build")
-    assert check_command("kubectl --namespace=dev delete pod a").allowed
+    assert gate.check("kubectl --namespace=dev delete pod a").decision.allowed
     for text in ("pod a -n prod", "pod a -n dev -n prod", 'pod a -n "$NS"', "ns dev -n dev", "pod a -n dev; helm un a"):
-        assert not check_command(f"kubectl delete {text}").allowed, text
+        assert not gate.check(f"kubectl delete {text}").decision.allowed, text
 
 
 @pytest.mark.parametrize(
