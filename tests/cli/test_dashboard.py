@@ -3,7 +3,9 @@
 import asyncio
 import functools
 import html
+import pty
 import re
+import subprocess
 import time
 
 import pytest
@@ -19,6 +21,7 @@ from sbx.store.log_writer import LogWriter, Transfer, append
 from sbx.store.offline import check_network
 from sbx.store.snapshot import load_snapshot
 from support.decisions import ALLOWED, command, connection
+from support.programs import BIN
 
 
 @pytest.fixture(autouse=True)
@@ -204,3 +207,12 @@ def test_the_timeline_is_bounded_and_follows_new_events_and_growing_byte_counts(
 
 def test_without_a_terminal_it_names_the_alternative(sbx):
     assert sbx("dashboard", check=False).stderr.endswith("  try: sbx policy log --follow\n")
+
+
+def test_with_stderr_redirected_it_does_not_draw_a_blank_screen(sbx):
+    ours, theirs = pty.openpty()
+    with open(ours, "rb"), open(theirs, "r+b", buffering=0) as terminal:
+        streams = {"stdin": terminal, "stdout": terminal, "stderr": subprocess.PIPE}
+        assert (
+            b"needs a terminal" in subprocess.run([BIN / "sbx", "dashboard"], env=sbx.env, timeout=60, **streams).stderr
+        )

@@ -74,6 +74,7 @@ def test_from_keygen_to_leave(sbx):
     assert "has no effect" in sbx("policy", "allow", "network", "more.example").stderr
     assert [decide(name).allowed for name in ("good.example", "mine.example", "more.example")] == [True, False, False]
 
+    assert "own enrolment stays" in sbx("org", "leave", "--machine").stderr
     sbx("org", "leave")
     assert [decide(name).allowed for name in ("good.example", "mine.example")] == [False, True]
     assert sbx.json("org", "status") == {"active": False}
@@ -244,6 +245,7 @@ def test_a_failed_join_changes_nothing(sbx, admin):
     private = (admin.folder / "acme.key").read_text()
     refused = sbx("org", "join", admin.bundle, f"--key={private}", check=False).stderr
     assert "not a public key" in refused and private.splitlines()[1] not in refused
+    assert "$(cat FILE)" in sbx("org", "join", admin.bundle, "--key=acme.pub", check=False).stderr
     assert org_sync.status() is None
 
 
@@ -261,9 +263,11 @@ def test_the_daemon_looks_for_a_fresh_bundle_before_its_own_runs_out(admin, host
     assert 60 < org_poller._wait() < 3600
 
 
-def test_refresh_takes_the_running_daemon_s_way_out(sbx, admin, host, origin):
-    origin.routes[host.address] = host.routes.pop("/acme.bundle")
-    sbx.start("--upstream-proxy", origin.url("", "127.0.0.1"))
+def test_refresh_takes_the_running_daemon_s_way_out(sbx, admin, closing, authority):
+    admin.publish()
+    host = closing(FileHost(admin.bundle, authority.server_context("127.0.0.1")))
+    sbx("org", "join", host.address, "--key", admin.key, env={"SSL_CERT_FILE": authority.file})
+    sbx.start("--upstream-ca", authority.file)
     serial = admin.publish(allow=["second.example"]).serial
     assert str(serial) in sbx("policy", "refresh").stdout and decide("second.example").allowed
     admin.bundle.write_text("<html>Sign in</html>")
@@ -350,7 +354,8 @@ def test_the_installed_program_finds_the_machine_s_file_whatever_the_environment
     if not shutil.which("unshare") or sbx.run(*private_etc, "sbx", "--version", check=False).returncode:
         pytest.skip("needs unshare and user namespaces")
     admin.publish(allow=["good.example"])
-    sbx.run(*private_etc, "sbx", "org", "join", admin.bundle, "--key", admin.key, "--machine")
+    joined = sbx.run(*private_etc, "sbx", "org", "join", f"file://{admin.bundle}?k=v", "--key", admin.key, "--machine")
+    assert "every user can read" in joined.stderr
     assert [stat.S_IMODE(path.stat().st_mode) for path in (etc / "sbx-policy", etc / "sbx-policy/org.toml")] == [
         0o755,
         0o644,
