@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache, lru_cache
 
 from ..policy.commands import NO_RULE, CommandRule, Match, decide_command, fits
 from ..policy.model import Decision, Policy, failure
-from ..store.packs import load_pack, pack_names, packs_for, shipped_table
+from ..store.packs import all_packs, load_pack, pack_names, packs_for, shipped_table
 from .findings import findings
 from .matching import MAYBE, NO, YES, covers, word_fits
 from .options import Arguments, grammar
@@ -101,7 +102,8 @@ class _Bench:
         arguments = grammar("").read(call.argv[1:])
         verb = next((word for place, word in enumerate(arguments.words) if place not in arguments.doubtful), "")
         everyday = shipped_table("shell/programs").values["everyday"].get(verb) if is_blank(call.program) else None
-        names = [*pack_names()] if everyday is None else everyday.split()
+        hinted = {name for word in call.argv[1:41] for name in _hinted_by(word)}
+        names = [name for name in pack_names() if name in hinted] if everyday is None else everyday.split()
         names += [name for rule in own for one in rule.spellings for name in one[0].split("|")]
         for name in dict.fromkeys(names):
             if word_fits(name, call.program) and name not in ("sql", "k"):
@@ -158,6 +160,22 @@ class _Bench:
                     notes[rule.id] = "; ".join(filter(None, (rule.description, found.get(rule.finding), doubt)))
         decision = decide_command(matches.values())
         return Step(call.argv, (), decision, notes.get(decision.rule_id, ""))
+
+
+@cache
+def _hints() -> dict[str, set[str]]:
+    """Patterns, each with the programs that a shipped rule can stop only if some argument fits it."""
+    hints = {"* *": {program for program in pack_names() if "statements" in grammar(program).settings}}
+    for program, *words in (one for pack in all_packs() for rule in pack.commands for one in rule.spellings):
+        last = next((word for word in reversed(words) if not word.startswith("-")), "-*")
+        hints.setdefault(last, set()).update(program.split("|"))
+    return hints
+
+
+@lru_cache(maxsize=4096)
+def _hinted_by(word: str) -> set[str]:
+    word = word.lower().rstrip("\r")
+    return {program for pattern, programs in _hints().items() if fits(pattern, word) for program in programs}
 
 
 def _telling(rule: CommandRule, call: Call) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from functools import cache, lru_cache
+from functools import lru_cache
 
 from ..policy.commands import CommandRule, fits
 from .options import Arguments, grammar
@@ -49,8 +49,14 @@ def _covers(rule: CommandRule, wanted: Arguments, program: str, arguments: Argum
 
 
 def _words(patterns: Sequence[str], words: Sequence[str], doubtful: set[int], *, open_ended: bool) -> int:
-    @cache
+    known: dict[tuple[int, int], int] = {}
+
     def level(at: int, position: int) -> int:
+        if (at, position) not in known:
+            known[at, position] = work_out(at, position)
+        return known[at, position]
+
+    def work_out(at: int, position: int) -> int:
         if at == len(patterns):
             return YES
         if position == len(words):
