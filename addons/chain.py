@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from . import h2_pacing, interim
+from . import h2_pacing, interim, trailers
 from .enforce import Enforce
 from .gate import Gate
 from .inject import Inject
@@ -17,6 +17,7 @@ from .wire import Wire
 def make_addons(gate: Gate, upstream_cas: Sequence[str] = ()) -> list[object]:
     h2_pacing.install()
     interim.install()
+    trailers.install()
     return [
         Enforce(gate),
         Wire(gate),

@@ -14,7 +14,7 @@ from urllib.parse import unquote, urlsplit
 
 from ..policy.addresses import Address
 from ..policy.errors import SbxError
-from ..policy.hosts import Target, parse_target
+from ..policy.hosts import Target, as_address, is_localhost, parse_target
 from ..policy.index import HostIndex
 from ..policy.patterns import parse_pattern
 from .sockets import head_of, peek, ready, tune
@@ -81,6 +81,10 @@ class Parent:
         self._bypass = HostIndex((parse_pattern(text), None) for text in bypass)
 
     def carries(self, target: Target) -> bool:
+        """Loopback is this machine's, never the parent's."""
+        address = as_address(target.host)
+        if is_localhost(target.host) or (address and address.is_loopback):
+            return False
         return not any(pattern.port in (None, target.port) for pattern, _ in self._bypass.for_host(target.host))
 
     async def tunnel(self, sock: socket.socket, target: Target) -> None:

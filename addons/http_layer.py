@@ -43,7 +43,7 @@ class PolicedHttpLayer(mitm.HttpLayer):
     def __init__(self, context: Context, mode: mitm.HTTPMode, session: Session) -> None:
         super().__init__(context, mode)
         self.session = session
-        self._expect_http = context.client.tls
+        self._expect_http = context.client.tls or mode is mitm.HTTPMode.regular
         session.congestion.append(self._is_congested)
 
     def _handle_event(self, event: events.Event) -> layer.CommandGenerator[None]:
@@ -52,7 +52,13 @@ class PolicedHttpLayer(mitm.HttpLayer):
             self._expect_http = False
             opening = read_opening(event.data)
             if opening and opening.kind in ("other", "tls", "bad") and self.context.client.alpn != b"h2":
-                raise Refused(UNREADABLE)
+                if self.mode is not mitm.HTTPMode.regular:
+                    raise Refused(UNREADABLE)
+                # Such as SOCKS or TLS, whose client would otherwise wait for an answer until it is taken for silent.
+                reply = Reply(400, "That is not HTTP. Write this proxy's URL with http://\n")
+                yield commands.SendData(self.context.client, reply.encode())
+                yield commands.CloseConnection(self.context.client)
+                return
         yield from super()._handle_event(event)
         for speaker in self._speakers():
             if isinstance(speaker, Http2Connection):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from http import HTTPStatus
+
 from mitmproxy import http
 
 from ..policy.model import Decision
@@ -31,6 +33,11 @@ class Record:
     def responseheaders(self, flow: http.HTTPFlow) -> None:
         if flow.response and flow.response.raw_content is None:
             flow.response.stream = True
+            if flow.response.status_code == HTTPStatus.PROXY_AUTHENTICATION_REQUIRED:
+                # Passed on, it would tell the client that its token for this proxy is wrong.
+                flow.response.status_code = HTTPStatus.BAD_GATEWAY
+                flow.response.reason = "Bad Gateway (the upstream proxy answered 407)"
+                flow.response.headers.pop("proxy-authenticate", None)
 
     def _release(self, exchange: Exchange) -> None:
         assert exchange.visit.decision, "only Enforce admits a request"

@@ -49,7 +49,9 @@ def fail(gate: Gate, visit: Visit, error: Exception) -> Reply:
     refusal = refusal_for(error)
     gate.record(visit, refusal.decision, "forward" if visit.proxy == "forward-bypass" else None)
     governance = gate.snapshot.engine.governance
-    remedy = network_remedy(refusal.decision, gate.snapshot.subject(visit.caller.sandbox), visit.target, governance)
+    view = gate.view(visit) if refusal.decision.rule_id else None
+    subject = gate.snapshot.subject(visit.caller.sandbox)
+    remedy = network_remedy(refusal.decision, subject, visit.target, governance, view)
     return Reply(
         refusal.status, refusal_text(refusal.decision, str(visit.target), remedy, governance), refusal.decision.rule
     )

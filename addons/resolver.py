@@ -12,7 +12,7 @@ from ipaddress import ip_address
 from typing import TYPE_CHECKING
 
 from ..policy.addresses import LOOPBACK, Address
-from ..policy.hosts import LOCALHOST, Target, as_address
+from ..policy.hosts import Target, as_address, is_localhost
 from .identity import socket_address
 from .visit import Unreachable
 
@@ -43,7 +43,7 @@ class Resolver:
         """At least one address, or `Unreachable`."""
         if (literal := as_address(host)) is not None:
             return [literal]
-        if host == LOCALHOST or host.endswith(".localhost"):
+        if is_localhost(host):
             return list(LOOPBACK)
         expires, addresses = self._cache.get(host, (0.0, []))
         if expires > time.monotonic():
@@ -87,17 +87,17 @@ class Resolver:
         return addresses
 
     async def _ask_server(self, host: str) -> tuple[list[Address], float]:
-        import dns.exception
-        import dns.resolver
+        from dns.resolver import NXDOMAIN
 
-        try:
-            answers = await self.upstream().resolve_name(f"{host}.")
-        except (dns.resolver.NXDOMAIN, dns.resolver.NoAnswer):
-            return [], 0
-        except dns.exception.DNSException as error:
-            raise Unreachable(f"the lookup of {host} failed: {type(error).__name__}") from None
-        addresses = sorted(map(ip_address, answers.addresses()), key=lambda address: address.version)
-        return addresses, min(answer.rrset.ttl for answer in answers.values() if answer.rrset is not None)
+        # Not `resolve_name`, which gives each question a single try.
+        questions = (self.upstream().resolve(f"{host}.", kind, raise_on_no_answer=False) for kind in ("A", "AAAA"))
+        answers = await asyncio.gather(*questions, return_exceptions=True)
+        sets = [answer.rrset for answer in answers if not isinstance(answer, BaseException) and answer.rrset]
+        errors = [answer for answer in answers if isinstance(answer, BaseException)]
+        if not sets and (error := next((one for one in errors if not isinstance(one, NXDOMAIN)), None)):
+            raise Unreachable(f"the lookup of {host} failed: {type(error).__name__}")
+        addresses = [ip_address(record.address) for records in sets for record in records]
+        return addresses, min((records.ttl for records in sets), default=0)
 
 
 async def _ask_system(host: str) -> tuple[list[Address], float]:

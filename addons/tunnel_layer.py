@@ -174,7 +174,8 @@ class TunnelLayer(layer.Layer):
         if half_closed and connection is self._client and not self._relaying:
             yield from self._judge(SILENCE)
         if half_closed and self._relaying and self._server:
-            if connection is self._client:
+            if connection is self._client and self._session.tunnel:
+                self._session.gate.half_closed(self._session.tunnel)
                 yield from self._flush()
             yield commands.CloseTcpConnection(self._server if connection is self._client else self._client, True)
         else:

@@ -154,7 +154,7 @@ def _policy_files() -> Iterator[Outcome]:
 def _log() -> Iterator[Outcome]:
     log_reader.last_event_id()
     if lost := log_writer.lost_by_append():
-        yield "warning", f"{lost} of the guard's decisions could not be written", "check for a full disk"
+        yield "warning", f"{lost} decisions could not be written", "check for a full disk, then delete log.lost"
     else:
         yield "ok", paths.log_path(), ""
 

@@ -15,7 +15,7 @@ from ..policy.model import DEFAULT_DENY, DEFAULT_SANDBOX, Decision
 from ..store.offline import check_network
 from ..store.snapshot import Snapshot, load_snapshot
 from .options import example, json_option, sandbox_option
-from .output import print_fields, print_json
+from .output import note, print_fields, print_json
 from .policy_rules import scope_text
 
 
@@ -24,6 +24,8 @@ def conclude(
 ) -> NoReturn:
     """Print a decision and exit with it. `about` has `type`, `target`, `action`, `resource_type`, `resource_value`."""
     governance = snapshot.engine.governance
+    if sandbox not in (None, DEFAULT_SANDBOX, *snapshot.sandboxes):
+        note(f'no sandbox is named "{sandbox}"; this is what a new one of that name would get', "warning")
     if as_json:
         implicit = decision.reason == DEFAULT_DENY
         deny_kind = "authorization_required" if decision.verdict == "ask" else "implicit" if implicit else "explicit"

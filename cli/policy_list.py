@@ -13,7 +13,7 @@ from ..policy.model import Policy
 from ..store import presets, sandboxes
 from ..store.snapshot import Snapshot, load_snapshot
 from .options import example, json_option, sandbox_argument
-from .output import print_fields, print_json, print_table, say
+from .output import note, print_fields, print_json, print_table, say
 from .rule_rows import RuleRow, rows_of, summary
 
 
@@ -77,6 +77,8 @@ def ls(
         say()
     if not rows:
         say("No policies match the selected filters")
+        if not snapshot.engine.policies:
+            note("there is no policy yet, so every host is refused; choose one with: sbx policy init balanced")
     elif wide:
         _print_rules(rows, include_inactive)
     else:

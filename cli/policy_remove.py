@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Callable, Sequence
 
 import click
@@ -15,6 +16,8 @@ from ..store.snapshot import load_snapshot
 from .options import example, force_option, sandbox_option
 from .output import confirm, say
 from .policy_rules import comma_list, file_patterns, host_patterns
+
+Placed = tuple[Policy, Rule]
 
 _id_option = click.option("--id", "rule_id", metavar="ID", help="The rule's id, as `sbx policy ls --wide` shows it.")
 _resource_option = click.option("--resource", "resources", metavar="R", multiple=True, help="A comma-separated list.")
@@ -65,10 +68,11 @@ def _remove(
 ) -> None:
     if not rule_id and not resources:
         raise click.UsageError("give --id or --resource")
+    policies = load_snapshot().engine.policies
+    everything = [(policy, rule) for policy in policies for rule in local_rules.rules_of(policy, kind)]
     candidates = [
         (policy, rule)
-        for policy in load_snapshot().engine.policies
-        for rule in local_rules.rules_of(policy, kind)
+        for policy, rule in everything
         if selected(rule) and rule_id in (None, rule.id) and (not resources or set(resources) & set(rule.resources))
     ]
     scope = f"sandbox:{sandbox}" if sandbox else None if rule_id else "all"
@@ -77,19 +81,26 @@ def _remove(
     ]
     missing = [resource for resource in resources if not any(resource in rule.resources for _, rule in found)]
     if missing or not found:
-        raise _not_found(kind, missing[0] if missing else str(rule_id), [] if found else candidates)
-    confirm(f"Remove {', '.join(resources) or rule_id}?", force)
+        raise _not_found(kind, missing[0] if missing else str(rule_id), [] if found else candidates, everything)
+    gone = [[one for one in rule.resources if one in resources or not resources] for _, rule in found]
+    effects = [f"{rule.decision} {_some(names)}" for (_, rule), names in zip(found, gone, strict=True)]
+    confirm(f"Remove {'; '.join(effects)}?", force)
     for file in {policy.file for policy, _ in found}:
         local_rules.remove(file, kind, {rule.id for _, rule in found}, set(resources))
-    for policy, rule in found:
-        gone = [resource for resource in rule.resources if resource in resources]
-        partly = f" ({', '.join(gone)} only)" if 0 < len(gone) < len(rule.resources) else ""
-        say(f"Rule removed from policy {policy.name}: id={rule.id}{partly}")
+    for (policy, rule), names, effect in zip(found, gone, effects, strict=True):
+        partly = " only" if len(names) < len(rule.resources) else ""
+        say(f"Rule removed from policy {policy.name}: id={rule.id} ({effect}{partly})")
 
 
-def _not_found(kind: RuleType, wanted: str, elsewhere: list[tuple[Policy, Rule]]) -> SbxError:
+def _some(resources: Sequence[str]) -> str:
+    return ", ".join(resources[:3]) + (f" and {len(resources) - 3} more" if len(resources) > 3 else "")
+
+
+def _not_found(kind: RuleType, wanted: str, elsewhere: list[Placed], everything: list[Placed]) -> SbxError:
     if not elsewhere:
-        return SbxError(f'no local {kind} rule matches "{wanted}"', "sbx policy ls --wide")
+        ported = ",".join(one for _, rule in everything for one in rule.resources if one.startswith(f"{wanted}:"))
+        remedy = f"sbx policy rm {kind} --resource {shlex.quote(ported)}" if ported else "sbx policy ls --wide"
+        return SbxError(f'no local {kind} rule matches "{wanted}"', remedy)
     policy, rule = elsewhere[0]
     if policy.source != "local":
         return SbxError(f'"{wanted}" is in the {policy.source} policy {policy.name}, which cannot be edited here')

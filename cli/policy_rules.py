@@ -20,6 +20,8 @@ from ..store.snapshot import PolicySource, Snapshot
 from .options import example, sandbox_option
 from .output import note, report, say
 
+_COMMA_IN_URL = re.compile(r"://[^/?#,]*[/?#][^,]+,(?!\s|\w+://|$)")
+
 
 def comma_list(arguments: Sequence[str]) -> list[str]:
     """The items of comma-separated arguments. A comma inside braces belongs to a pattern."""
@@ -29,6 +31,8 @@ def comma_list(arguments: Sequence[str]) -> list[str]:
 
 def host_patterns(arguments: Sequence[str]) -> list[str]:
     """Host patterns in normal form. A pasted URL stands for its host."""
+    if any(_COMMA_IN_URL.search(argument) for argument in arguments):
+        raise SbxError("a comma after a URL's path may belong to the URL or begin another host", "give the hosts alone")
     patterns = []
     for item in comma_list(arguments):
         if (url := split_url(item)) and url.rest not in ("", "/"):

@@ -6,16 +6,24 @@ import shlex
 
 from .hosts import Target
 from .model import DEFAULT_DENY, DEFAULT_SANDBOX, Decision, Governance, Subject
+from .network import NetworkView
 from .text import printable
 
 
 def network_remedy(
-    decision: Decision, subject: Subject, target: Target | None, governance: Governance | None = None
+    decision: Decision,
+    subject: Subject,
+    target: Target | None,
+    governance: Governance | None = None,
+    view: NetworkView | None = None,
 ) -> str:
     """The command that lifts a refusal, or the person to ask. Empty when nothing would."""
     scope = "" if subject.sandbox == DEFAULT_SANDBOX else f" --sandbox {subject.sandbox}"
     if decision.rule_id and decision.source == "local":
-        return f"sbx policy rm network --id {shlex.quote(decision.rule_id)}"
+        patterns, needs_allow = view.lifting(target, decision.rule_id) if view and target else ([], False)
+        only = f" --resource {shlex.quote(','.join(patterns))}" if patterns else ""
+        then = f" && sbx policy allow network {shlex.quote(str(target))}{scope}" * (needs_allow and not governance)
+        return f"sbx policy rm network --id {shlex.quote(decision.rule_id)}{only}{then}"
     if decision.source == "kit":
         return f"create the sandbox without the kit {decision.policy}"
     wanted = decision.remedy if decision.rule == "address-blocked" else ""

@@ -46,6 +46,10 @@ def bracketed(host: str) -> str:
     return f"[{host}]" if ":" in host else host
 
 
+def is_localhost(host: str) -> bool:
+    return host == LOCALHOST or host.endswith(f".{LOCALHOST}")
+
+
 def split_url(text: str) -> Url | None:
     found = _URL.fullmatch(text)
     return Url(found[1].lower(), found[2], found[3]) if found else None

@@ -110,6 +110,12 @@ class NetworkView:
             verdicts.append(_first(matching, "allow"))
         return (all(verdicts) and verdicts[0]) or self._unmatched(target, request_text(target, method, path))
 
+    def lifting(self, target: Target, rule_id: str) -> tuple[list[str], bool]:
+        """The patterns to take out of a deny that also covers other hosts, and whether an allow is still needed."""
+        hits = self._hits(target)
+        patterns = [str(hit.pattern) for hit in hits if hit.rule.id == rule_id and len(hit.rule.resources) > 1]
+        return patterns, not (_first(hits, "allow") or self._unmatched(target).allowed)
+
     def lookup(self, host: str) -> tuple[Decision, int]:
         """Judge a DNS question, which has no port: the name is answered if some port is open. Also gives that port."""
         hits = self._hits_on_any_port(host)

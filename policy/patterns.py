@@ -56,6 +56,9 @@ def parse_pattern(text: str) -> HostPattern:
         return HostPattern("wildcard", _wildcard(host), port)
     if re.search(r"[\s,]", host):
         raise HostError(text, "holds a space or a comma", "give each host as an entry of its own")
+    if re.fullmatch(r"\d{1,5}(\.\d+){0,2}", host):
+        remedy = "write an address in full, a range as 10.1.0.0/16, and two ports as a.example:80,a.example:443"
+        raise HostError(text, "is a number, not a host", remedy)
     host = normalise_host(host)
     address = as_address(host)
     return HostPattern("name", host, port) if address is None else HostPattern("range", host, port, ip_network(address))
@@ -89,6 +92,8 @@ def _wildcard(text: str) -> str:
         raise HostError(text, 'may have "**" only as its first label', 'write "**.example.com", or "*" for one label')
     if len(host) > 253 or not all(map(_GLOB_LABEL.fullmatch, labels)):
         raise HostError(text, "is not a valid host pattern")
+    if any(low > high for group in re.findall(r"\[.*?\]", host) for low, high in re.findall(r"(\w)-(\w)", group)):
+        raise HostError(text, "can never match, as a range in it runs backwards")
     if labels[-1].isdigit() or (labels[0].isdigit() and all(re.fullmatch(r"[\d*?]+", label) for label in labels)):
         raise HostError(text, "can never match, as wildcards cover names only", "write a range such as 10.0.0.0/8")
     return host

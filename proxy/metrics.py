@@ -14,7 +14,7 @@ from prometheus_client.registry import Collector
 
 from .. import __version__
 from ..policy.errors import SbxError
-from ..store import approval_queue, export_cursor, log_reader, log_writer, org_sync
+from ..store import approval_queue, export_cursor, log_reader, log_writer, org_sync, sandboxes
 from ..store.snapshot import PolicySource
 from . import otlp_export
 from .runtime import Runtime
@@ -78,7 +78,8 @@ class _State(Collector):
     def _log(self) -> Iterator[Metric]:
         decisions = CounterMetricFamily("sbx_decisions", "Decisions.", labels=["sandbox", "type", "proxy", "verdict"])
         with log_reader.opened() as database:
-            query = "SELECT sandbox, type, proxy, verdict, sum(count) FROM counters GROUP BY 1, 2, 3, 4"
+            database.create_function("lasting_name", 1, sandboxes.lasting_name)
+            query = "SELECT lasting_name(sandbox), type, proxy, verdict, sum(count) FROM counters GROUP BY 1, 2, 3, 4"
             for *labels, count in database.execute(query):
                 decisions.add_metric(labels, count)
         yield decisions

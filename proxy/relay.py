@@ -17,7 +17,7 @@ from ..addons.crowd import Seat
 from ..addons.gate import Gate
 from ..addons.visit import Visit
 from . import relay_process
-from .relay_process import ORDER, ORDERS_PER_MESSAGE, REPORT, REPORTS_PER_MESSAGE
+from .relay_process import CLIENT_DONE, ENDED, ORDER, ORDERS_PER_MESSAGE, REPORT, REPORTS_PER_MESSAGE
 
 AVAILABLE = hasattr(os, "splice")
 _RETRY_SECONDS = 0.01
@@ -108,9 +108,12 @@ class Relay:
 
     def _take_reports(self, channel: socket.socket) -> bool:
         message = channel.recv(REPORT.size * REPORTS_PER_MESSAGE)
-        for number, sent, received, ended in REPORT.iter_unpack(message):
-            self._gate.count(self._tunnels[number][0], sent, received)
-            if ended:
+        for number, sent, received, state in REPORT.iter_unpack(message):
+            visit = self._tunnels[number][0]
+            self._gate.count(visit, sent, received)
+            if state == CLIENT_DONE:
+                self._gate.half_closed(visit)
+            elif state == ENDED:
                 self._ended(number)
         return bool(message)
 

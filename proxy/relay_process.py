@@ -4,7 +4,7 @@ It is a process of its own so that nothing the daemon does, such as decrypting o
 knows no policy, imports only the standard library, and ends when the daemon closes the channel or dies.
 
 The daemon sends batches of `ORDER`: a tunnel's number, and whether to begin it, on the next two sockets, or to cut it.
-It receives batches of `REPORT`: a number, the bytes moved each way since the last report, and whether it has ended.
+It receives batches of `REPORT`: a number, the bytes moved each way since the last report, and the tunnel's state.
 """
 
 from __future__ import annotations
@@ -20,7 +20,8 @@ from contextlib import suppress
 
 ORDER = struct.Struct("=Q?")
 ORDERS_PER_MESSAGE = 64
-REPORT = struct.Struct("=QQQ?")
+REPORT = struct.Struct("=QQQB")
+OPEN, CLIENT_DONE, ENDED = range(3)
 REPORTS_PER_MESSAGE = 1000
 _REPORT_SECONDS = 0.2
 _PIPE_BYTES = 1 << 20
@@ -110,6 +111,7 @@ class _Relay:
         if end.peer.at_eof:
             self._finish(end.number)
             return
+        self._active.add(end.number)
         peer = socket.SocketType(socket.AF_INET, socket.SOCK_STREAM, 0, end.peer.fd)
         try:
             peer.shutdown(socket.SHUT_WR)
@@ -169,7 +171,7 @@ class _Relay:
                 self._begin(number, fds.pop(0), fds.pop(0))
             else:
                 # Out of descriptors: the kernel has dropped the rest.
-                self._reports.append(REPORT.pack(number, 0, 0, True))
+                self._reports.append(REPORT.pack(number, 0, 0, ENDED))
         for fd in fds:
             os.close(fd)
         return bool(message)
@@ -190,7 +192,7 @@ class _Relay:
         if (client := self._clients.pop(number, None)) is None:
             return
         self._active.discard(number)
-        self._reports.append(REPORT.pack(number, client.moved, client.peer.moved, True))
+        self._reports.append(REPORT.pack(number, client.moved, client.peer.moved, ENDED))
         for end in (client, client.peer):
             if end.pipe:
                 self._give_back(end, end.pipe)
@@ -202,7 +204,8 @@ class _Relay:
 
     def _report(self) -> None:
         for client in map(self._clients.__getitem__, self._active):
-            self._reports.append(REPORT.pack(client.number, client.moved, client.peer.moved, False))
+            state = CLIENT_DONE if client.at_eof else OPEN
+            self._reports.append(REPORT.pack(client.number, client.moved, client.peer.moved, state))
             client.moved = client.peer.moved = 0
         self._active.clear()
         with suppress(OSError):

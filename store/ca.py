@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import datetime
 import os
+import re
+import zlib
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..policy.errors import SbxError
 from ..policy.hosts import as_address
 from . import files, paths
+from .variables import CA_VARIABLES
 
 if TYPE_CHECKING:
     from cryptography import x509
@@ -16,6 +19,7 @@ if TYPE_CHECKING:
 
 _YEARS = 10
 LEAF_DAYS = 30
+_PEM = re.compile(rb"-----BEGIN CERTIFICATE-----[\sA-Za-z0-9+/=]+-----END CERTIFICATE-----")
 
 
 class Identity(NamedTuple):
@@ -37,25 +41,47 @@ def key_path() -> str:
     return paths.state_path("ca", "ca-key.pem")
 
 
+def bundle() -> str:
+    """This machine's roots, the CA, and any further roots that the shell's CA variables name, such as a company's."""
+    named = dict.fromkeys(path for name in CA_VARIABLES if os.path.isfile(path := os.environ.get(name, "")))
+    return _certificates(_machine_roots(), certificate_path(), *named)
+
+
 def bundle_path() -> str:
-    """A file of this machine's usual roots and the CA, for the clients that take one file in place of their own."""
-    path = paths.state_path("ca", "bundle.pem")
-    bundle = "\n".join(map(files.read_text, (system_roots(), certificate_path())))
-    if not os.path.exists(path) or files.read_text(path) != bundle:
-        files.write_atomic(path, bundle, 0o644)
+    """A file of `bundle`, for the clients that take one file in place of their own.
+
+    One with further roots is named for its content, so that a shell with other roots does not write over it.
+    """
+    text = bundle()
+    is_usual = text == _certificates(_machine_roots(), certificate_path())
+    path = paths.state_path("ca", "bundle.pem" if is_usual else f"bundle-{zlib.crc32(text.encode()):08x}.pem")
+    if not os.path.exists(path) or files.read_text(path) != text:
+        files.write_atomic(path, text, 0o644)
     return path
 
 
 def system_roots() -> str:
-    """The file of roots that this machine trusts. After `sbx env` a shell names our bundle, which is not it."""
+    """The file of roots that origins are verified against."""
+    chosen = os.environ.get("SSL_CERT_FILE", "")
+    return chosen if os.path.isfile(chosen) else _machine_roots()
+
+
+def _machine_roots() -> str:
     import ssl
 
     import certifi
 
-    found = ssl.get_default_verify_paths()
-    candidates = (found.cafile, found.openssl_cafile)
-    ours = paths.state_path("ca", "bundle.pem")
-    return next((path for path in candidates if path and path != ours and os.path.isfile(path)), certifi.where())
+    usual = ssl.get_default_verify_paths().openssl_cafile
+    return usual if os.path.isfile(usual) else certifi.where()
+
+
+def _certificates(*sources: str) -> str:
+    """Each certificate of some PEM files once, and nothing else that they hold, such as a key."""
+    found: list[bytes] = []
+    for source in sources:
+        with open(source, "rb") as file:
+            found += _PEM.findall(file.read().replace(b"\r", b""))
+    return "".join(f"{one.decode()}\n" for one in dict.fromkeys(found))
 
 
 def load() -> Identity:

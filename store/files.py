@@ -6,6 +6,7 @@ import errno
 import fcntl
 import os
 import re
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
@@ -16,6 +17,7 @@ MAX_FILE_BYTES = 32 << 20
 _NOT_THE_FILES_FAULT = (errno.EMFILE, errno.ENFILE, errno.ENOMEM)
 
 Stamp = tuple[int, int, int, int] | None
+UNREAD = (0, 0, 0, 0)
 
 
 def make_private(folder: str) -> str:
@@ -34,6 +36,16 @@ def stamp(path: str) -> Stamp:
     except (FileNotFoundError, NotADirectoryError):
         return None
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def age(stamp: Stamp) -> float:
+    """Seconds since the change that gave a stamp."""
+    return abs(time.time_ns() - stamp[3]) / 1e9 if stamp else float("inf")
+
+
+def settled(stamp: Stamp) -> Stamp:
+    """The stamp to remember. File times are coarse, so what changed a moment ago may change again and keep its own."""
+    return UNREAD if age(stamp) < 0.05 else stamp
 
 
 def listing(folder: str, suffix: str) -> list[str]:

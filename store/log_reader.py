@@ -123,10 +123,18 @@ def activity(seconds: int, sandbox: str | None = None) -> list[Activity]:
 
 
 def _select(query: str, *values: object) -> list[Any]:
-    if not os.path.exists(paths.log_path()):
-        return []
-    with opened() as database:
-        return database.execute(query, values).fetchall()
+    for is_last in (False, True):
+        if not os.path.exists(paths.log_path()):
+            break
+        try:
+            with opened() as database:
+                return database.execute(query, values).fetchall()
+        except SbxError:
+            # The file may have been deleted, or set aside, in the middle of the reading.
+            if is_last:
+                raise
+            time.sleep(0.1)
+    return []
 
 
 def _condition(where: Filter, time_column: str) -> tuple[str, list[object]]:

@@ -107,17 +107,22 @@ def append(events: Sequence[Event], timeout: float = 3.0) -> bool:
     try:
         writer.write(events)
     except WRITE_ERRORS:
-        # The count is the size of a file that is all hole, so it can grow on a full disk.
-        with suppress(OSError), open(_losses_path(), "ab") as losses:
-            fcntl.flock(losses, fcntl.LOCK_EX)
-            losses.truncate(lost_by_append() + len(events))
+        count_lost(len(events))
         return False
     finally:
         writer.close()
     return True
 
 
+def count_lost(events: int) -> None:
+    # The count is the size of a file that is all hole, so it can grow on a full disk.
+    with suppress(OSError), open(_losses_path(), "ab") as losses:
+        fcntl.flock(losses, fcntl.LOCK_EX)
+        losses.truncate(lost_by_append() + events)
+
+
 def lost_by_append() -> int:
+    """The decisions that processes other than the running daemon could not write."""
     return (files.stamp(_losses_path()) or (0, 0))[1]
 
 

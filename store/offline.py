@@ -20,7 +20,7 @@ def check_network(snapshot: Snapshot, sandbox: str, target: Target, request: tup
         return OWN_LISTENER
     if decision.allowed:
         return decision
-    return decision._replace(remedy=network_remedy(decision, subject, target, snapshot.engine.governance))
+    return decision._replace(remedy=network_remedy(decision, subject, target, snapshot.engine.governance, view))
 
 
 def is_the_daemon(target: Target) -> bool:

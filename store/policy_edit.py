@@ -15,7 +15,8 @@ import tomlkit
 from tomlkit.items import Array
 
 from . import files, paths
-from .policy_file import VERSION, check_name, parse_policy
+from .policy_file import VERSION, check_name, load_policy, parse_policy
+from .tables import FileError
 
 Section = Literal["network", "filesystem", "rules"]
 
@@ -43,8 +44,9 @@ class Draft:
     the rules of a file that mixes them from their comments.
     """
 
-    def __init__(self, path: str, text: str) -> None:
+    def __init__(self, path: str, text: str, scope: str) -> None:
         self.policy = parse_policy(text, path)
+        self._scope = scope
         top, *self._tables = _split(text)
         # A new top-level key goes above the comments that introduce the first table.
         self._introduction = _closing_comments(top) if self._tables else ""
@@ -56,6 +58,9 @@ class Draft:
 
     def add(self, section: Section, rule: Mapping[str, Any]) -> None:
         """Append a rule, leaving out its empty values."""
+        if self.policy.scope != self._scope:
+            cause = f"applies to {self.policy.scope}, so a rule for {self._scope} cannot go into it"
+            raise FileError(self.policy.file, 0, cause, f'rename the file, or give it applies_to = "{self._scope}"')
         inline = section in self.document
         table = tomlkit.inline_table() if inline else tomlkit.table()
         for key in sorted(rule, key=lambda key: _KEY_ORDER.get(key, 0)):
@@ -127,11 +132,11 @@ def _drop(resources: Array, unwanted: Callable[[str], bool]) -> None:
 
 @contextmanager
 def editing(path: str, sandbox: str | None = None) -> Iterator[Draft]:
-    """Edit a file, or begin it if there is none. Nothing is written unless the result loads."""
+    """Edit a file, or begin it. New rules are for `sandbox`, or for all. Nothing is written unless the result loads."""
     with files.locked(paths.policies_dir()):
         before = files.read_text(path) if os.path.exists(path) else _new_file(sandbox)
         before += "" if before.endswith("\n") else "\n"
-        draft = Draft(path, before)
+        draft = Draft(path, before, f"sandbox:{sandbox}" if sandbox else "all")
         yield draft
         if (after := draft.text()).strip("\n") != before.strip("\n"):
             parse_policy(after, path)
@@ -139,8 +144,10 @@ def editing(path: str, sandbox: str | None = None) -> Iterator[Draft]:
 
 
 def remove_sandbox_policy(sandbox: str) -> None:
-    with files.locked(paths.policies_dir()), suppress(FileNotFoundError):
-        os.unlink(local_path(sandbox))
+    path = local_path(sandbox)
+    with files.locked(paths.policies_dir()):
+        if os.path.exists(path) and load_policy(path).scope == f"sandbox:{sandbox}":
+            os.unlink(path)
 
 
 def set_aside_all() -> str | None:

@@ -5,13 +5,16 @@ from __future__ import annotations
 import os
 import re
 import zlib
-from typing import Literal
+from collections.abc import Callable, Iterable
+from typing import Literal, TypeVar
 
 from ..policy.errors import SbxError
 from ..policy.model import FilesystemRule, NetworkRule, Policy, Source
 from .command_rules import parse_command_rule
 from .files import read_text
 from .tables import Table, read_toml
+
+R = TypeVar("R", NetworkRule, FilesystemRule)
 
 VERSION = 1
 
@@ -46,9 +49,20 @@ def parse_policy(text: str, file: str, source: Source = "local", *, commands_onl
     if commands_only:
         return policy
     return policy._replace(
-        network=tuple(_network_rule(rule, name) for rule in table.tables("network")),
-        filesystem=tuple(_filesystem_rule(rule, name) for rule in table.tables("filesystem")),
+        network=_rules(table.tables("network"), name, _network_rule),
+        filesystem=_rules(table.tables("filesystem"), name, _filesystem_rule),
     )
+
+
+def _rules(tables: Iterable[Table], policy: str, read: Callable[[Table, str], R]) -> tuple[R, ...]:
+    """Rules are removed by id, so two that differ may not share one that a person gave them."""
+    rules: list[R] = []
+    by_id: dict[str, R] = {}
+    for table in tables:
+        rules.append(rule := read(table, policy))
+        if "id" in table and by_id.setdefault(rule.id, rule) != rule:
+            raise table.error("id", f'an earlier rule has the id "{rule.id}"', "give each rule its own, or none")
+    return tuple(rules)
 
 
 def _scope(table: Table) -> str:

@@ -8,7 +8,7 @@ import time
 from collections import Counter
 
 from .events import Event
-from .log_writer import WRITE_ERRORS, LogWriter, Transfer
+from .log_writer import WRITE_ERRORS, LogWriter, Transfer, count_lost
 
 FLUSH_SECONDS = 0.2
 # For each sandbox, while the log cannot be written. Later events are counted as lost.
@@ -72,7 +72,8 @@ class Recorder:
                     writer.expire()
             except WRITE_ERRORS as error:
                 self.error = str(error)
-        self.lost += len(self._waiting)
+        if lost := self.lost + len(self._waiting):
+            count_lost(lost)
         writer.close()
 
     def _flush(self, writer: LogWriter) -> None:
@@ -88,6 +89,9 @@ class Recorder:
             # A lock passes, so the batch waits for the next try. A full disk may not, so the batch is given up.
             if getattr(error, "sqlite_errorcode", 0) & 0xFF != sqlite3.SQLITE_BUSY:
                 self._take(batch, lost=True)
+            else:
+                for receipt, amounts in moved.items():
+                    self.add_bytes(receipt, *amounts)
             raise
         for event_id, receipt in enumerate(batch, first_id):
             receipt.event_id = event_id

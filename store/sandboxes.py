@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import time
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -41,6 +42,16 @@ def folder() -> str:
 def kits_folder() -> str:
     """Holds the policies that kits gave to sandboxes, as `SANDBOX@KIT.toml`."""
     return paths.state_path("kits")
+
+
+def passing_suffix() -> str:
+    """What ends the name of a sandbox that lasts for one run."""
+    return f"once-{os.urandom(4).hex()}"
+
+
+def lasting_name(name: str) -> str:
+    """A name without the part that differs from run to run."""
+    return re.sub(r"(?<=once)-[0-9a-f]{8}$", "", name)
 
 
 def load(path: str) -> Sandbox:

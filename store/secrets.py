@@ -176,22 +176,17 @@ def forget_sandbox(name: str) -> None:
 
 def check_hosts(texts: Sequence[str]) -> tuple[str, ...]:
     """Host patterns in normal form. One that strangers' hosts fit would let a sandbox send the secret to them."""
+    from .shared_domains import fits_strangers
+
     patterns = [parse_pattern(part) for text in texts for part in text.split(",") if part.strip()]
     for pattern in patterns:
         wide_range = pattern.network is not None and pattern.network.num_addresses > 1
-        if wide_range or (pattern.kind in ("everything", "wildcard") and _anyone_can_register(pattern.host)):
+        if wide_range or fits_strangers(pattern):
             raise SbxError(
                 f'"{pattern}" is too wide for a secret, as other people\'s hosts can match it',
                 "name a host, an address, or the subdomains of one domain, as in *.example.com",
             )
     return tuple(dict.fromkeys(map(str, patterns)))
-
-
-def _anyone_can_register(wildcard: str) -> bool:
-    from publicsuffixlist import PublicSuffixList  # type: ignore[import-untyped,unused-ignore]
-
-    fixed = re.split(r"[*?\]]", wildcard)[-1].partition(".")[2]
-    return not fixed or bool(PublicSuffixList(accept_unknown=False).is_public(fixed))
 
 
 def _check_headers(texts: Sequence[str]) -> tuple[str, ...]:

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 from ..policy.engine import Engine
 from ..policy.errors import SbxError
@@ -13,8 +12,7 @@ from ..policy.model import Decision, Subject
 from . import approvals, files, org_state, paths, sandboxes
 from .policy_file import load_policy
 from .sandboxes import Sandbox
-
-T = TypeVar("T")
+from .watched_folder import EditedPolicies, Folder
 
 
 class Snapshot(NamedTuple):
@@ -28,58 +26,19 @@ class Snapshot(NamedTuple):
         return self.sandboxes[name].subject if name in self.sandboxes else Subject(name)
 
 
-class _Folder(Generic[T]):
-    """The files of one folder, each parsed once per change. A file that stops loading keeps its last good value."""
-
-    def __init__(self, folder: str, suffix: str, load: Callable[[str], T]) -> None:
-        self._folder, self._suffix, self._load = folder, suffix, load
-        self._folder_stamp: files.Stamp = None
-        self._stamps: dict[str, files.Stamp] = {}
-        self.good: dict[str, T] = {}
-        self.problems: dict[str, SbxError] = {}
-
-    def refresh(self, *, edited_in_place: bool) -> bool:
-        """Read what changed, and say whether anything did."""
-        folder_stamp = files.stamp(self._folder)
-        if folder_stamp == self._folder_stamp and not edited_in_place:
-            return False
-        names = self._stamps if folder_stamp == self._folder_stamp else files.listing(self._folder, self._suffix)
-        stamps = {path: stamp for path in names if (stamp := files.stamp(path))}
-        changed = [path for path in stamps.keys() | self._stamps.keys() if stamps.get(path) != self._stamps.get(path)]
-        for path in changed:
-            self.problems.pop(path, None)
-            try:
-                self.good[path] = self._load(path)
-            except SbxError as error:
-                if os.path.exists(path):
-                    self.problems[path] = error
-                else:
-                    self.good.pop(path, None)
-        self._folder_stamp, self._stamps = _settled(folder_stamp), dict(stamps)
-        return bool(changed)
-
-    def values(self) -> list[T]:
-        return [self.good[path] for path in sorted(self.good)]
-
-
-def _settled(stamp: files.Stamp) -> files.Stamp:
-    """File times are coarse, so a folder that changed a moment ago may change again and keep its stamp."""
-    return (0, 0, 0, 0) if stamp and abs(time.time_ns() - stamp[3]) < 50_000_000 else stamp
-
-
 class PolicySource:
     """Gives the current snapshot. With nothing changed, that costs one `stat` for each folder and policy file."""
 
     def __init__(self, *, commands_only: bool = False) -> None:
         self._commands_only = commands_only
-        self._local = _Folder(
+        self._local = EditedPolicies(
             paths.policies_dir(), ".toml", lambda path: load_policy(path, commands_only=commands_only)
         )
-        self._kits = _Folder(
+        self._kits = Folder(
             sandboxes.kits_folder(), ".toml", lambda path: load_policy(path, "kit", commands_only=commands_only)
         )
-        self._sandboxes = _Folder(sandboxes.folder(), ".json", sandboxes.load)
-        self._grants = _Folder(approvals.folder(), ".json", approvals.load)
+        self._sandboxes = Folder(sandboxes.folder(), ".json", sandboxes.load)
+        self._grants = Folder(approvals.folder(), ".json", approvals.load)
         self._org_files = org_state.watched_files()
         self._org_stamps: list[files.Stamp] | None = None
         self._org = org_state.OrgState()
@@ -91,10 +50,10 @@ class PolicySource:
         # Should a step fail, the changes that earlier ones took in are still built into the next snapshot.
         valid_until, self._valid_until = self._valid_until, 0.0
         changed = [
-            self._local.refresh(edited_in_place=True),
-            self._kits.refresh(edited_in_place=False),
-            self._sandboxes.refresh(edited_in_place=False),
-            self._grants.refresh(edited_in_place=False),
+            self._local.refresh(),
+            self._kits.refresh(),
+            self._sandboxes.refresh(),
+            self._grants.refresh(),
             self._refresh_org(now),
         ]
         if self._snapshot is None or any(changed) or now >= valid_until:

@@ -67,10 +67,9 @@ class MountJudge:
             decision = _built_in_refusal(workspace.path) or self._decide(workspace.path, action)
             if not decision.allowed:
                 self._record(decision, workspace.path, action)
-                raise SbxError(
-                    f"mount policy denied: {workspace.path}: {action}: {decision.reason}",
-                    self._remedy(decision, workspace, action),
-                )
+                remedy, governance = self._remedy(decision, workspace, action), self._engine.governance
+                support = f" ({governance.support_message})" if governance and governance.support_message else ""
+                raise SbxError(f"mount policy denied: {workspace.path}: {action}: {decision.reason}", remedy + support)
         self._record(decision, workspace.path, "read, write" if workspace.writable else "read")
 
     def denies(self, path: str, action: str = "read") -> Decision | None:

@@ -96,7 +96,11 @@ def test_rm_needs_confirming_and_removes_a_preset_group(sbx):
     sbx("policy", "init", "balanced")
     remove = ("policy", "rm", "network", "--id", "default-code-hosts")
     assert sbx(*remove, check=False).stderr.endswith("  try: add -f\n")
-    assert sbx(*remove, "-f").stdout == "Rule removed from policy local-policy: id=default-code-hosts\n"
+    hint = sbx("policy", "rm", "network", "--resource", "github.com", check=False).stderr
+    assert hint.endswith("--resource github.com:22,github.com:443\n")
+    assert sbx(*remove, "-f").stdout.startswith(
+        "Rule removed from policy local-policy: id=default-code-hosts (allow git"
+    )
     assert sbx("policy", "check", "network", "github.com", check=False).returncode == 1
 
 
@@ -153,3 +157,40 @@ def test_the_wide_listing_fits_a_terminal_with_every_resource_whole(sbx, width):
     shown = plain(on_terminal(sbx, "policy", "ls", "--wide", "--type", "network", columns=width))
     assert max(map(len, shown.splitlines())) <= width
     assert "release-assets.githubusercontent.com:443" in shown
+
+
+@pytest.mark.parametrize("allowed", [[], ["*.example.net"]], ids=["no-allow", "allow"])
+def test_the_remedy_for_a_deny_opens_that_host_and_no_other(sbx, allowed):
+    sbx.write_policy(allow=["other.example.net", *allowed], deny=["ads.example.net", "other.example.net"])
+    remedy = sbx.json("policy", "check", "network", "ads.example.net", check=False)["remedy"]
+    assert ("sbx policy allow" in remedy) == (not allowed)
+    sbx.run("sh", "-c", remedy.replace(" --id", " -f --id"))
+    assert sbx.json("policy", "check", "network", "ads.example.net")["allowed"]
+    assert not sbx.json("policy", "check", "network", "other.example.net", check=False)["allowed"]
+
+
+def test_a_files_name_does_not_make_it_a_sandboxs_policy(sbx):
+    path = sbx.write_policy("sandbox-build", deny=["ads.example.net"])
+    written = path.read_text()
+    refused = sbx("policy", "allow", "network", "a.example", "--sandbox", "build", check=False)
+    assert (refused.returncode, 'applies_to = "sandbox:build"' in refused.stderr) == (1, True)
+    assert sbx("rm", "-f", "build").stdout == ""
+    assert path.read_text() == written
+
+
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [
+        (("policy", "deny", "network", "a.example:80,443"), "a.example:80,a.example:443"),
+        (("policy", "allow", "network", "https://a.example/x?ids=1,b.example"), "give the hosts alone"),
+        (("create", "build", "--source", "172.18.0.5/24"), "172.18.0.5 or 172.18.0.0/24"),
+    ],
+)
+def test_what_could_mean_two_things_is_refused_and_stores_nothing(sbx, arguments, said):
+    assert said in sbx(*arguments, check=False).stderr
+    assert not list(sbx.home.rglob("*.*"))
+
+
+def test_check_says_when_no_sandbox_has_the_name(sbx):
+    sbx.write_policy(allow=["a.example"])
+    assert 'no sandbox is named "biuld"' in sbx("policy", "check", "network", "a.example", "--sandbox", "biuld").stderr

@@ -4,13 +4,15 @@ import os
 import resource
 import socket
 import struct
+import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 
 import pytest
 
-from support.load import HELLO, Client, size
+from support.load import HELLO, Client, Load, size
 from support.origins import TcpOrigin
 from support.waiting import eventually
 from support.wire import ask, get, read_exactly, read_to_end
@@ -37,6 +39,33 @@ def test_a_broken_edit_keeps_the_last_good_policy_and_with_none_refuses_all(sbx,
     assert str(path) in sbx.logged("blocked", rule="policy-error")["reason"]
     path.write_bytes(good)
     assert (client.use(mirror.port), client.ask(f"bad.origin.test:{mirror.port}")) == (200, 403)
+
+
+@pytest.mark.parametrize("moves_it_aside", [False, True], ids=["in-place", "as-vim"])
+def test_a_deny_holds_while_an_editor_saves_its_file(sbx, client, mirror, moves_it_aside):
+    path = sbx.write_policy("more", deny=["bad.origin.test"])
+    text = path.read_text()
+    sbx.start()
+    with closing(Load(lambda: client.ask(f"bad.origin.test:{mirror.port}"))) as load:
+        for _ in range(size(30, 1000)):
+            if moves_it_aside:
+                path.rename(path.with_suffix(".toml~"))
+                time.sleep(0.002)
+            with open(path, "w") as file:
+                time.sleep(0.002)
+                file.write(text)
+            time.sleep(0.03)
+    assert (set(load.results()), mirror.connections) == ({403}, 0)
+
+
+def test_a_lost_dns_question_is_asked_again(sbx, client, resolver, mirror):
+    resolver.records["origin.test"] = None
+    sbx.start()
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(client.use, mirror.port)
+        eventually(lambda: resolver.asked)
+        del resolver.records["origin.test"]
+        assert waiting.result() == 200
 
 
 def test_a_resolver_that_hangs_stalls_only_those_who_ask_it(sbx, client, path_flags, resolver, mirror, forbidden):
@@ -96,6 +125,26 @@ def test_origins_that_stall_hold_back_only_their_own_senders(sbx, client, path_f
     eventually(lambda: sbx.json("daemon", "status")["connections"] == {})
 
 
+def test_a_tunnel_that_its_client_left_is_freed_unless_the_origin_is_sending(sbx, client, path_flags, closing):
+    over = threading.Event()
+
+    def drip(sock):
+        for _ in range(20):
+            time.sleep(0.2)
+            sock.sendall(b".")
+        over.wait()
+
+    origin = closing(TcpOrigin(drip))
+    script = "from sbx.addons import gate; gate.HALF_CLOSED_SECONDS = 2.5; from sbx.cli.main import main; main()"
+    sbx.start(*path_flags, program=[sys.executable, "-c", script])
+    with client.open(f"origin.test:{origin.port}")[0] as sock:
+        sock.sendall(HELLO)
+        sock.shutdown(socket.SHUT_WR)
+        assert read_to_end(sock) == b"." * 20
+    eventually(lambda: sbx.json("daemon", "status")["connections"] == {})
+    over.set()
+
+
 def test_clients_that_send_nothing_or_half_a_request_keep_nobody_out(sbx, client, path_flags, mirror, forbidden):
     limit = size(256, 4096)
     sbx.start(*path_flags, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (limit, limit)))
@@ -124,7 +173,7 @@ def test_with_no_descriptors_left_nothing_passes_unjudged_and_it_recovers(sbx, c
                 sock.sendall(f"CONNECT {target} HTTP/1.1\r\n\r\n".encode())
             held.sendall(b"still open")
             assert read_exactly(held, 10) == b"still open"
-            threading.Event().wait(0.4)
+            time.sleep(0.4)
             resource.prlimit(sbx.daemon.pid, resource.RLIMIT_NOFILE, limits)
             assert not any(b" 200 " in read_to_end(sock) for sock in waiting[1:])
         assert (client.use(mirror.port), client.ask(f"h{spare}.origin.test:{mirror.port}")) == (200, 403)

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from sbx.store.recorder import MAX_WAITING
-from support.load import Client, Load, size
+from support.load import HELLO, Client, Load, size
 from support.programs import BIN, Sbx
 from support.waiting import eventually
 
@@ -52,6 +52,22 @@ def test_a_locked_log_delays_no_decision_and_loses_only_what_it_counts(sbx, clie
     assert sbx.logged("blocked", count=kept)
     status = sbx.json("daemon", "status")
     assert (status["log_lost"], status["log_error"]) == (refusals - kept + 1, "")
+
+
+def test_bytes_wait_for_a_lock_too_and_what_a_stop_loses_is_still_counted(sbx, client, mirror, forbidden):
+    sbx.start()
+    held, _ = client.hold(mirror.port)
+    eventually(lambda: [event["bytes_received"] for event in sbx.events()] == [len(HELLO)])
+    with closing(sqlite3.connect(sbx.home / "log.db", isolation_level=None, timeout=30)) as holder:
+        holder.execute("BEGIN IMMEDIATE")
+        held.sendall(b"more")
+        eventually(lambda: "locked" in sbx.json("daemon", "status")["log_error"])
+        holder.execute("ROLLBACK")
+        eventually(lambda: sbx.events()[0]["bytes_sent"] == len(HELLO) + 4)
+        holder.execute("BEGIN IMMEDIATE")
+        assert client.use(forbidden.port) == 403
+        sbx.stop()
+    assert sbx.start().json("daemon", "status")["log_lost"] == 1
 
 
 @pytest.mark.parametrize("running", [False, True], ids=["while-stopped", "while-running"])

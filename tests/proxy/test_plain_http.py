@@ -3,9 +3,11 @@
 import socket
 import threading
 
+import pytest
+
 from support.origins import HttpOrigin, TcpOrigin
 from support.waiting import eventually
-from support.wire import ask, get, read_exactly, read_head, read_to_end, tunnel
+from support.wire import ask, client_hello, get, read_exactly, read_head, read_to_end, tunnel
 
 
 def test_an_allowed_request_arrives_and_is_logged(proxy, origin):
@@ -176,3 +178,22 @@ def test_control_characters_never_reach_the_terminal(proxy, origin):
     shown = proxy("policy", "log", "--wide").stdout + proxy("policy", "log", "--events").stdout + proxy.output()
     assert r"\x1b" in shown
     assert shown.replace("\n", "").isprintable()
+
+
+def test_trailers_do_not_break_a_request_or_its_answer(proxy, closing):
+    chunked = "Transfer-Encoding: chunked\r\n\r\n2\r\nok\r\n0\r\nX-Sum: 1\r\n\r\n"
+    seen = []
+
+    def serve(sock):
+        seen.extend((read_head(sock), read_head(sock)))
+        sock.sendall(f"HTTP/1.1 200 OK\r\n{chunked}".encode())
+
+    target = f"origin.test:{closing(TcpOrigin(serve)).port}"
+    assert ask(proxy.connect(), f"POST http://{target}/ HTTP/1.1\r\nHost: {target}\r\n{chunked}") == (200, "ok")
+    assert seen[1] == b"2\r\nok\r\n0\r\n\r\n"
+
+
+@pytest.mark.parametrize("start", [b"\x05\x01\x00", client_hello("localhost")], ids=["socks", "tls"])
+def test_a_client_with_the_wrong_kind_of_proxy_url_is_told_at_once(proxy, start):
+    status, body = ask(proxy.connect(), start)
+    assert (status, "http://" in body) == (400, True)

@@ -108,3 +108,13 @@ def test_a_blocked_host_and_a_blocked_command_share_one_log(proxy, shell, tmp_pa
         ["build", "command", "terraform destroy", "guard", "terraform_destroy", "critical", "1"],
         ["build", "network", "ads.example.test", "forward", "domain-blocked", "default-deny", "1"],
     ]
+
+
+@pytest.mark.parametrize("variable", ["CURL_CA_BUNDLE", "SSL_CERT_FILE"])
+def test_a_root_that_the_shell_trusted_survives_sbx_env(sbx, tls_origin, authority, variable):
+    sbx.write_policy(allow=["origin.test", "localhost"])
+    first = sbx.start().json("env", env={variable: str(authority.file)})
+    assert sbx.json("env", env=first) == first
+    other_shell = sbx.json("env")
+    assert sbx.curl(tls_origin.url(), env=first).stdout == "hello"
+    assert sbx.curl(tls_origin.url(), env=other_shell).returncode == 60

@@ -25,7 +25,9 @@ def parent(closing):
         head = read_head(sock).decode()
         server.heads.append(head)
         method, target, _ = head.split(" ", 2)
-        if method != "CONNECT":
+        if target.endswith("/login"):
+            sock.sendall(b"HTTP/1.1 407 Who\r\nProxy-Authenticate: Basic\r\nContent-Length: 0\r\n\r\n")
+        elif method != "CONNECT":
             sock.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 6\r\nConnection: close\r\n\r\nparent")
         elif target.endswith(":9"):
             sock.sendall(b"HTTP/1.1 403 Forbidden\r\n\r\n")
@@ -42,7 +44,9 @@ def parent(closing):
 
 @pytest.fixture
 def chained(sbx, parent, path_flags):
-    sbx.write_policy(allow=["*.test", "only-there.example", "localhost"], deny=["ads.test", "127.0.0.2"])
+    sbx.write_policy(
+        allow=["*.test", "only-there.example", "localhost", "[2001:db8::1]"], deny=["ads.test", "127.0.0.2"]
+    )
     url = f"http://user:pass%40word@127.0.0.1:{parent.port}"
     return sbx.start("--upstream-proxy", url, "--upstream-bypass", "inside.test", *path_flags)
 
@@ -52,7 +56,7 @@ def test_every_kind_of_traffic_goes_through_the_parent(chained, parent, closing,
     assert chained.curl(origin.url("/a%2fb")).stdout == "parent"
     assert chained.curl("--proxytunnel", origin.url()).stdout == "hello"
     port = closing(TcpOrigin(echo)).port
-    for host, start in (("only-there.example", b"raw\n"), ("[::1]", client_hello(None))):
+    for host, start in (("only-there.example", b"raw\n"), ("[2001:db8::1]", client_hello(None))):
         sock = tunnel(chained, f"{host}:{port}")
         sock.sendall(start)
         assert read_exactly(sock, len(start)) == start
@@ -61,7 +65,7 @@ def test_every_kind_of_traffic_goes_through_the_parent(chained, parent, closing,
         f"GET {origin.url('/a%2fb')}",
         f"CONNECT origin.test:{origin.port}",
         f"CONNECT only-there.example:{port}",
-        f"CONNECT [::1]:{port}",
+        f"CONNECT [2001:db8::1]:{port}",
     ]
     assert all("Proxy-Authorization: Basic dXNlcjpwYXNzQHdvcmQ=" in head for head in parent.heads)
     assert [seen.headers["Proxy-Authorization"] for seen in origin.requests + tls_origin.requests] == [None, None]
@@ -72,14 +76,25 @@ def test_policy_is_judged_on_the_real_target(chained, parent, origin, resolver):
     assert connect(chained, "ads.test:443")[1] == 403
     assert connect(chained, "mixed.test:443")[1] == 403
     assert chained.curl(origin.url(host="inside.test")).stdout == "hello"
+    assert chained.curl(origin.url(host="localhost")).stdout == "hello"
+    assert chained.curl("--proxytunnel", origin.url(host="127.0.0.1")).stdout == "hello"
     assert parent.heads == []
 
 
 def test_the_parents_failures_are_502_and_name_no_password(chained, parent, origin):
     sock, status = connect(chained, "origin.test:9")
     assert (status, b"the upstream proxy answered 403" in read_to_end(sock)) == (502, True)
+    assert chained.curl("-i", origin.url("/login")).stdout.startswith("HTTP/1.1 502 Bad Gateway (the upstream proxy")
     parent.close()
     body = chained.curl(origin.url()).stdout
     assert "upstream proxy" in body
     assert origin.connections == 0
     assert "word" not in body + chained.output() + str(chained.events())
+
+
+def test_the_daemon_is_never_its_own_parent(sbx, origin):
+    sbx.write_policy(allow=["origin.test", "localhost"])
+    sbx.start().stop()
+    sbx.start("--listen", f"127.0.0.1:{sbx.port}", "--upstream-proxy", f"http://localhost:{sbx.port}")
+    assert "this daemon itself" in sbx.curl(origin.url()).stdout
+    assert sbx.logged("allowed", count=1)

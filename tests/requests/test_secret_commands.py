@@ -129,6 +129,7 @@ def test_scopes(sbx):
         ((*CUSTOM, "--host", "**"), REAL, "too wide"),
         ((*CUSTOM, "--host", "*.co.uk"), REAL, "too wide"),
         ((*CUSTOM, "--host", "*.github.io"), REAL, "too wide"),
+        ((*CUSTOM, "--host", "**.amazonaws.com"), REAL, "too wide"),
         ((*CUSTOM, "--host", "10.0.0.0/8"), REAL, "too wide"),
         ((*CUSTOM, "--env", f"KEY={REAL}"), REAL, "not a variable"),
         ((*CUSTOM, "--env", "https_proxy"), REAL, "another use"),

@@ -71,6 +71,7 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, saved):
         ('["api.example.com", "*.example.org:443"]', "[]", 7, "can never match"),
         (' "*.example.org:443"', '\n  "*"', 8, '"**"'),
         ('id = "api"', 'paths = ["/v1/**"]', 5, 'methods = ["ANY"]'),
+        ("[[filesystem]]", '[[network]]\nid = "api"\ndecision = "deny"\nresources = ["a"]\n[[filesystem]]', 10, "id"),
         ('id = "api"', 'methods = ["FETCH"]', 5, "GET, HEAD"),
         ('["read"]', '["execute"]', 12, '"read" or "write"'),
         ("~/src/**", "$HOME/src", 13, "write ~"),
@@ -140,6 +141,27 @@ def test_a_deny_that_arrives_while_descriptors_are_short_is_not_lost(sbx, state,
         source.current()
     assert decision(source).rule_id == "test-deny"
     assert (list(source.current().sandboxes), source.current().problems) == (["build"], ())
+
+
+@pytest.mark.parametrize("leads_to", ["moved.toml", "team.toml"], ids=["nowhere", "itself"])
+def test_a_link_that_leads_nowhere_is_a_file_that_does_not_load(sbx, state, leads_to):
+    link = sbx.write_policy(allow=["**"]).with_name("team.toml")
+    link.symlink_to(leads_to)
+    assert decision(PolicySource()).reason.startswith(f"{link}: cannot be read")
+
+
+def test_an_emptied_file_loses_its_allows_and_keeps_its_denies_until_it_is_deleted(sbx, state):
+    sbx.write_policy("wide", allow=["*.example.com"])
+    path = sbx.write_policy(allow=["other.example"], deny=["api.example.com"])
+    source = PolicySource()
+    source.current()
+    for text in ("", "[[network"):
+        path.write_text(text)
+        assert decision(source).rule_id == "test-deny"
+        assert not source.current().engine.network(Subject()).connect(Target("other.example", 443)).allowed
+        assert str(path) in str(source.current().problems[0])
+    path.unlink()
+    assert decision(source).allowed
 
 
 def test_a_file_that_never_loaded_refuses_everything(sbx, state):
