@@ -49,18 +49,11 @@ def _describe(kit: Kit, organization: str | None) -> None:
 def _consent(loaded: Sequence[Kit], given: Sequence[str]) -> list[Wish]:
     """The secrets that the user lets these kits have: by `--kit-secret`, or else when asked in a terminal."""
     granted = kits.agreed([wish for kit in loaded for wish in kit.wishes], given)
-    for wish in granted:
-        _warn_of_strangers(wish)
     settled = {wish.service for wish in granted}
     for kit in loaded:
         open_wishes = (wish for wish in kit.wishes if wish.service not in settled and kits.needs_consent(wish))
         granted += [wish for wish in open_wishes if _ask(kit, wish)]
     return granted
-
-
-def _warn_of_strangers(wish: Wish) -> None:
-    if shared := kits.shared_hosts(wish):
-        note(f"other people can have hosts that match {', '.join(shared)}, and so may get the secret", "warning")
 
 
 def _ask(kit: Kit, wish: Wish) -> bool:
@@ -69,7 +62,6 @@ def _ask(kit: Kit, wish: Wish) -> bool:
     except SbxError as error:
         note(f"kit {kit.name} does not get the {wish.service} secret: {error}")
         return False
-    _warn_of_strangers(wish)
     how = f"header: {', '.join(wish.headers) or 'authorization'}" + f"; variable: {wish.variable}" * bool(wish.variable)
     request = f"kit {kit.name} asks to send your {wish.service} secret to {', '.join(wish.hosts)} ({how})"
     if sys.stdin.isatty():

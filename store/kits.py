@@ -44,11 +44,6 @@ def sweeping_allows(kit: Kit) -> list[str]:
     return found
 
 
-def shared_hosts(wish: Wish) -> list[str]:
-    """The wildcards that lie in a domain where anyone can get a name."""
-    return [host for host in wish.hosts if fits_strangers(parse_pattern(host))]
-
-
 def needs_consent(wish: Wish) -> bool:
     """False if storing the service's secret already gives all that the kit asks for."""
     service = services.get(wish.service)

@@ -67,12 +67,12 @@ def test_the_spellings_that_only_kits_have(tmp_path):
     assert kits.sweeping_allows(kit) == ["**", "**:443", "localhost", "169.254.169.254"]
 
 
-def test_wildcards_that_fit_strangers_hosts_are_warned_of(sbx, tmp_path):
+def test_wildcards_that_fit_strangers_hosts_are_warned_of_and_get_no_secret(sbx, tmp_path):
     kit = load(tmp_path, runtime('{allow: ["**.com", "*.*", "*.s3.amazonaws.com", "**.example.com", "a.github.io"]}'))
     assert kits.sweeping_allows(kit) == ["**.com", "*.*", "*.s3.amazonaws.com"]
     load(tmp_path, "schemaVersion: 2\ncredentials: [{service: notes, apiKey: {inject: [{domain: '*.azure.com'}]}}]")
-    created = sbx("create", "build", "--kit", tmp_path, "--kit-secret", "notes=*.azure.com")
-    assert "warning: other people can have hosts that match *.azure.com" in created.stderr
+    created = sbx("create", "build", "--kit", tmp_path, "--kit-secret", "notes=*.azure.com", check=False)
+    assert (created.returncode, '"*.azure.com" is too wide for a secret' in created.stderr) == (1, True)
 
 
 def test_anchors_merges_and_arguments(tmp_path):
