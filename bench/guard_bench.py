@@ -2,14 +2,13 @@
 
 import json
 import os
-import resource
 import shutil
-import statistics
 import subprocess
 import sys
 import time
 
 from rig import BIN
+from rounds import medians, milliseconds
 
 from sbx.guard.judge import judge
 
@@ -26,27 +25,13 @@ fi
 """
 
 
-def _medians(works, rounds):
-    """Each work returns its own seconds. Rounds are interleaved, and the first is left out, as it fills caches."""
-    samples = {name: [] for name in works}
-    for _ in range(rounds + 1):
-        for name, work in works.items():
-            samples[name].append(work())
-    return {name: statistics.median(values[1:]) * 1e3 for name, values in samples.items()}
-
-
-def _children_cpu():
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
-
-
 def _install_peer(folder):
     npm = shutil.which("npm") or sys.exit("error: npm is missing\n  try: apt-get install npm")
     subprocess.run([npm, "install", "--silent", "--ignore-scripts", "--prefix", folder, PEER], check=True)
     return folder / "node_modules" / ".bin" / "cc-safety-net"
 
 
-def calls(folder, clock=time.perf_counter):
+def calls(folder):
     """Milliseconds for one whole process that allows a command: our hook, our shim, and cc-safety-net's hook.
 
     Ours are what `safebox setup` installs, on the Balanced preset, and each writes its row to the log.
@@ -68,11 +53,9 @@ def calls(folder, clock=time.perf_counter):
 
     def timed(*command, text=""):
         def work():
-            started = clock()
             assert run(*command, text=text).stdout == ""
-            return clock() - started
 
-        return work
+        return milliseconds(work)
 
     run(BIN / "sbx", "policy", "init", "balanced")
     run(BIN / "safebox", "setup", "--agent", "claude", "--tool", "terraform")
@@ -82,7 +65,7 @@ def calls(folder, clock=time.perf_counter):
         assert "deny" in run("sh", "-c", hook, text=request("git reset --hard")).stdout
     works = {name: timed("sh", "-c", hook, text=request(COMMAND)) for name, hook in hooks.items()}
     works["shim"] = timed(home / ".safebox/bin/terraform", "plan", "-var", "env=dev")
-    figures = _medians(works, ROUNDS)
+    figures = medians(works, ROUNDS)
     logged = json.loads(run(BIN / "sbx", "policy", "log", "--json").stdout)["allowed"]
     assert [row["count"] for row in logged] == [ROUNDS + 1] * 2
     return figures
@@ -95,20 +78,8 @@ def scripts():
         text = "".join(STANZA.format(n=n) for n in range(lines // STANZA.count("\n")))
 
         def work():
-            started = time.process_time()
             assert judge(text, environment={}).decision.allowed
-            return time.process_time() - started
 
-        return work
+        return milliseconds(work, time.process_time)
 
-    return _medians({lines: timed(lines) for lines in (300, 3000)}, 7)
-
-
-if __name__ == "__main__":
-    import tempfile
-    from pathlib import Path
-
-    for label, clock in (("elapsed", time.perf_counter), ("CPU", _children_cpu)):
-        with tempfile.TemporaryDirectory() as scratch:
-            print(f"ms {label}:", calls(Path(scratch), clock))
-    print("ms by lines:", scripts())
+    return medians({lines: timed(lines) for lines in (300, 3000)}, 7)

@@ -1,0 +1,142 @@
+"""The servers under comparison, all on loopback: nginx as the origin, Squid, stock mitmproxy, and sbx."""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import trustme
+
+BIN = Path(sys.executable).parent
+NEEDED = {"nginx": "nginx-light", "squid": "squid", "hey": "hey", "curl": "curl"}
+GIB = 1 << 30
+
+STOCK_ADDON = """
+def requestheaders(flow):
+    flow.request.stream = True
+    if flow.request.headers.get("authorization") == "Bearer placeholder":
+        flow.request.headers["authorization"] = "Bearer the-real-key"
+
+def responseheaders(flow):
+    flow.response.stream = True
+"""
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as sock:
+        return sock.getsockname()[1]
+
+
+def program(name):
+    found = shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin")
+    return found or sys.exit(f"error: {name} is missing\n  try: apt-get install {' '.join(NEEDED.values())}")
+
+
+class Server:
+    def __init__(self, command, port, folder, env=None):
+        self.port = port
+        with open(folder / f"{port}.out", "w") as output:
+            self._process = subprocess.Popen(list(map(str, command)), stdout=output, stderr=output, env=env)
+        for _ in range(600):
+            with socket.socket() as probe:
+                if probe.connect_ex(("127.0.0.1", port)) == 0:
+                    return
+            time.sleep(0.05)
+        self.close()
+        sys.exit(f"error: {command[0]} did not start:\n{(folder / f'{port}.out').read_text()}")
+
+    @property
+    def url(self):
+        return f"http://127.0.0.1:{self.port}"
+
+    def _tasks(self):
+        """Every thread of the process and of its children."""
+        children = subprocess.run(["pgrep", "-P", str(self._process.pid)], capture_output=True, text=True).stdout
+        pids = [str(self._process.pid), *children.split()]
+        return [(pid, task) for pid in pids for task in Path(f"/proc/{pid}/task").iterdir()]
+
+    def cpu_seconds(self):
+        return sum(int((task / "schedstat").read_text().split()[0]) for _, task in self._tasks()) / 1e9
+
+    def resident_mb(self):
+        pages = sum(int(Path(f"/proc/{pid}/statm").read_text().split()[1]) for pid in {pid for pid, _ in self._tasks()})
+        return pages * os.sysconf("SC_PAGE_SIZE") / 1e6
+
+    def close(self):
+        self._process.terminate()
+        try:
+            self._process.wait(10)
+        except subprocess.TimeoutExpired:
+            self._process.kill()
+
+
+class Rig:
+    """Starts servers in `folder`, and stops them when `stack` unwinds."""
+
+    def __init__(self, folder, stack):
+        self.folder, self._stack = folder, stack
+        folder.chmod(0o777)
+        self.ca = folder / "ca.pem"
+        authority = trustme.CA()
+        authority.cert_pem.write_to_path(self.ca)
+        authority.issue_cert("localhost").private_key_and_cert_chain_pem.write_to_path(folder / "origin.pem")
+        (folder / "small").write_bytes(b"x" * 1024)
+        for name, size in (("large", GIB), ("huge", 2 * GIB)):
+            with open(folder / name, "wb") as sparse:
+                sparse.truncate(size)
+        self.tls_port, self.plain_port = free_port(), free_port()
+        self.https, self.http = f"https://localhost:{self.tls_port}", f"http://localhost:{self.plain_port}"
+        kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+        temporary = "".join(f"{kind}_temp_path {folder};" for kind in kinds)
+        (folder / "nginx.conf").write_text(f"""
+            daemon off; pid {folder}/nginx.pid; worker_rlimit_nofile 20000; events {{ worker_connections 16000; }}
+            http {{ access_log off; keepalive_requests 1000000; client_header_timeout 600; {temporary}
+                server {{ listen 127.0.0.1:{self.tls_port} ssl http2 backlog=4096; listen 127.0.0.1:{self.plain_port};
+                    listen [::1]:{self.tls_port} ssl http2 backlog=4096; listen [::1]:{self.plain_port};
+                    ssl_certificate {folder}/origin.pem; ssl_certificate_key {folder}/origin.pem;
+                    ssl_protocols TLSv1.3; root {folder}; }} }}""")
+        self._start([program("nginx"), "-e", "stderr", "-c", folder / "nginx.conf"], self.tls_port)
+
+    def _start(self, command, port, env=None):
+        server = Server(command, port, self.folder, env)
+        self._stack.callback(server.close)
+        return server
+
+    def squid(self):
+        port = free_port()
+        (self.folder / "hosts").write_text("127.0.0.1 localhost\n")
+        (self.folder / "squid.conf").write_text(
+            f"http_port 127.0.0.1:{port}\nacl allowed dstdomain localhost\nhttp_access allow allowed\n"
+            f"http_access deny all\ncache deny all\naccess_log stdio:{self.folder}/access.log\npid_filename none\n"
+            f"cache_log {self.folder}/cache.log\nhosts_file {self.folder}/hosts\ndns_nameservers 127.0.0.1\n"
+            "visible_hostname localhost\npinger_enable off\nshutdown_lifetime 0 seconds\nmax_filedescriptors 16384\n"
+        )
+        return self._start([program("squid"), "-N", "-f", self.folder / "squid.conf"], port)
+
+    def mitmproxy(self, *, decrypt):
+        port = free_port()
+        (self.folder / "stock.py").write_text(STOCK_ADDON)
+        settings = (f"confdir={self.folder}/mitmproxy", f"ssl_verify_upstream_trusted_ca={self.ca}")
+        command = [BIN / "mitmdump", "--listen-host", "127.0.0.1", "-p", port, "-s", self.folder / "stock.py"]
+        command += [f"--set={setting}" for setting in settings] + ([] if decrypt else ["--ignore-hosts", "localhost"])
+        return self._start(command, port)
+
+    def sbx(self, *flags, decrypt=False):
+        port = free_port()
+        home = {"SBX_HOME": str(self.folder / f"sbx-{port}"), "PYTHON_KEYRING_BACKEND": "keyring.backends.fail.Keyring"}
+
+        def run(*arguments, **options):
+            command = [BIN / "sbx", *arguments]
+            return subprocess.run(command, env=os.environ | home, check=True, capture_output=True, **options).stdout
+
+        run("policy", "allow", "network", "localhost")
+        if decrypt:
+            run("secret", "set-custom", "--host", "localhost", "--env", "KEY", "--value-stdin", input=b"the-real-key")
+        command = [BIN / "sbx", "daemon", "start", "--listen", port, "--upstream-ca", self.ca, *flags]
+        server = self._start(command, port, os.environ | home)
+        server.variables = json.loads(run("env", "--json"))
+        return server

@@ -1,0 +1,108 @@
+"""`make bench`: every target, as a Markdown table. Name some parts to run only those."""
+
+import argparse
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+from typing import NamedTuple
+
+import guard_bench
+import proxy_bench
+import sandbox_bench
+import scale_bench
+from chart import chart
+from rig import Rig
+
+
+class Row(NamedTuple):
+    """`figures` begins with ours, then the one that it is compared with. A figure that stands alone has no ratio."""
+
+    work: str
+    unit: str
+    figures: dict
+    limit: float
+    at_least: bool = False
+
+    @property
+    def result(self):
+        ours, *others = self.figures.values()
+        return ours / others[0] if others else ours
+
+    def __str__(self):
+        unit = "×" if len(self.figures) > 1 else self.unit
+        figures = "; ".join(f"{name} {short(value)} {self.unit}" for name, value in self.figures.items())
+        met = self.result >= self.limit if self.at_least else self.result <= self.limit
+        target = f"{'≥' if self.at_least else '≤'} {self.limit:g} {unit}"
+        return f"| {self.work} | {figures} | {short(self.result)} {unit} | {target} | {'yes' if met else '**no**'} |"
+
+
+def short(value):
+    return f"{value:,.0f}" if value >= 20 else f"{value:.1f}" if value >= 3 else f"{value:.2f}"
+
+
+def tunnels(rig):
+    found = proxy_bench.tunnels(rig)
+    yield Row("CPU for 1 GiB through a tunnel", "s", found["gibibyte"], 0.6)
+    yield Row("CPU for a request on an open tunnel", "µs", found["request"], 1)
+    yield Row("CPU for a new tunnel", "ms", found["tunnel"], 1.5)
+
+
+def requests(rig):
+    found = proxy_bench.requests(rig)
+    yield Row("Decrypted requests, with injection", "a second", found["decrypted"], 1, at_least=True)
+    yield Row("Plain HTTP requests", "a second", found["plain"], 1, at_least=True)
+
+
+def guard(rig):
+    found = guard_bench.calls(rig.folder)
+    for way in ("hook", "shim"):
+        yield Row(f"One {way} call", "ms", {"safebox": found[way], "cc-safety-net": found["cc-safety-net"]}, 0.75)
+    yield Row("Judging a script ten times longer", "ms", by_size(guard_bench.scripts(), "lines"), 12)
+
+
+def scale(rig):
+    yield Row("A decision with many rules", "µs", by_size(scale_bench.decisions(), "rules"), 2)
+    yield Row("`sbx policy log` on a long log", "ms", by_size(scale_bench.log_listing(rig.folder), "events"), 2)
+
+
+def memory(rig):
+    yield Row(
+        f"Memory with {proxy_bench.IDLE_TUNNELS:,} idle tunnels", "MB", {"sbx": proxy_bench.idle_memory(rig)}, 250
+    )
+    for way, growth in proxy_bench.slow_reader_growth(rig).items():
+        yield Row(f"Growth, 2 GiB to a slow reader: {way}", "MB", {"sbx": growth}, 30)
+
+
+def sandbox(rig):
+    yield Row("Start-up that `sbx run` adds", "s", {"sbx": sandbox_bench.start_up(rig)}, 0.5)
+
+
+def by_size(figures, things):
+    return {f"{size:,} {things}": figures[size] for size in sorted(figures, reverse=True)}
+
+
+PARTS = {part.__name__: part for part in (tunnels, requests, guard, scale, memory, sandbox)}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
+    parser.add_argument("--chart", type=Path, metavar="FILE", help="also draw the comparisons with peers, as SVG")
+    options = parser.parse_args()
+    if unknown := set(options.parts) - set(PARTS):
+        parser.error(f"no such part: {', '.join(unknown)}")
+    print("| Work | Measured | Result | Target | Met |\n|---|---|---|---|---|", flush=True)
+    compared = []
+    for name in options.parts or PARTS:
+        with tempfile.TemporaryDirectory(prefix="sbx-bench-") as folder, ExitStack() as stack:
+            for row in PARTS[name](Rig(Path(folder), stack)):
+                print(row, flush=True)
+                if {"Squid", "mitmproxy", "cc-safety-net"} & row.figures.keys():
+                    title = f"{row.work} ({'more' if row.at_least else 'less'} is better)"
+                    compared.append((title, {who: (v, f"{short(v)} {row.unit}") for who, v in row.figures.items()}))
+    if options.chart:
+        options.chart.write_text(chart(compared))
+
+
+if __name__ == "__main__":
+    main()
