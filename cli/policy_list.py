@@ -11,6 +11,7 @@ import click
 from ..policy.errors import SbxError
 from ..policy.model import Policy
 from ..store import presets, sandboxes
+from ..store.packs import all_packs
 from ..store.snapshot import Snapshot, load_snapshot
 from .options import example, json_option, sandbox_argument
 from .output import note, print_fields, print_json, print_table, say
@@ -116,7 +117,8 @@ def _print_rules(rows: Sequence[RuleRow], with_status: bool) -> None:
 def inspect(name: str, as_json: bool) -> None:
     """Show a policy, a preset or one rule, by name or id."""
     snapshot = load_snapshot()
-    policies = _all_policies(snapshot)
+    # With no file, a pack's rules are shown as not editable.
+    policies = _all_policies(snapshot) + [pack._replace(file="") for pack in all_packs()]
     every_row = _all_rows(policies, snapshot)
     chosen = [policy for policy in policies if policy.name.lower() == name.lower()]
     rows = [row for row in every_row if row.id == name] or [row for row in every_row if row.name == name]

@@ -3,14 +3,23 @@
 from __future__ import annotations
 
 import os
+import sys
 from functools import lru_cache
 
 
 @lru_cache(maxsize=8)
 def _platform_folders(*_environment: str | None) -> tuple[str, str]:
+    if sys.platform == "linux":
+        # What platformdirs gives here. Importing it would add a fifth to every call of the guard.
+        return _xdg_folder("XDG_CONFIG_HOME", "~/.config"), _xdg_folder("XDG_STATE_HOME", "~/.local/state")
     import platformdirs
 
     return platformdirs.user_config_dir("sbx-policy"), platformdirs.user_state_dir("sbx-policy")
+
+
+def _xdg_folder(variable: str, default: str) -> str:
+    given = os.environ.get(variable, "").strip()
+    return os.path.join(given if os.path.isabs(given) else os.path.expanduser(default), "sbx-policy")
 
 
 def _folders() -> tuple[str, str]:

@@ -194,3 +194,8 @@ def test_what_could_mean_two_things_is_refused_and_stores_nothing(sbx, arguments
 def test_check_says_when_no_sandbox_has_the_name(sbx):
     sbx.write_policy(allow=["a.example"])
     assert 'no sandbox is named "biuld"' in sbx("policy", "check", "network", "a.example", "--sandbox", "biuld").stderr
+
+
+def test_inspect_finds_a_shipped_command_rule(sbx):
+    (rule,) = sbx.json("policy", "inspect", "terraform_destroy")["rules"]
+    assert (rule["resource_type"], rule["decision"], rule["editable"]) == ("command", "deny", False)
