@@ -17,7 +17,7 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	cd $(VENV)/src && ../bin/mypy --config-file "$(CURDIR)/pyproject.toml" -p sbx
-	cd $(VENV)/src && PYTHONPATH=. ../bin/lint-imports --no-cache --config "$(CURDIR)/pyproject.toml"
+	cd $(VENV)/src && PYTHONPATH=. ../bin/lint-imports --no-cache "$(CURDIR)/pyproject.toml"
 
 demo: install
 	@$(BIN)/python tools/demo.py
