@@ -77,13 +77,19 @@ class Wire:
             if aws_calls.needs_body(request, services) and not body_is_in:
                 _hold(exchange, aws_calls.MAX_FORM_BYTES)
                 return
-            family = f"aws:{guarded[0]}"
             call = aws_calls.recognise(request, services, catalog, await self._routes_of(services))
         elif is_endpoint and not services and not aws_calls.is_plain_fetch(request):
             # One host stands for every service here, so only a signature says which is meant.
-            family, call = "aws", Call(doubt="no signature says which service it is for")
-        else:
+            call = Call(doubt="no signature says which service it is for")
+        elif aws_calls.has_small_form(request, services) and not body_is_in:
+            _hold(exchange, aws_calls.MAX_FORM_BYTES)
             return
+        else:
+            # Only a catch-all applies. It stops what is recognised, and lets the rest go.
+            services = services or aws_calls.unlisted_services(request)
+            call = aws_calls.recognise(request, services, catalog, aws_catalog.catch_all_routes(services))
+            call = call if exchange.oversized else call._replace(doubt="")
+        family = ":".join(["aws", *(guarded or [service.name for service in services])[:1]])
         if refusal := self._judge(exchange, call, family):
             exchange.refuse(refusal[0], aws_denial(request, services, refusal[1]))
 

@@ -2,27 +2,34 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from itertools import product
 
 from .api_request import Call
-from .commands import Match, api_matches, decide_command, fits
+from .commands import CommandRule, Match, api_matches, decide_command, fits
 from .model import Decision, Policy
 
 UNREADABLE = "api-unreadable"
 DRY_RUN = "dry-run"
+
+_WORD_START = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z](?!s$)[a-z])")
 
 
 class ApiGuard:
     """The command rules of one subject. A family is the start of operations' names: `aws:ec2` or `kubernetes`."""
 
     def __init__(self, policies: Sequence[Policy]) -> None:
-        self._policies = list(map(_one_program_a_rule, policies))
+        self._policies = [one._replace(commands=tuple(_without_choices(one.commands))) for one in policies]
         self._matches = lru_cache(maxsize=2048)(self._find_matches)
         self._guarded = lru_cache(maxsize=1024)(self._find_guarded)
 
     def guards(self, family: str) -> bool:
-        """Whether any operation of a family is blocked or asked about. If none is, its calls need no reading."""
+        """Whether any operation of a family is blocked or asked about, other than by a pack's catch-all.
+
+        Only then is a call in doubt refused. A catch-all spans every service, and so much that is no modelled call.
+        """
         return bool(self._guarded(family))
 
     def judge(self, call: Call) -> list[tuple[str, Decision]]:
@@ -45,7 +52,7 @@ class ApiGuard:
         return operation if self._matches(operation) else guarded.get(operation.lower(), operation)
 
     def _find_matches(self, operation: str) -> list[Match]:
-        return api_matches(self._policies, operation)
+        return [match for match in api_matches(self._policies, operation) if not _spares(match[1], operation)]
 
     def _find_guarded(self, family: str) -> dict[str, str]:
         samples = dict.fromkeys(f"{family}:{name.replace('*', 'X')}" for name in self._sample_names(family))
@@ -56,21 +63,34 @@ class ApiGuard:
         for rule in (rule for policy in self._policies for rule in policy.commands if rule.action != "allow"):
             for pattern in (choice for patterns in rule.api for choice in patterns.split("|")):
                 start, _, name = pattern.rpartition(":")
-                if fits(start, family):
+                if fits(start, family) and not (rule.shipped and "*" in start):
                     yield name
             for spelling in () if rule.api or rule.shipped else rule.spellings:
                 if fits(spelling[0], "aws"):
                     yield from (spelling[2] if len(spelling) > 2 else "*").replace("-", "").split("|")
 
 
-def _one_program_a_rule(policy: Policy) -> Policy:
-    """Split a pack's `kubectl|oc delete`, so that a user's rule on either program covers the whole of one part."""
-    rules = [
-        rule._replace(command=(program, *rule.command[1:])) if program else rule
-        for rule in policy.commands
-        for program in (rule.command[0].split("|") if rule.shipped and rule.api else [""])
-    ]
-    return policy._replace(commands=tuple(rules))
+def _without_choices(rules: Sequence[CommandRule]) -> Iterator[CommandRule]:
+    """Spell out the packs' choices, as a user's rule takes on the operations of one whose whole command it covers.
+
+    `kubectl|oc delete` becomes a rule for each program, so that a rule on either covers one. `delete-*|terminate-*`
+    becomes two spellings of one rule, so that `delete-*` is not taken to cover both.
+    """
+    for rule in rules:
+        if not (rule.shipped and rule.api):
+            yield rule
+            continue
+        for program in rule.command[0].split("|"):
+            first, *others = product([program], *(word.split("|") for word in rule.command[1:]))
+            yield rule._replace(command=first, also=(*others, *rule.also))
+
+
+def _spares(rule: CommandRule, operation: str) -> bool:
+    """Whether a word of an AWS rule's `unless` is this operation's command, as `delete-tags` is DeleteTags."""
+    if not (rule.unless and operation.startswith("aws:") and fits(rule.command[0], "aws")):
+        return False
+    command = _WORD_START.sub("-", operation.rpartition(":")[2]).lower()
+    return any(fits(word, command) for word in rule.unless)
 
 
 def unreadable(doubt: str) -> Decision:

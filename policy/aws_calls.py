@@ -20,6 +20,7 @@ from .http import readings
 MAX_FORM_BYTES = 1 << 20
 
 _SCOPE = re.compile(r"/([^/\s,]+)/aws4_request", re.IGNORECASE)
+_SERVICE = re.compile(r"[a-z0-9-]{1,64}")
 _OPERATION = re.compile(r"[A-Z][A-Za-z0-9]{0,127}")
 _CBOR_PATH = re.compile(r"/operation/+([^/;]*)", re.IGNORECASE)
 _FORM_FIELD = re.compile(r"(?:^|[&;])([^&;=]{6,40})=([^&;]*)")
@@ -47,6 +48,19 @@ def services_of(request: ApiRequest, catalog: Catalog) -> list[Service]:
     return sorted(found, key=lambda service: service.name != service.signing_name)
 
 
+def unlisted_services(request: ApiRequest) -> list[Service]:
+    """Stand-ins for services that are newer than the catalog, so that an operation in a header is still seen."""
+    host = aws_hosts.classify(request.target)
+    names = sorted(filter(_SERVICE.fullmatch, signing_names(request))) if host and host.kind == "endpoint" else []
+    return [Service(name, name, name, ("json",)) for name in names]
+
+
+def has_small_form(request: ApiRequest, services: Sequence[Service]) -> bool:
+    """Whether the body may be a form, and holding it would stop neither a stream nor a large email."""
+    is_large = any(size.isdecimal() and int(size) > MAX_FORM_BYTES for size in request.values("content-length"))
+    return not is_large and any(service.takes_forms for service in services)
+
+
 def needs_body(request: ApiRequest, services: Sequence[Service]) -> bool:
     """Whether the body may be a form that names an operation. Services that have moved to JSON still take those."""
     types = request.values("content-type")
@@ -61,7 +75,7 @@ def recognise(request: ApiRequest, services: Sequence[Service], catalog: Catalog
     form, doubt = _form(request) if needs_body(request, services) else ("", "")
     names = named_operations(request, form) if remote else []
     if not all(map(_OPERATION.fullmatch, names)):
-        return Call(doubt="its operation's name is malformed")
+        names, doubt = list(filter(_OPERATION.fullmatch, names)), "its operation's name is malformed"
     pairs = [(service, name) for name in names for service in remote]
     pairs += [(service, name) for service in services for name in _routed(request, service, routes)]
     for service, name in pairs:

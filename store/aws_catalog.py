@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import tomllib
 from collections import Counter
+from collections.abc import Iterable
 from functools import cache
 from importlib.util import find_spec
 from typing import Any
 
-from ..policy.aws_catalog import Catalog, Route, Service
+from ..policy.aws_catalog import Catalog, Route, Routes, Service
 from . import files, paths
 
 # A browser's form upload, which no SDK sends and so no model has.
@@ -33,9 +34,21 @@ def routes(service: str) -> tuple[Route, ...] | None:
     lines = _shipped()["routes"].get(service)
     if lines is None and (model := botocore_model(service)):
         lines = route_lines(model)
-    if lines is None:
-        return None
-    return tuple(Route.parse(*pair) for pair in {**lines, **_UNMODELLED.get(service, {})}.items())
+    return None if lines is None else _parsed({**lines, **_UNMODELLED.get(service, {})})
+
+
+def catch_all_routes(services: Iterable[Service]) -> Routes:
+    """Enough of these services' routes to tell the operations that a pack's catch-all stops. No model is read."""
+    return {service.name: _catch_all_routes(service.name) for service in services if service.is_rest}
+
+
+@cache
+def _catch_all_routes(service: str) -> tuple[Route, ...]:
+    return _parsed(_shipped()["routes"].get(service) or _shipped()["catch_all_routes"].get(service, {}))
+
+
+def _parsed(lines: dict[str, str]) -> tuple[Route, ...]:
+    return tuple(Route.parse(*pair) for pair in lines.items())
 
 
 def botocore_model(service: str) -> dict[str, Any] | None:

@@ -9,7 +9,8 @@ import botocore
 from botocore.loaders import Loader
 
 from sbx.policy.api_guard import ApiGuard
-from sbx.policy.aws_catalog import Service
+from sbx.policy.api_request import Call
+from sbx.policy.aws_catalog import Route, Service
 from sbx.store.aws_catalog import botocore_model, route_lines
 from sbx.store.packs import all_packs
 
@@ -18,8 +19,10 @@ HEADER = """\
 #
 # services: the signing name, the endpoint's prefix and the protocols of every service.
 # routes: the method, path and distinguishing parameters of each operation of the REST services that the packs guard.
+# catch_all_routes: of the other REST services, those that a catch-all rule stops, and those that look like them.
 version = 1
 """
+GUARD = ApiGuard(all_packs())
 
 
 def describe(name, model):
@@ -35,9 +38,26 @@ def without_dry_run(model):
 
 def routed(services):
     """The REST services that are guarded, and those whose calls are signed just as a guarded one's are."""
-    guard = ApiGuard(all_packs())
-    guarded = {service.signing_name for service in services if guard.guards(f"aws:{service.name}")}
+    guarded = {service.signing_name for service in services if GUARD.guards(f"aws:{service.name}")}
     return [service.name for service in services if service.is_rest and service.signing_name in guarded]
+
+
+def caught(name, lines):
+    """The routes that a rule bears on, and those that an origin would prefer to one of them."""
+    routes = [Route.parse(*pair) for pair in lines.items()]
+    ruled = [route for route in routes if GUARD.judge(Call(((f"aws:{name}:{route.operation}",),)))]
+    return {
+        route.operation: lines[route.operation]
+        for route in routes
+        if route in ruled or any(one.method == route.method and one.yields_to(route) for one in ruled)
+    }
+
+
+def print_table(title, lines):
+    if lines:
+        print(f"\n[{title}]")
+    for operation, line in lines.items():
+        print(f"{operation} = {json.dumps(line)}")
 
 
 def main():
@@ -48,10 +68,10 @@ def main():
     print("\n[services]")
     for service in services:
         print(f'{service.name} = "{service.signing_name} {service.endpoint} {" ".join(service.protocols)}"')
-    for name in routed(services):
-        print(f"\n[routes.{name}]")
-        for operation, line in route_lines(botocore_model(name)).items():
-            print(f"{operation} = {json.dumps(line)}")
+    for name in (whole := routed(services)):
+        print_table(f"routes.{name}", route_lines(botocore_model(name)))
+    for name in (service.name for service in services if service.is_rest and service.name not in whole):
+        print_table(f"catch_all_routes.{name}", caught(name, route_lines(botocore_model(name))))
 
 
 if __name__ == "__main__":
