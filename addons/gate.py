@@ -8,7 +8,8 @@ from __future__ import annotations
 import asyncio
 import socket
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 
 import structlog
 
@@ -73,12 +74,26 @@ class Gate:
         self._reported: set[str] = set()
         self._swept: Snapshot | None = None
         self._swept_settings: files.Stamp = None
+        self._just_refreshed = False
         self.snapshot = self._source.current()
 
     def refresh(self) -> Snapshot:
         """Bring `snapshot` up to date. Call it once before each connection, request or lookup is judged."""
-        self.snapshot = self._source.current()
+        if not self._just_refreshed:
+            self.snapshot = self._source.current()
         return self.snapshot
+
+    @contextmanager
+    def one_refresh(self) -> Iterator[None]:
+        """Look at the files once for connections that have all arrived already. The block must not await."""
+        # Should this fail, each connection tries for itself and is refused.
+        with suppress(Exception):
+            self.refresh()
+            self._just_refreshed = True
+        try:
+            yield
+        finally:
+            self._just_refreshed = False
 
     def view(self, visit: Visit) -> NetworkView:
         return self.snapshot.engine.network(self.snapshot.subject(visit.caller.sandbox), visit.grant)

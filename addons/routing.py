@@ -30,6 +30,8 @@ def host_of(text: str) -> str:
 
 def require_agreement(target: Target, what: str, authority: str) -> None:
     """Refuse unless an SNI, a Host header or the like names the target. It may leave the port out."""
+    if authority == target.host:
+        return
     with suppress(SbxError):
         host, port = split_port(authority)
         if normalise_host(host) == target.host and port in (None, target.port):

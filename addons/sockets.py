@@ -19,27 +19,25 @@ def tune(sock: socket.socket) -> None:
     sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
 
 
-async def ready(*sockets: socket.socket, writing: bool = False, timeout: float | None = None) -> socket.socket | None:
-    """The first socket that can be read, or written; None once `timeout` has passed."""
+async def ready(sock: socket.socket, *, writing: bool = False, timeout: float | None = None) -> bool:
+    """Wait until a socket can be read, or written. False once `timeout` has passed."""
     loop = asyncio.get_running_loop()
-    first: asyncio.Future[socket.socket | None] = loop.create_future()
+    outcome: asyncio.Future[bool] = loop.create_future()
     add, remove = (loop.add_writer, loop.remove_writer) if writing else (loop.add_reader, loop.remove_reader)
 
-    def wake(sock: socket.socket | None) -> None:
-        if not first.done():
-            first.set_result(sock)
+    def wake(is_ready: bool) -> None:
+        if not outcome.done():
+            outcome.set_result(is_ready)
 
-    timer = None if timeout is None else loop.call_later(timeout, wake, None)
-    descriptors = [sock.fileno() for sock in sockets]
-    for descriptor, sock in zip(descriptors, sockets, strict=True):
-        add(descriptor, wake, sock)
+    timer = None if timeout is None else loop.call_later(timeout, wake, False)
+    descriptor = sock.fileno()
+    add(descriptor, wake, True)
     try:
-        return await first
+        return await outcome
     finally:
         if timer:
             timer.cancel()
-        for descriptor in descriptors:
-            remove(descriptor)
+        remove(descriptor)
 
 
 async def peek(sock: socket.socket, read: Callable[[bytes], T | None]) -> T | None:

@@ -14,6 +14,7 @@ from ..addons.visit import Caller, Reading, Refused, Visit
 from ..policy.errors import SbxError
 from .client import Client
 from .connect_line import read_connect
+from .first_speaker import FirstSpeaker
 from .relay import Relay
 
 # A redirected client that is silent this long is left to mitmproxy, as its server may be the one to speak first.
@@ -24,8 +25,10 @@ class FastPath:
     def __init__(self, gate: Gate) -> None:
         self._gate = gate
         self._relay = Relay(gate)
+        self._first_speaker = FirstSpeaker()
 
     def close(self) -> None:
+        self._first_speaker.close()
         self._relay.close()
 
     async def take(self, client: Client) -> bool:
@@ -61,7 +64,7 @@ class FastPath:
         self._gate.watch(visit, client.hang_up)
         client.socket.recv(len(head))
         client.socket.send(ESTABLISHED)
-        if await ready(client.socket, visit.socket) is not client.socket:
+        if not await self._first_speaker.is_client(client.socket, visit.socket):
             return False
         opening = await peek(client.socket, _tls_opening)
         return opening is not None and self._hand_on(client, visit, opening)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import socket
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 from ..addons.gate import Gate, refusal_for
 from ..addons.sockets import tune
@@ -34,7 +35,7 @@ class Front:
     async def serve(self, client: Client, transparent: bool) -> None:
         handed_to_mitmproxy = False
         try:
-            tune(client.socket)
+            client.socket.setblocking(False)
             if transparent:
                 client.find_destination()
             if not (self._fast_path and await self._fast_path.take(client)):
@@ -59,7 +60,8 @@ class Listener:
         self._front, self._socket, self._transparent, self._caller = front, sock, transparent, caller
         self._loop = asyncio.get_running_loop()
         self._serving: dict[asyncio.Task[None], Client] = {}
-        sock.setblocking(False)
+        # The sockets that it accepts inherit the options.
+        tune(sock)
         if not transparent and hasattr(socket, "TCP_DEFER_ACCEPT"):
             # A client of a forward proxy always speaks first, so the kernel can wait for that in our place.
             sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_DEFER_ACCEPT, 1)
@@ -78,18 +80,21 @@ class Listener:
             self._loop.add_reader(self._socket, self._accept)
 
     def _accept(self) -> None:
-        crowd = self._front.gate.crowd
-        for _ in range(_ACCEPTS_PER_TURN):
-            try:
-                sock, peer = self._socket.accept()
-            except (BlockingIOError, ConnectionError):
-                return
-            except OSError:
-                crowd.close_silent(seconds=1)
-                self._loop.remove_reader(self._socket)
-                self._loop.call_later(_OUT_OF_DESCRIPTORS_PAUSE, self._resume)
-                return
-            client = Client(sock, peer[0], self._caller, crowd)
-            task = self._loop.create_task(self._front.serve(client, self._transparent))
-            self._serving[task] = client
-            task.add_done_callback(self._serving.pop)
+        arrived = list(self._arrivals())
+        with self._front.gate.one_refresh():
+            for sock, peer in arrived:
+                client = Client(sock, peer[0], self._caller, self._front.gate.crowd)
+                task = self._loop.create_task(self._front.serve(client, self._transparent))
+                self._serving[task] = client
+                task.add_done_callback(self._serving.pop)
+
+    def _arrivals(self) -> Iterator[tuple[socket.socket, Any]]:
+        try:
+            for _ in range(_ACCEPTS_PER_TURN):
+                yield self._socket.accept()
+        except (BlockingIOError, ConnectionError):
+            pass
+        except OSError:
+            self._front.gate.crowd.close_silent(seconds=1)
+            self._loop.remove_reader(self._socket)
+            self._loop.call_later(_OUT_OF_DESCRIPTORS_PAUSE, self._resume)
