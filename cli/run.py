@@ -74,6 +74,7 @@ def _run(sandbox: Sandbox, workspaces: Sequence[Workspace], command: Sequence[st
     from ..proxy.sandbox import planning
     from ..proxy.sandbox.attachment import Attachment
     from ..proxy.sandbox.launch import launch
+    from ..proxy.sandbox.workspaces import writable_paths
     from ..store.snapshot import load_snapshot
     from . import run_guard
 
@@ -88,7 +89,7 @@ def _run(sandbox: Sandbox, workspaces: Sequence[Workspace], command: Sequence[st
         command=command[0],
     )
     _start_daemon()
-    return launch(plan, furnish, Attachment(sandbox.name).begin)
+    return launch(plan, furnish, Attachment(sandbox.name, writable_paths(workspaces)).begin)
 
 
 def _fill_closed_streams() -> None:

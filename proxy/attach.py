@@ -10,15 +10,20 @@ from contextlib import AsyncExitStack, asynccontextmanager, closing
 from functools import partial
 from typing import Any
 
+import structlog
+
 from ..addons.visit import Caller
 from ..policy.errors import SbxError
 from ..policy.model import DEFAULT_SANDBOX
 from ..store import guard_desk, sandboxes
+from . import programs
 from .browser import Browser
 from .conversations import conversations
 from .dns_server import answer_lookups
 from .rejected import record_packets
 from .runtime import Runtime
+
+log = structlog.get_logger()
 
 
 @asynccontextmanager
@@ -43,6 +48,9 @@ class _Attached:
         name = request["sandbox"]
         if name != DEFAULT_SANDBOX and name not in self._gate.refresh().sandboxes:
             raise sandboxes.unknown(name)
+        # The sandbox can have the daemon run a browser or a secret's command, and must not get to supply either.
+        if dropped := programs.distrust(request.get("writable", ())):
+            log.warning("took folders that a sandbox can write to off PATH", sandbox=name, folders=dropped)
         self.runs[name] += 1
         stack.callback(self._leave, name)
         for role, sock in zip(request["roles"], sockets, strict=True):

@@ -17,8 +17,8 @@ _LOOK_SECONDS = 0.5
 class Attachment:
     """The launcher keeps the sockets too. While no daemon runs, clients wait on them for the next one."""
 
-    def __init__(self, sandbox: str) -> None:
-        self._sandbox = sandbox
+    def __init__(self, sandbox: str, writable: list[str]) -> None:
+        self._request = {"op": "attach", "sandbox": sandbox, "writable": writable}
         self._held = ExitStack()
         self._daemon: daemon_info.DaemonInfo | None = None
 
@@ -29,7 +29,7 @@ class Attachment:
     def _attach(self, sockets: Sockets) -> None:
         self._held.close()
         daemon = daemon_info.read()
-        request = {"op": "attach", "sandbox": self._sandbox, "roles": [role for role, _ in sockets]}
+        request = {**self._request, "roles": [role for role, _ in sockets]}
         self._held.enter_context(control_client.held_call(request, [sock.fileno() for _, sock in sockets]))
         self._daemon = daemon
 

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Container, Iterator
+from collections.abc import Container
 from typing import Literal, NamedTuple
 
 from ...policy.errors import SbxError
-from ..programs import is_within
+from ..file_paths import ancestors, is_within, links_on_the_way
 
 # The sandbox's own files: sockets, shims and the CA bundle.
 RUNTIME = "/run/sbx"
 MAX_MOUNTS = 1000
-
-_MAX_LINKS = 40
 
 Kind = Literal["read", "write", "hidden", "own"]
 
@@ -23,26 +21,6 @@ class _Mount(NamedTuple):
 
     kind: Kind
     arguments: tuple[str, ...] = ()
-
-
-def ancestors(path: str) -> Iterator[str]:
-    """The folders above a path, nearest first, without the root."""
-    while (path := os.path.dirname(path)).strip("/"):
-        yield path
-
-
-def links_on_the_way(path: str) -> dict[str, str]:
-    """Each link that resolving an absolute path passes through, with its text."""
-    links: dict[str, str] = {}
-    here, ahead = "/", path.split("/")
-    for _ in range(_MAX_LINKS):
-        while ahead and not os.path.islink(here):
-            here = os.path.normpath(os.path.join(here, ahead.pop(0)))
-        if not os.path.islink(here):
-            break
-        text = links[here] = os.readlink(here)
-        here, ahead = "/" if text.startswith("/") else os.path.dirname(here), text.split("/") + ahead
-    return links
 
 
 class Layout:

@@ -12,13 +12,14 @@ from ...policy.errors import SbxError
 from ...store import ca, log_writer
 from ...store.environment import sandbox_variables
 from ...store.sandboxes import Sandbox
-from ..programs import find_program, is_within, search_path
+from ..file_paths import is_within
+from ..programs import find_program, search_path
 from . import habits, launch, network, requirements, tree
 from .launch import Plan
 from .layout import Layout
 from .stage import BIN
 from .toolchains import PACKAGE
-from .workspaces import MountJudge, Workspace, is_reserved
+from .workspaces import MountJudge, Workspace, is_reserved, writable_paths
 
 # For a user whose home folder is the root or is missing, as a service account's may be.
 _SPARE_HOME = "/home/sandbox"
@@ -31,7 +32,7 @@ def plan(
     if not engine.policies and not engine.refusal:
         raise SbxError("there is no policy yet, so no folder may be mounted", "sbx policy init balanced")
     # An earlier sandbox may have left a program in a workspace that is on PATH.
-    writable = [path for one in workspaces if one.writable for path in (one.path, os.path.normpath(one.spelt))]
+    writable = writable_paths(workspaces)
     bwrap, nft = (requirements.program(name, writable) for name in ("bwrap", "nft"))
     real_home = os.path.realpath(os.path.expanduser("~"))
     home = real_home if os.path.isdir(real_home) and not is_reserved(real_home) else _SPARE_HOME
@@ -72,6 +73,8 @@ def cautions(plan: Plan) -> Iterator[str]:
         yield "the workspace is your home folder, so the sandbox can change your shell's start-up files"
     if any(plan.layout.kind(os.path.realpath(path)) == "write" for path in (PACKAGE, sys.prefix)):
         yield "sbx is installed in the workspace, so the sandbox can change sbx itself"
+    elif any(plan.layout.kind(os.path.realpath(path)) == "write" for path in sys.path):
+        yield "PYTHONPATH leads into the workspace, so the sandbox can add to the modules that sbx loads"
 
 
 def _starting_folder(workspaces: Sequence[Workspace], layout: Layout, home: str) -> str:

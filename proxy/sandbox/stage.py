@@ -10,8 +10,9 @@ from collections.abc import Sequence
 from contextlib import chdir, suppress
 from pathlib import Path
 
+from ..file_paths import ancestors
 from . import kernel
-from .layout import RUNTIME, Layout, ancestors
+from .layout import RUNTIME, Layout
 
 BIN = f"{RUNTIME}/bin"
 

@@ -7,8 +7,9 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 
-from ..programs import is_within, search_path
-from .layout import Layout, ancestors, links_on_the_way
+from ..file_paths import ancestors, is_within, links_on_the_way
+from ..programs import search_path
+from .layout import Layout
 from .workspaces import is_reserved
 
 PACKAGE = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))

@@ -10,7 +10,8 @@ from contextlib import suppress
 
 from ...policy.errors import SbxError
 from ...store import files, paths
-from .layout import RUNTIME, Layout, links_on_the_way
+from ..file_paths import links_on_the_way
+from .layout import RUNTIME, Layout
 from .toolchains import Toolchains
 from .workspaces import MountJudge, Workspace, state_folders
 

@@ -6,6 +6,7 @@ import fnmatch
 import os
 import re
 from collections import deque
+from collections.abc import Iterable
 from shlex import quote
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ from ...policy.filesystem import ACTIONS, denied_names, literal_pattern
 from ...policy.model import DEFAULT_DENY, Decision, Subject
 from ...store import paths
 from ...store.events import Event
-from ..programs import is_within
+from ..file_paths import is_within
 from .layout import RUNTIME, Layout
 
 # With no deny rule, a walk can find only sockets that the kernel's list lacks, which is not worth a long wait.
@@ -39,6 +40,10 @@ class Workspace(NamedTuple):
 
     def __str__(self) -> str:
         return self.path if self.writable else f"{self.path}:ro"
+
+
+def writable_paths(workspaces: Iterable[Workspace]) -> list[str]:
+    return [workspace.path for workspace in workspaces if workspace.writable]
 
 
 def is_reserved(path: str) -> bool:

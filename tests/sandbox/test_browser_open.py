@@ -2,8 +2,11 @@
 
 import shlex
 import sys
+from pathlib import Path
 
 import pytest
+
+from support.runs import recording_browser, write_program
 
 
 @pytest.fixture
@@ -69,3 +72,22 @@ def test_a_browser_that_fails_is_reported(lone_box):
     lone_box.policy(allow=["docs.test", "localhost"])
     lone_box.sbx.start(env={"BROWSER": "false"})
     assert "browser exited with status 1" in lone_box("! xdg-open https://docs.test").stderr
+
+
+@pytest.mark.parametrize("folder", ["project/.venv/bin", "link/.venv/bin", "project/way-out", "project/later", "."])
+def test_the_daemon_runs_no_program_from_a_workspace_on_its_path(lone_box, tmp_path, folder):
+    sbx, workspace = lone_box.sbx, lone_box.workspace
+    (tmp_path / "link").symlink_to(workspace)
+    (workspace / "way-out").symlink_to("/usr/share")
+    lone_box.policy(allow=["docs.test", "localhost"])
+    (tmp_path / "tools").mkdir()
+    variables, opened = recording_browser(tmp_path / "tools")
+    entry = "project/.venv/bin" if folder == "." else tmp_path / folder
+    sbx.start(env={"BROWSER": "browser", "PATH": f"{entry}:{Path(variables['BROWSER']).parent}:{sbx.env['PATH']}"})
+    write_program(workspace / "planted", f"echo planted >> {opened}")
+    lone_box("""
+        rm way-out
+        for folder in .venv/bin way-out later; do mkdir -p $folder; cp planted $folder/browser; done
+        xdg-open https://docs.test
+    """)
+    assert opened.read_text() == "https://docs.test/\n"

@@ -115,3 +115,7 @@ def test_an_unprivileged_user_starts_from_nothing(closing, tmp_path, port_is_tak
         box.logged("blocked", host="terraform destroy", proxy_type="guard")
     finally:
         user("daemon", "stop")
+
+
+def test_a_workspace_on_pythonpath_is_warned_of(box):
+    assert "warning: PYTHONPATH leads into" in box("true", env={"PYTHONPATH": str(box.workspace / "src")}).stderr
