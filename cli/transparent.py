@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-import os
+import fnmatch
+import socket
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -82,11 +83,17 @@ def apply(**options: Any) -> None:
     """Send a sandbox's TCP and DNS to the daemon, and reject the rest. Applying again replaces the rules."""
     selector, ports = _selector(options), _ports(options)
     _require_linux()
-    if daemon_info.is_running() and selector == Selector("uid", str(os.stat(daemon_info.run_path("")).st_uid)):
+    listening = firewall.listening_users(ports.transparent)
+    if selector.kind == "uid" and int(selector.value) in listening:
         raise SbxError("the daemon runs as that user, and would be sent its own traffic", "give the agent another user")
     firewall.apply(selector, ports)
     say(f"Applied the rules for {selector}, in the chains {selector.chain}")
     _mention_gaps(selector, ports)
+    names = [name for _, name in socket.if_nameindex()]
+    if selector.kind == "interface" and not fnmatch.filter(names, selector.value.replace("+", "*")):
+        note(f"there is no interface {selector.value}, so the rules take nothing until there is", "warning")
+    if not listening:
+        note(f"nothing listens on port {ports.transparent}, so connections are refused until the daemon does")
 
 
 @click.command(epilog=example("sudo sbx transparent remove --interface br-agents"))

@@ -20,6 +20,7 @@ FAMILIES = {4: "iptables", 6: "ip6tables"}
 _TABLES = ("filter", "nat")
 _NEIGHBOUR_DISCOVERY = ("router-solicitation", "neighbour-solicitation", "neighbour-advertisement")
 _DHCP_SERVER = {4: 67, 6: 547}
+_LISTENING = "0A"
 
 
 class Ports(NamedTuple):
@@ -101,6 +102,16 @@ def remove(selector: Selector) -> bool:
                 _commit(family, table, lines)
                 found = True
     return found
+
+
+def listening_users(port: int) -> set[int]:
+    """Who listens on a TCP port here. Under sudo the daemon's own state is out of sight, but this is not."""
+    users = set()
+    for table in filter(os.path.exists, ("/proc/net/tcp", "/proc/net/tcp6")):
+        with open(table) as lines:
+            rows = map(str.split, lines)
+            users |= {int(row[7]) for row in rows if row[3] == _LISTENING and row[1].endswith(f":{port:04X}")}
+    return users
 
 
 def _additions(selector: Selector, ports: Ports, family: int, table: str) -> list[str]:

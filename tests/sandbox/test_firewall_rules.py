@@ -72,7 +72,18 @@ def test_a_source_a_user_and_a_hand_written_rule_each_take_their_own_traffic(lab
     assert "Blocked" in lab.gateway.run("curl", "-sS", web.url(host=SERVER), uid=AGENT_UID).stdout
     assert lab.gateway.run("curl", "-sS", web.url(host=SERVER), uid=AGENT_UID + 1).stdout == "hello"
     lab.sbx.logged("allowed", sandbox_id="default", host=f"origin.test:{web.port}", proxy_type="transparent")
-    assert "own traffic" in lab.sbx("transparent", "apply", "--uid", "0", *PORTS, check=False).stderr
+    as_with_sudo = {"SBX_HOME": str(lab.sbx.folder / "other")}
+    assert "own traffic" in lab.sbx("transparent", "apply", "--uid", "0", *PORTS, env=as_with_sudo, check=False).stderr
+
+
+def test_a_mistyped_interface_or_port_is_pointed_out(lab):
+    lab.start()
+    assert [lab.sbx("transparent", "apply", "--interface", name, *PORTS).stderr for name in ("guests", "gu+")] == [
+        ""
+    ] * 2
+    said = lab.sbx("transparent", "apply", "--interface", "guest", "--to", "3120").stderr
+    assert "no interface guest," in said
+    assert "nothing listens on port 3120" in said
 
 
 @pytest.mark.parametrize(
