@@ -59,14 +59,18 @@ def run(
     started if need be, and the exit status is the command's.
     """
     from ..proxy.sandbox import requirements
+    from ..proxy.sandbox.supervisor import Interrupted
     from ..proxy.sandbox.workspaces import Workspace
     from .run_identity import sandbox_for
 
     requirements.check_platform()
     _fill_closed_streams()
     given = [Workspace.parse(text) for text in workspaces]
-    with sandbox_for(name, list(map(str, given)), options) as sandbox:
-        status = _run(sandbox, given or list(map(Workspace.parse, sandbox.workspaces)), command, variables)
+    try:
+        with sandbox_for(name, list(map(str, given)), options) as sandbox:
+            status = _run(sandbox, given or list(map(Workspace.parse, sandbox.workspaces)), command, variables)
+    except Interrupted as interrupt:
+        interrupt.pass_on()
     sys.exit(status)
 
 

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterable, Sequence
 
 from ..guard.desk import SOCKET_VARIABLE
-from ..guard.locations import SHIM_START, is_shim, launch_words
+from ..guard.locations import AGENT_SETTINGS, SHIM_START, is_shim, launch_words
 from ..guard.shims import guarded_programs
 from ..policy.model import Policy
 from ..proxy.programs import SYSTEM_PATH
@@ -17,6 +17,7 @@ from ..proxy.sandbox import kernel
 from ..proxy.sandbox.launch import Sockets
 from ..proxy.sandbox.layout import RUNTIME
 from ..proxy.sandbox.stage import BIN, Stage
+from .output import note
 
 SOCKET = f"{RUNTIME}/guard.sock"
 VARIABLES = {SOCKET_VARIABLE: SOCKET}
@@ -79,8 +80,13 @@ def _script(tool: str, real: str) -> bytes:
 def _hook(stage: Stage, agents: Sequence[str]) -> None:
     """A hook sees the agent's whole shell command, and so also guards what has no shim, such as `rm`."""
     if agents:
-        from ..guard.agents import set_hook
+        from ..guard.agents import installed_hooks, set_hook
 
+        home = os.path.realpath(os.path.expanduser("~"))
+        for agent in agents:
+            if stage.layout.shows(os.path.join(home, AGENT_SETTINGS[agent])) and agent not in installed_hooks():
+                remedy = f"add it with: safebox setup --agent {agent}"
+                note(f"{agent}'s settings come from a workspace, and lack the guard's hook; {remedy}", "warning")
         # This process is about to become the sandbox, with an environment of its own.
         os.environ["HOME"] = stage.home
         for agent in agents:

@@ -12,7 +12,8 @@ from typing import Any
 from ..policy.errors import SbxError
 from ..policy.model import DEFAULT_SANDBOX
 from ..proxy.sandbox import janitor
-from ..store import sandboxes
+from ..proxy.sandbox.workspaces import current_folder
+from ..store import sandboxes, secrets
 from ..store.sandboxes import Sandbox
 from .output import note
 from .sandbox import forget, register, source_range
@@ -25,10 +26,11 @@ def sandbox_for(name: str | None, workspaces: Sequence[str], options: dict[str, 
     What `options` grant must not reach a later run that does not ask for it. So with those and no name, the sandbox is
     a new one that goes when the block ends.
     """
-    wanted = tuple(workspaces or [os.getcwd()])
+    stored = sandboxes.get(name).workspaces if name and sandboxes.exists(name) else ()
+    wanted = tuple(workspaces or stored or [current_folder()])
     if name is not None:
         with _kept(name, wanted, options) as sandbox:
-            yield sandbox._replace(workspaces=tuple(workspaces) or sandbox.workspaces or wanted)
+            yield sandbox._replace(workspaces=wanted)
         return
     if not any(options.values()):
         digest = hashlib.sha256(os.fsencode("\0".join(wanted))).hexdigest()
@@ -58,7 +60,9 @@ def _kept(name: str, workspaces: Sequence[str], options: dict[str, Any]) -> Iter
     try:
         yield sandbox
     except SbxError:
-        forget(name)
+        # Rules that were waiting for this name go on waiting.
+        sandboxes.remove(name)
+        secrets.forget_sandbox(name)
         raise
 
 

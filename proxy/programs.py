@@ -8,7 +8,8 @@ from collections.abc import Sequence
 
 from .file_paths import is_within, links_on_the_way
 
-SYSTEM_PATH = ("/usr/sbin", "/usr/bin", "/sbin", "/bin", "/usr/local/sbin", "/usr/local/bin")
+DISTRIBUTION_FOLDERS = ("/usr/sbin", "/usr/bin", "/sbin", "/bin")
+SYSTEM_PATH = (*DISTRIBUTION_FOLDERS, "/usr/local/sbin", "/usr/local/bin")
 
 
 def search_path(distrusted: Sequence[str] = ()) -> list[str]:

@@ -16,7 +16,7 @@ import termios
 from collections.abc import Callable
 
 # To the launcher.
-STARTED, STOPPED, WANTS_TERMINAL = b"+", b"z", b"t"
+STARTED, STOPPED, WANTS_TERMINAL, INTERRUPTED = b"+", b"z", b"t", b"c"
 # From the launcher, once the daemon serves the sandbox.
 GO = b"g"
 
@@ -61,7 +61,8 @@ class Job:
             os.execvpe(command[0], command, variables)
         except (FileNotFoundError, ValueError):
             print(f"error: {command[0]!r} was not found in the sandbox", file=sys.stderr)
-            print("  try: put it on PATH, or mount its folder with --workspace PATH:ro", file=sys.stderr)
+            remedy = "put it on PATH, or mount its folder with --workspace PATH:ro"
+            print("  try:", "sbx run -- sh -c 'A SHELL LINE'" if " " in command[0] else remedy, file=sys.stderr)
             os._exit(127)
         except OSError as error:
             print(f"error: {command[0]!r} cannot be run: {error.strerror}", file=sys.stderr)
@@ -97,7 +98,9 @@ def main(channel: int, orders: str) -> int:
             if pid == job.pid and os.WIFSTOPPED(status):
                 os.write(channel, job.on_stop(os.WSTOPSIG(status)))
             elif pid == job.pid:
-                return 128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
+                if (code := os.waitstatus_to_exitcode(status)) == -signal.SIGINT:
+                    os.write(channel, INTERRUPTED)
+                return code if code >= 0 else 128 - code
 
 
 if __name__ == "__main__":

@@ -70,7 +70,7 @@ def stage_folder() -> str:
 
 
 def launch(plan: Plan, furnish: Furnish, serve: Callable[[Sockets], None]) -> int:
-    """Run the command, and give its exit status. It starts once `serve` has returned."""
+    """Run the command, and give its exit status or raise `Interrupted`. It starts once `serve` has returned."""
     terminal = Terminal.open()
     channel, far_end = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
     if (pid := os.fork()) == 0:
@@ -89,6 +89,8 @@ def launch(plan: Plan, furnish: Furnish, serve: Callable[[Sockets], None]) -> in
         status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
     if not supervisor.started:
         raise SbxError("bubblewrap could not build the sandbox", "sbx doctor")
+    if interrupt := supervisor.interrupt():
+        raise interrupt
     return status if status >= 0 else 128 - status
 
 
@@ -142,7 +144,8 @@ def _set_up(plan: Plan, furnish: Furnish, terminal: Terminal | None) -> tuple[li
     system_files = {
         **dict.fromkeys(_SYSTEM_BUNDLES, plan.ca_bundle),
         "/etc/resolv.conf": "nameserver 127.0.0.1\n",
-        "/etc/hosts": f"127.0.0.1 localhost {plan.hostname}\n::1 localhost\n",
+        "/etc/hosts": "".join(f"127.0.0.1 {name}\n::1 {name}\n" for name in ("localhost", plan.hostname)),
+        "/etc/hostname": f"{plan.hostname}\n",
         "/etc/passwd": accounts,
     }
     for path, text in system_files.items():

@@ -49,6 +49,13 @@ _LO, _UP, _NO_DAD, _LOCAL = 1, 1, 2, 2
 _MAIN_TABLE, _STATIC, _UNICAST, _OUT_INTERFACE, _PREFERRED_SOURCE = 254, 4, 1, 4, 7
 
 
+def own_names(hostname: str) -> list[str]:
+    """For NO_PROXY: how else than as `localhost` a dev server may spell the sandbox in the URL that it prints."""
+    # Clients match a name as a suffix, so a sandbox named `dev` would take a whole domain off the forward proxy.
+    named = [hostname] if "-" in hostname and "." not in hostname else []
+    return ["0.0.0.0", "127.0.0.0/8", _OWN_ADDRESSES[socket.AF_INET], *named]
+
+
 def set_up(nft: str) -> list[tuple[str, socket.socket]]:
     """Furnish a new network namespace, and give its listening sockets, each with its role."""
     families = _add_routes()

@@ -18,7 +18,7 @@ from . import habits, launch, network, requirements, tree
 from .launch import Plan
 from .layout import Layout
 from .stage import BIN
-from .toolchains import PACKAGE
+from .toolchains import SBX_FOLDERS
 from .workspaces import MountJudge, Workspace, is_reserved, writable_paths
 
 # For a user whose home folder is the root or is missing, as a service account's may be.
@@ -42,10 +42,15 @@ def plan(
     finally:
         log_writer.append(judge.events)
     folder, user = _starting_folder(workspaces, layout, home), launch.user_name()
+    hostname = sandbox.name[:63]
+    # The listener says which sandbox this is, so the token stays outside.
+    handed = sandbox_variables(sandbox._replace(token=""), network.FORWARD_ADDRESS, launch.CA_BUNDLE, own_loopback=True)
     variables = {
         **habits.variables(),
-        # The listener says which sandbox this is, so the token stays outside.
-        **sandbox_variables(sandbox._replace(token=""), network.FORWARD_ADDRESS, launch.CA_BUNDLE, own_loopback=True),
+        **handed,
+        **dict.fromkeys(("NO_PROXY", "no_proxy"), ",".join([handed["NO_PROXY"], *network.own_names(hostname)])),
+        # Root's tar gives files to their owners in the archive, and fails where there is only one user.
+        **({"TAR_OPTIONS": "--no-same-owner"} if os.geteuid() == 0 else {}),
         "PATH": os.pathsep.join(dict.fromkeys([BIN, *search_path()])),
         "HOME": home,
         "PWD": folder,
@@ -55,7 +60,7 @@ def plan(
         **given,
     }
     return Plan(
-        hostname=sandbox.name[:63],
+        hostname=hostname,
         command=list(command),
         variables=variables,
         folder=folder,
@@ -71,7 +76,7 @@ def cautions(plan: Plan) -> Iterator[str]:
     """What the sandbox can write that is sure to run outside it."""
     if plan.layout.kind(os.path.realpath(os.path.expanduser("~"))) == "write":
         yield "the workspace is your home folder, so the sandbox can change your shell's start-up files"
-    if any(plan.layout.kind(os.path.realpath(path)) == "write" for path in (PACKAGE, sys.prefix)):
+    if any(plan.layout.kind(os.path.realpath(path)) == "write" for path in SBX_FOLDERS):
         yield "sbx is installed in the workspace, so the sandbox can change sbx itself"
     elif any(plan.layout.kind(os.path.realpath(path)) == "write" for path in sys.path):
         yield "PYTHONPATH leads into the workspace, so the sandbox can add to the modules that sbx loads"

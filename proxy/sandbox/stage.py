@@ -11,6 +11,7 @@ from contextlib import chdir, suppress
 from pathlib import Path
 
 from ..file_paths import ancestors
+from ..programs import DISTRIBUTION_FOLDERS
 from . import kernel
 from .layout import RUNTIME, Layout
 
@@ -81,7 +82,7 @@ class Stage:
 
     def _link_neighbours(self, programs: Sequence[str]) -> None:
         folders = {"/", *(folder for program in programs for folder in ancestors(program))}
-        for folder in folders - {"/usr/bin", "/usr/sbin", "/bin", "/sbin"}:
+        for folder in folders - set(DISTRIBUTION_FOLDERS):
             with suppress(PermissionError):
                 for path in (os.path.join(folder, name) for name in os.listdir(folder)):
                     if self.layout.leads_to(path) and not os.path.lexists(staged := self.outside(_REAL + path)):

@@ -6,7 +6,9 @@ import os
 import select
 import signal
 import socket
+import sys
 from contextlib import suppress
+from typing import NoReturn
 
 from . import init
 from .terminal import Terminal
@@ -16,11 +18,31 @@ _PASSED_ON = (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP, signal.SIGTERM, sign
 _FOREGROUND_POLL_SECONDS = 0.2
 
 
+class Interrupted(Exception):
+    """Ctrl-C ended the command. A shell abandons its loop or script only if this process dies of the signal too."""
+
+    def __init__(self, *, whole_job: bool) -> None:
+        self._whole_job = whole_job
+
+    def pass_on(self) -> NoReturn:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        # A key that only the sandbox's terminal saw has yet to reach the rest of this job.
+        os.kill(0 if self._whole_job else os.getpid(), signal.SIGINT)
+        sys.exit(128 + signal.SIGINT)
+
+
 class Supervisor:
     def __init__(self, channel: socket.socket, terminal: Terminal | None) -> None:
         self.started = False
         self._channel, self._terminal = channel, terminal
-        self._suspending = False
+        self._suspending = self._got_interrupt = self._died_of_interrupt = False
+
+    def interrupt(self) -> Interrupted | None:
+        """The user's Ctrl-C, if that is what the command died of."""
+        terminal = self._terminal
+        if terminal and self._died_of_interrupt and (terminal.saw_interrupt or self._got_interrupt):
+            return Interrupted(whole_job=not self._got_interrupt)
+        return None
 
     def run(self) -> None:
         """Let the command start, and return when the sandbox has ended."""
@@ -66,6 +88,7 @@ class Supervisor:
     def _on_signal(self, number: int) -> None:
         if number != signal.SIGWINCH:
             self._suspending |= number == signal.SIGTSTP
+            self._got_interrupt |= number == signal.SIGINT
             self._tell(bytes([number]))
         elif self._terminal:
             self._terminal.resize()
@@ -77,6 +100,8 @@ class Supervisor:
             return False
         if message == init.STARTED:
             self.started = True
+        elif message == init.INTERRUPTED:
+            self._died_of_interrupt = True
         elif message == init.WANTS_TERMINAL and self._terminal:
             self._terminal.wanted = True
         elif message == init.STOPPED and (self._terminal or self._suspending):

@@ -28,6 +28,7 @@ class Terminal:
         self.wanted = 0 in streams and not (stat.S_ISFIFO(output) or stat.S_ISSOCK(output))
         self.keyboard = streams[0]
         self.unsent = b""
+        self.saw_interrupt = False
         self._screen = streams[-1]
         self._saved: list[Any] | None = None
         os.set_blocking(self.master, False)
@@ -79,6 +80,8 @@ class Terminal:
             return
         except OSError:
             self.unsent = b""
+        if self._saved and self._saved[tty.CC][termios.VINTR] in self.unsent:
+            self.saw_interrupt = True
         if not self.unsent:
             self.wanted = False
             self.release()

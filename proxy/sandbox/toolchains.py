@@ -8,11 +8,12 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from ..file_paths import ancestors, is_within, links_on_the_way
-from ..programs import search_path
+from ..programs import DISTRIBUTION_FOLDERS, search_path
 from .layout import Layout
 from .workspaces import is_reserved
 
 PACKAGE = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
+SBX_FOLDERS = (PACKAGE, sys.prefix, sys.base_prefix)
 
 # Variables that name the folder of a version manager or a toolchain. They are passed on.
 ROOT_VARIABLES = ("PYENV_ROOT", "RBENV_ROOT", "NODENV_ROOT", "RUSTUP_HOME", "GOROOT", "JAVA_HOME", "DOTNET_ROOT")
@@ -76,7 +77,7 @@ class Toolchains:
         self._show(folder)
         real = os.path.realpath(folder)
         # The distribution's own folders are long, and their links stay within the system.
-        if self._layout.kind(real) == "read" and real not in ("/usr/bin", "/usr/sbin", "/bin", "/sbin"):
+        if self._layout.kind(real) == "read" and real not in DISTRIBUTION_FOLDERS:
             with suppress(OSError):
                 for link in [entry.path for entry in os.scandir(real) if entry.is_symlink()]:
                     self._show_linked_program(link)

@@ -11,8 +11,9 @@ from contextlib import suppress
 from ...policy.errors import SbxError
 from ...store import files, paths
 from ..file_paths import links_on_the_way
+from ..programs import DISTRIBUTION_FOLDERS, search_path
 from .layout import RUNTIME, Layout
-from .toolchains import Toolchains
+from .toolchains import SBX_FOLDERS, Toolchains
 from .workspaces import MountJudge, Workspace, state_folders
 
 _SYSTEM = (
@@ -56,6 +57,9 @@ def plan(workspaces: Sequence[Workspace], judge: MountJudge, home: str, stage: s
         layout.hide(path, but=named)
     for workspace in workspaces:
         judge.screen(workspace, layout)
+    # Nothing would start without these, so a deny on one only keeps it from being a workspace.
+    spared = [os.path.realpath(path) for path in (*_SYSTEM, *DISTRIBUTION_FOLDERS, *SBX_FOLDERS)]
+    judge.screen_system(layout, [one for one in search_path() if one not in DISTRIBUTION_FOLDERS], spared)
     return layout
 
 

@@ -6,7 +6,7 @@ import fnmatch
 import os
 import re
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from shlex import quote
 from typing import NamedTuple
 
@@ -35,11 +35,18 @@ class Workspace(NamedTuple):
     def parse(cls, text: str) -> Workspace:
         if not (path := os.path.expanduser(text.removesuffix(":ro"))):
             raise SbxError("a workspace's path is empty", "write . for the current folder")
-        spelt = path if os.path.isabs(path) else os.path.join(os.getcwd(), path)
+        spelt = path if os.path.isabs(path) else os.path.join(current_folder(), path)
         return cls(os.path.realpath(spelt), spelt, not text.endswith(":ro"))
 
     def __str__(self) -> str:
         return self.path if self.writable else f"{self.path}:ro"
+
+
+def current_folder() -> str:
+    try:
+        return os.getcwd()
+    except FileNotFoundError:
+        raise SbxError("the current folder no longer exists", "cd to the project's folder") from None
 
 
 def writable_paths(workspaces: Iterable[Workspace]) -> list[str]:
@@ -61,7 +68,8 @@ class MountJudge:
     def __init__(self, engine: Engine, subject: Subject, home: str) -> None:
         self.events: list[Event] = []
         self._engine, self._subject = engine, subject
-        names = denied_names(engine.policies_for(subject), home)
+        self._policies, self._home = engine.policies_for(subject), home
+        names = denied_names(self._policies, home)
         self._suspect = re.compile("|".join(map(fnmatch.translate, names))) if names else None
 
     def admit(self, workspace: Workspace) -> None:
@@ -83,6 +91,33 @@ class MountJudge:
             return None
         decision = self._decide(path, action)
         return None if decision.allowed or decision.reason == DEFAULT_DENY else decision
+
+    def screen_system(self, layout: Layout, program_folders: Iterable[str], spared: Sequence[str]) -> None:
+        """Hide the denied paths outside the workspaces, but none that holds one of the `spared` real paths.
+
+        To walk all of the system would take seconds, so this looks where a deny points and among the programs.
+        """
+        if self._suspect is None:
+            return
+        places = [path for folder in program_folders for path in _children(folder)]
+        for base, goes_on in self._denied_bases():
+            places.append(base)
+            if goes_on and layout.kind(os.path.realpath(base)) == "read":
+                walk = os.walk(base)
+                places += (os.path.join(folder, name) for folder, inner, names in walk for name in (*inner, *names))
+        for path in dict.fromkeys(places):
+            if self._suspect.match(os.path.basename(path)):
+                real = os.path.realpath(path)
+                if layout.kind(real) == "read" and not any(is_within(other, real) for other in spared):
+                    self._restrict(path, layout)
+
+    def _denied_bases(self) -> Iterator[tuple[str, bool]]:
+        """The part of each read deny before its first wildcard, and whether the pattern picks among what is below."""
+        for rule in (rule for policy in self._policies for rule in policy.filesystem):
+            for pattern in rule.resources if rule.decision == "deny" and "read" in rule.actions else ():
+                base, *rest = re.split(r"(?:^|/)[^/]*[*?\[{]", pattern.removesuffix("/**"), maxsplit=1)
+                if base:
+                    yield self._home + base[1:] if base.startswith("~") else base, bool(rest)
 
     def screen(self, workspace: Workspace, layout: Layout) -> None:
         """Hide the denied paths, sockets and pipes in a workspace. Links are not followed."""
@@ -135,6 +170,13 @@ class MountJudge:
         if governance:
             return f"ask {governance.organization}, which manages this machine's policy"
         return f"sbx policy allow filesystem {quote(literal_pattern(workspace.path) + '/**')}"
+
+
+def _children(folder: str) -> list[str]:
+    try:
+        return [os.path.join(folder, name) for name in os.listdir(folder)]
+    except OSError:
+        return []
 
 
 def _built_in_refusal(path: str) -> Decision | None:

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import shutil
 import sys
 import tarfile
@@ -105,3 +106,26 @@ def test_ssh_starts_and_python_has_processes_and_terminals(box):
     python = "import multiprocessing, os, socket; multiprocessing.Pool(1).close(); os.openpty(); socket.getfqdn()"
     script = f"set -e; ssh -G git.test | grep ^port; {sys.executable} -c '{python}'; hostname; cat <(echo sub)"
     assert box(script).stdout == f"port 22\n{box.name}\nsub\n"
+
+
+def test_git_ignores_and_filters_what_it_does_outside(box, home):
+    need("git")
+    (home / ".gitconfig").write_text('[core]\nexcludesFile = ~/ignored\n[filter "lfs"]\nclean = git-lfs clean -- %f\n')
+    (home / "ignored").write_text("*.local\n")
+    script = "git init -q; touch keys.local code; git status --short; git config filter.lfs.clean"
+    assert box(script, env={"HOME": str(home)}).stdout == "?? code\ngit-lfs clean -- %f\n"
+
+
+def test_mirrors_come_along_from_wherever_they_are_set(box, home):
+    (home / "pip").mkdir()
+    (home / "pip" / "pip.conf").write_text("[global]\nindex-url = https://me:private@one.test/\n")
+    (home / "more.conf").write_text("[install]\nfind-links = https://two.test/\n")
+    (home / "npmrc").write_text("registry=https://three.test/\n")
+    files = {"XDG_CONFIG_HOME": home, "PIP_CONFIG_FILE": home / "more.conf", "NPM_CONFIG_USERCONFIG": home / "npmrc"}
+    variables = {name: str(path) for name, path in files.items()} | {"GOPRIVATE": "four.test"}
+    seen = box("cat ~/.config/pip/pip.conf ~/.npmrc; echo $GOPRIVATE", env=variables).stdout
+    assert re.findall(r"\w+\.test|private", seen) == ["one.test", "two.test", "three.test", "four.test"]
+
+
+def test_tar_unpacks_another_users_files(box):
+    assert box("touch a; tar cf a.tar --owner 1234 a && tar xf a.tar && echo done").stdout == "done\n"

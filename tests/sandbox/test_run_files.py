@@ -163,3 +163,15 @@ def test_the_environment_is_clean_but_for_what_is_passed(box):
 def test_a_bad_variable_is_not_quoted(box):
     done = box("true", "--env", "sk-the-real-key", check=False)
     assert (done.returncode, "the-real-key" in done.stderr) == (2, False)
+
+
+def test_a_deny_holds_in_the_system_and_among_the_toolchains(box, tmp_path):
+    prefix = write_program(tmp_path / "kit" / "bin" / "tool", "echo works").parent.parent
+    hidden = [put(prefix / name) for name in ("bin/.env", "share/customer/list", "lib/deep/down/signing.key")]
+    put(prefix / "lib" / "deep" / "part", "public")
+    patterns = ["**/.env", f"{prefix}/share/customer/**", f"{prefix}/lib/**/*.key", "/etc/group", "/usr/**", "/bin"]
+    box.policy(text=rule("deny", *patterns))
+    script = f"tool; cat {' '.join(map(str, hidden))} /etc/group {prefix}/lib/deep/part"
+    done = box(script, env={"PATH": f"{prefix}/bin:/usr/bin:/bin"}, check=False)
+    assert done.stdout == "works\npublic"
+    box.logged("blocked", type="filesystem", host=str(hidden[2]))

@@ -92,13 +92,27 @@ def test_sbx_inside_reaches_neither_the_policy_nor_the_log(box, run, origin):
     assert box.sbx("policy", "check", "network", f"localhost:{origin.port}", check=False).returncode == 1
 
 
-def test_an_agent_on_path_gets_its_hook(box, run, tools):
+@pytest.fixture
+def claude(tools):
     agent = """
 import json, os, subprocess
 hook = json.load(open(os.path.expanduser("~/.claude/settings.json")))["hooks"]["PreToolUse"][0]["hooks"][0]
 request = {"tool_name": "Bash", "tool_input": {"command": "terraform destroy"}}
 subprocess.run(hook["command"], shell=True, input=json.dumps(request), text=True)
 """
-    write_program(tools / "claude", f"exec {sys.executable} -c '{agent}'")
+    return write_program(tools / "claude", f"exec {sys.executable} -c '{agent}'")
+
+
+def test_an_agent_on_path_gets_its_hook(box, run, claude):
     assert json.loads(run("claude").stdout)["hookSpecificOutput"]["permissionDecision"] == "deny"
+    box.logged("blocked", host="terraform destroy", proxy_type="guard")
+
+
+def test_mounted_settings_that_lack_the_hook_are_warned_of(box, claude, tmp_path):
+    (settings := tmp_path / "home" / ".claude").mkdir(parents=True)
+    variables = {"HOME": str(settings.parent), "PATH": f"{claude.parent}:{box.sbx.env['PATH']}"}
+    assert "safebox setup --agent claude" in box("true", "--workspace", settings, env=variables).stderr
+    box.sbx.run("safebox", "setup", "--agent", "claude", env=variables)
+    done = box("claude", env=variables)
+    assert (json.loads(done.stdout)["hookSpecificOutput"]["permissionDecision"], done.stderr) == ("deny", "")
     box.logged("blocked", host="terraform destroy", proxy_type="guard")

@@ -167,3 +167,16 @@ def test_a_sandbox_outlives_a_restart_of_the_daemon(lone_box, origin):
         assert process.communicate("\n")[0] == "hello"
     assert [seen.target for seen in origin.requests] == ["/later"]
     eventually(lambda: sbx.json("daemon", "status")["runs"] == {})
+
+
+def test_a_dev_server_is_reached_by_every_name_of_the_sandbox(box):
+    box.name = f"own-{box.name}"
+    script = f"""
+        echo mine > page; {sys.executable} -m http.server 8000 >/dev/null 2>&1 &
+        until curl -s localhost:8000 >/dev/null; do sleep 0.1; done
+        for name in 0.0.0.0 192.0.0.8 $(hostname); do curl -sS $name:8000/page; done
+        getent ahostsv6 $(hostname) >/dev/null; hostname -f; getent hosts last.test
+    """
+    assert box(script, check=False).stdout.split() == ["mine", "mine", "mine", box.name]
+    box.logged("blocked", host="last.test")
+    assert [row["host"] for row in box.sbx.rows("blocked", sandbox_id=box.name)] == ["last.test"]

@@ -119,3 +119,17 @@ def test_an_unprivileged_user_starts_from_nothing(closing, tmp_path, port_is_tak
 
 def test_a_workspace_on_pythonpath_is_warned_of(box):
     assert "warning: PYTHONPATH leads into" in box("true", env={"PYTHONPATH": str(box.workspace / "src")}).stderr
+
+
+def test_a_first_run_that_fails_leaves_the_rules_that_waited_for_it(box, origin):
+    box.sbx("policy", "allow", "network", f"localhost:{origin.port}", "--sandbox", box.name)
+    assert "does not exist" in box("true", "--workspace", "mistyped", check=False).stderr
+    assert box(f"curl -sS host.docker.internal:{origin.port}").stdout == "hello"
+
+
+def test_a_current_folder_that_is_gone_matters_only_as_a_workspace(box):
+    box("true")
+    script = f"mkdir gone; cd gone; rmdir ../gone; sbx run --name {box.name} -- pwd; ! sbx run -- pwd"
+    done = box.sbx.run("sh", "-c", script, cwd=box.workspace)
+    assert done.stdout == f"{box.workspace}\n"
+    assert done.stderr.startswith("error: the current folder no longer exists")

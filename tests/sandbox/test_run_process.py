@@ -149,3 +149,19 @@ def test_in_a_pipeline_only_the_terminals_streams_are_terminals(box, shell):
     script = "for n in 0 1 2; do test -t $n && echo -n y || echo -n n; done; echo; read line; echo got $line"
     shell.type(f"sbx run --name {box.name} -- bash -c '{script}' | cat\n", "yny")
     shell.type("keys\n", "got keys.*host> ")
+
+
+@pytest.mark.parametrize("caller", ["{}", "bash -c '{}'", "bash -c '{}' </dev/null"])
+def test_ctrl_c_ends_the_loop_or_script_around_a_run(box, shell, caller):
+    (box.workspace / "wait").write_text("echo waiting; exec sleep 100")
+    loop = "for n in 1 2; do sbx run --audit -- sh wait; touch went-on; done"
+    shell.type(caller.format(loop) + "\n", "waiting")
+    shell.type("\x03", "host> ")
+    shell.type("echo status $?\n", "status 130")
+    assert not (box.workspace / "went-on").exists()
+    assert "-once-" not in box.sbx("ls").stdout
+
+
+def test_a_sandbox_cannot_interrupt_its_caller_unasked(box, shell):
+    (box.workspace / "stop").write_text("kill -INT $$")
+    shell.type(f"bash -c 'sbx run --name {box.name} -- sh stop; echo status $?'\n", "status 130")
