@@ -14,6 +14,11 @@ from .model import Decision, Policy
 UNREADABLE = "api-unreadable"
 DRY_RUN = "dry-run"
 
+# The guarded operations that the AWS command line has renamed, as their commands would spell them.
+_RENAMED = {
+    "aws:emr:TerminateJobFlows": "aws:emr:TerminateClusters",
+    "aws:socialmessaging:DeleteWhatsAppMessageMedia": "aws:socialmessaging:DeleteWhatsappMediaMessage",
+}
 _WORD_START = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z](?!s$)[a-z])")
 
 
@@ -52,7 +57,8 @@ class ApiGuard:
         return operation if self._matches(operation) else guarded.get(operation.lower(), operation)
 
     def _find_matches(self, operation: str) -> list[Match]:
-        return [match for match in api_matches(self._policies, operation) if not _spares(match[1], operation)]
+        names = dict.fromkeys((operation, _RENAMED.get(operation, operation)))
+        return [match for name in names for match in api_matches(self._policies, name) if not _spares(match[1], name)]
 
     def _find_guarded(self, family: str) -> dict[str, str]:
         samples = dict.fromkeys(f"{family}:{name.replace('*', 'X')}" for name in self._sample_names(family))

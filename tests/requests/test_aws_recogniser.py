@@ -5,13 +5,17 @@ import sys
 from pathlib import Path
 
 import pytest
+from botocore import xform_name
 from botocore.awsrequest import HeadersDict
 from botocore.parsers import create_parser
 
 from sbx.addons.wire_errors import aws_denial
 from sbx.policy import aws_calls, aws_hosts
 from sbx.policy.api_guard import ApiGuard
+from sbx.policy.api_request import Call
+from sbx.policy.commands import CommandRule, fits
 from sbx.policy.hosts import Target
+from sbx.policy.model import Policy
 from sbx.store import aws_catalog
 from sbx.store.packs import all_packs, load_pack
 from support.aws_calls import offline_client, request_for, request_to
@@ -19,6 +23,7 @@ from support.aws_calls import offline_client, request_for, request_to
 ROOT = Path(__file__).parents[2]
 CATALOG, GUARD = aws_catalog.catalog(), ApiGuard(all_packs())
 RULES = load_pack("aws").commands
+(CATCH_ALL,) = load_pack("aws-other").commands
 BLOCKED = {operation for rule in RULES for operation in rule.api}
 # The guarded services, and those whose calls are signed just as theirs are.
 SIGNING_NAMES = {CATALOG.services[operation.split(":")[1]].signing_name for operation in BLOCKED}
@@ -38,8 +43,13 @@ def names(call):
     return {name for operation in call.operations for name in operation}
 
 
-def is_blocked(call):
-    return any(not decision.allowed for _, decision in GUARD.judge(call))
+def is_blocked(call, guard=GUARD):
+    return any(not decision.allowed for _, decision in guard.judge(call))
+
+
+def is_caught_in_the_shell(operation):
+    command = xform_name(operation, "-")
+    return fits(CATCH_ALL.command[2], command) and not any(fits(word, command) for word in CATCH_ALL.unless)
 
 
 @pytest.mark.parametrize("service", SERVICES, ids=lambda service: service.name)
@@ -51,7 +61,48 @@ def test_every_operation_is_recognised_in_every_protocol_and_only_those_in_rules
         for operation in client.meta.service_model.operation_names:
             call = recognised(request_for(client, operation))
             assert (f"aws:{service.name}:{operation}" in names(call), call.doubt) == (True, ""), (protocol, operation)
-            assert is_blocked(call) == any(f"aws:{name}:{operation}" in BLOCKED for name in same_api), operation
+            named = any(f"aws:{name}:{operation}" in BLOCKED for name in same_api)
+            assert is_blocked(call) == (named or is_caught_in_the_shell(operation)), operation
+
+
+@pytest.mark.parametrize(
+    "service", ["appsync", "bedrock-runtime", "bedrock-agentcore", "iot", "s3vectors", "sesv2", "ses", "ssm", "athena"]
+)
+def test_the_catch_all_stops_just_what_it_stops_in_the_shell_and_needs_no_model(session, service):
+    client = offline_client(session, service)
+    assert not GUARD.guards(f"aws:{service}")
+    for operation in client.meta.service_model.operation_names:
+        request = request_for(client, operation)
+        services = aws_calls.services_of(request, CATALOG)
+        call = aws_calls.recognise(request, services, CATALOG, aws_catalog.catch_all_routes(services))
+        assert is_blocked(call) == is_caught_in_the_shell(operation), operation
+
+
+@pytest.mark.parametrize(
+    ("rule", "passes", "stopped"),
+    [
+        (CommandRule("mine", "allow", ("aws", "*", "delete-*")), "ec2:DeleteRoute", "ec2:TerminateInstances"),
+        (CommandRule("mine", "allow", ("aws", "ec2", "delete-route")), "ec2:DeleteRoute", "ec2:DeleteRouteTable"),
+        (
+            CommandRule("mine", "allow", ("aws", "cloudformation", "*-instances")),
+            "cloudformation:DeleteStackInstances",
+            "cloudformation:DeleteStack",
+        ),
+        (
+            CommandRule("mine", "allow", ("aws", "emr", "terminate-clusters")),
+            "emr:TerminateJobFlows",
+            "ec2:TerminateInstances",
+        ),
+        (
+            CommandRule("mine", "block", ("aws", "rds", "modify-*"), unless=("modify-db-proxy",)),
+            "rds:ModifyDBProxy",
+            "rds:ModifyDBInstance",
+        ),
+    ],
+)
+def test_a_user_s_rule_reaches_as_far_on_the_wire_as_in_the_shell(rule, passes, stopped):
+    guard = ApiGuard([*all_packs(), Policy("mine", commands=(rule,))])
+    assert [is_blocked(Call(((f"aws:{name}",),)), guard) for name in (passes, stopped)] == [False, True]
 
 
 def test_those_services_speak_all_of_the_protocols():
@@ -122,7 +173,7 @@ def test_each_rule_names_the_operations_that_its_commands_call(sbx):
 def test_a_bucket_is_told_from_an_object_in_each_style_of_address(session, options):
     client = offline_client(session, "s3", **options)
     for bucket in ("sample", "ec2"):
-        for operation in ("DeleteBucket", "DeleteObjects", "DeleteObject", "DeleteBucketPolicy", "ListObjectsV2"):
+        for operation in ("DeleteBucket", "DeleteObjects", "DeleteObject", "DeleteBucketTagging", "ListObjectsV2"):
             call = recognised(request_for(client, operation, Bucket=bucket))
             assert f"aws:s3:{operation}" in names(call)
             assert is_blocked(call) == (f"aws:s3:{operation}" in BLOCKED)

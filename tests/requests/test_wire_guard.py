@@ -93,9 +93,38 @@ def test_a_call_whose_operation_cannot_be_determined_is_refused(aws, moto):
     aws.box.logged("blocked", type="command", host="api:aws:ec2:?", rule="api-unreadable")
 
 
-def test_a_service_that_no_rule_guards_is_not_read(aws, tls_origin):
-    scope = "AWS4-HMAC-SHA256 Credential=AKIAOTHER/20300101/us-east-1/ses/aws4_request"
-    assert ask(aws.box.https(tls_origin.port), "POST", "/", bytes(2 << 20), Authorization=scope, **FORM)[0] == 200
+def test_the_catch_all_stops_other_deletions_in_each_protocol(aws, moto):
+    calls = {"ec2": "DeleteRoute", "ses": "DeleteIdentity", "athena": "DeleteWorkGroup", "appsync": "DeleteGraphqlApi"}
+    for service, operation in {**calls, "cloudwatch": "DeleteAlarms", "s3": "DeleteBucketPolicy"}.items():
+        assert "rule aws_other_delete " in refusal(aws.client(service), operation)["Message"]
+    assert moto.calls == []
+    aws.box.logged("blocked", type="command", host="api:aws:ses:DeleteIdentity", rule="aws_other_delete")
+    aws.client("ec2").delete_tags(Resources=[aws.instance()], Tags=[{"Key": "name"}])
+    aws.box.sbx("policy", "allow", "command", "aws ses delete-identity", "--sandbox", aws.box.name)
+    aws.client("ses").delete_identity(Identity="me@example.test")
+    assert [call.verified for call in moto.calls] == [True, True]
+
+
+def signed_for(service):
+    return {"Authorization": f"AWS4-HMAC-SHA256 Credential=AKIAOTHER/20300101/us-east-1/{service}/aws4_request"}
+
+
+def test_the_catch_all_lets_go_what_it_cannot_read(aws, tls_origin):
+    connection = aws.box.https(tls_origin.port)
+    assert ask(connection, "POST", "/", bytes(2 << 20), **signed_for("ses"), **FORM)[0] == 200
+    assert ask(connection, "POST", "/a/route/of/next/year", "{}", **signed_for("bedrock"))[0] == 200
+    assert ask(connection, "POST", "/stream", iter([bytes(2 << 20)]), **signed_for("transcribe"))[0] == 200
+    twice = "Action=DeleteIdentity&Action=not+a+name"
+    assert "aws_other_delete" in ask(connection, "POST", "/", twice, **signed_for("ses"), **FORM)[1]
+    assert "api-unreadable" in ask(connection, "POST", "/", iter([bytes(2 << 20)]), **signed_for("ses"), **FORM)[1]
+
+
+def test_the_catch_all_reads_the_header_of_a_service_newer_than_the_catalog(aws, moto):
+    aws.box.allow(host := "newest.us-east-1.amazonaws.com")
+    aws.box.sbx.resolver.records[host] = ["127.0.0.1"]
+    for operation, answer in (("DeleteThing", "aws_other_delete"), ("GetThing", "wrong signature")):
+        headers = {"X_Amz_Target": f"Newest.{operation}", **signed_for("newest")}
+        assert answer in ask(aws.box.https(moto.port, host), "POST", "/", "{}", **headers)[1]
 
 
 def test_a_users_own_rules_reach_the_wire(aws, moto):
