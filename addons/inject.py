@@ -10,8 +10,8 @@ from mitmproxy import http
 from ..policy.errors import SbxError
 from ..policy.hosts import Target
 from ..policy.model import Decision
-from ..policy.placeholders import basic_login, swap
-from ..policy.redaction import Redactor
+from ..policy.placeholders import NEVER_SWAPPED, basic_login, swap
+from ..policy.redaction import Redactor, spellings
 from ..store.secrets import Index
 from ..store.secrets_view import Credential, SecretSource
 from ..store.snapshot import Snapshot
@@ -22,8 +22,6 @@ from .session import Session
 from .vault import UNAVAILABLE, Vault
 from .visit import Caller, Reading, Refused
 
-# A secret in one of these would change where the request goes or where it ends.
-_NEVER = {b"host", b"content-length", b"transfer-encoding", b"connection", b"upgrade"}
 # A shorter value may be in a response's header by chance.
 _SHORTEST_MASKED = 8
 _MASKS = f"{__name__}.masks"
@@ -51,13 +49,12 @@ class Inject:
         await self._inject(exchange, self._bound(exchange))
 
     def responseheaders(self, flow: http.HTTPFlow) -> None:
-        """Hide a secret that an origin repeats: in a header, as in the address of a redirect, or in an error."""
+        """Hide a secret that an origin repeats: in a header, or in the body of a redirect or an error."""
         if flow.response and (masks := flow.metadata.pop(_MASKS, None)):
-            flow.response.headers.fields = tuple(
-                (name, swap(value, masks)) for name, value in flow.response.headers.fields
-            )
+            headers, forms = flow.response.headers, _in_every_spelling(masks)
+            headers.fields = tuple((name, swap(value, forms)) for name, value in headers.fields)
             # Any other body is the client's data, which must arrive as it is.
-            if flow.response.status_code >= HTTPStatus.BAD_REQUEST and (exchange := exchange_of(flow)):
+            if flow.response.status_code >= HTTPStatus.MULTIPLE_CHOICES and (exchange := exchange_of(flow)):
                 exchange.body_filter = Redactor(masks)
 
     def _reading(self, _snapshot: Snapshot, caller: Caller, target: Target) -> Reading:
@@ -83,7 +80,7 @@ class Inject:
         headers, masks, fields = exchange.flow.request.headers, {}, []
         values: dict[Credential, bytes] = {}
         for name, value in headers.fields:
-            found = [held for held in bound if _goes_in(held, name.lower()) and _holds(value, held.secret.placeholder)]
+            found = [held for held in bound if _goes_in(held, name) and _holds(value, held.secret.placeholder)]
             for held in found:
                 values[held] = values.get(held) or (await self._value(held)).encode()
                 masks[values[held]] = held.secret.placeholder.encode()
@@ -105,7 +102,12 @@ class Inject:
 
 
 def _goes_in(held: Credential, header: bytes) -> bool:
-    return not held.is_aws and header not in _NEVER and (not held.headers or header.decode() in held.headers)
+    name = header.decode().lower()
+    return not held.secret.is_aws and name not in NEVER_SWAPPED and (not held.headers or name in held.headers)
+
+
+def _in_every_spelling(masks: dict[bytes, bytes]) -> dict[bytes, bytes]:
+    return {form: mask for real, mask in masks.items() for form in spellings(real)}
 
 
 def _holds(value: bytes, placeholder: str) -> bool:

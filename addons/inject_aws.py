@@ -38,7 +38,7 @@ class AwsSigning:
     def wants(self, exchange: Exchange, held: Credential) -> bool:
         """Whether the request was signed with the placeholder. One signed with other keys is left as it is."""
         request, key_id = exchange.flow.request, held.secret.placeholder
-        if not held.is_aws:
+        if not held.secret.is_aws:
             return False
         if authorization := request.headers.get("authorization"):
             return f"Credential={key_id}/" in authorization or authorization.startswith(f"AWS {key_id}:")

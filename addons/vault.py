@@ -10,8 +10,8 @@ from concurrent.futures import Future
 from typing import NamedTuple
 
 from ..policy.errors import SbxError
-from ..store import secrets_aws, secrets_values
-from ..store.secrets import Index
+from ..store import secrets_values
+from ..store.secrets import Index, check_value
 from ..store.secrets_view import Credential
 
 UNAVAILABLE = "secret-unavailable"
@@ -61,11 +61,7 @@ def _read(held: Credential) -> _Outcome:
     try:
         value = secrets_values.run(secret.command) if secret.command else secrets_values.read(secret.id, secret.storage)
         good_until = time.time() + secret.refresh if secret.command else math.inf
-        if not held.is_aws:
-            secrets_values.check_token(value)
-        elif (expires := secrets_aws.parse_keys(value).expires) is not None:
-            if expires <= time.time():
-                raise SbxError("the AWS keys have expired", "log in again, or set the secret again")
+        if (expires := check_value(secret, value)) is not None:
             good_until = min(good_until, max(expires - EXPIRY_MARGIN_SECONDS, min(expires, time.time() + 30)))
         return _Outcome(value, None, good_until)
     except Exception as error:

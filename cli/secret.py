@@ -10,10 +10,10 @@ from typing import Any, TypeVar
 import click
 
 from ..policy.errors import SbxError
-from ..policy.patterns import parse_pattern
 from ..store import sandboxes, secrets, secrets_aws, secrets_values, services
 from ..store.secrets import GLOBAL, Secret
 from ..store.secrets_view import Credential, credential
+from ..store.settings import host_pattern
 from .options import example, force_option, json_option, sandbox_option, seconds
 from .output import confirm, note, print_json, print_table, say, timestamp
 
@@ -34,6 +34,8 @@ def _complete_service(_context: click.Context, _parameter: click.Parameter, star
     return [name for name in services.shipped() if name.startswith(start)]
 
 
+# `_store` refuses them itself, as click would quote the word, which is most likely the key.
+_EXTRA_ARGUMENTS = {"allow_extra_args": True}
 _global_option = click.option("-g", "--global", "global_", is_flag=True, help="For every sandbox.")
 _SET_OPTIONS = (
     _global_option,
@@ -57,6 +59,7 @@ def _set_options(command: F) -> F:
 
 @click.command(
     "set",
+    context_settings=_EXTRA_ARGUMENTS,
     epilog=example(
         "sbx secret set anthropic",
         'sbx secret set github --command "gh auth token" --sandbox build',
@@ -71,7 +74,10 @@ def set_(service: str, hosts: Sequence[str], **options: Any) -> None:
     _store(secrets.service_secret(service, hosts=hosts), **options)
 
 
-@click.command(epilog=example("sbx secret set-custom --host api.example.com --env EXAMPLE_KEY --value-stdin < key.txt"))
+@click.command(
+    context_settings=_EXTRA_ARGUMENTS,
+    epilog=example("sbx secret set-custom --host api.example.com --env EXAMPLE_KEY --value-stdin < key.txt"),
+)
 @click.option("--host", "hosts", multiple=True, required=True, metavar="HOST", help="Where it may go. Repeatable.")
 @click.option("--env", "variable", required=True, metavar="VAR", help="The variable that holds the placeholder.")
 @click.option("--header", "headers", multiple=True, metavar="NAME", help="Swap it in this header only. Repeatable.")
@@ -94,6 +100,8 @@ def _store(
     no_verify: bool,
     show_error: bool,
 ) -> None:
+    if click.get_current_context().args:
+        raise click.UsageError("there is an argument too many; pipe the value in, or give none to be asked for it")
     if value_stdin + (value is not None) + (command is not None) > 1:
         raise click.UsageError("give only one of --value-stdin, --value and --command")
     if command is None and (refresh is not None or no_verify):
@@ -102,26 +110,34 @@ def _store(
         raise click.UsageError("--command is empty")
     scope = _scope(global_, sandbox)
     secret = secret._replace(sandbox=scope and sandboxes.get(scope).name)
-    is_aws = (secret.type, secret.name) == ("service", services.AWS)
-    check: Callable[[str], object] = secrets_aws.parse_keys if is_aws else secrets_values.check_token
-    if is_aws:
+    before = secrets.load().secrets
+    if secret.is_aws:
         secrets_aws.require_botocore()
     if command is None:
-        value = secrets_values.decode(_ask(secret, is_aws, value_stdin) if value is None else os.fsencode(value))
-        check(value)
+        value = secrets_values.decode(_ask(secret, value_stdin) if value is None else os.fsencode(value))
+        _check(secret, value, before)
     else:
         secret = secret._replace(command=command, refresh=secret.refresh if refresh is None else refresh)
         if not no_verify:
-            check(_try(command, show_error))
+            _check(secret, _try(command, show_error), before)
     secret = secrets.put(secret, value)
     say(f"Stored {secret.name} {_whose(secret)} {_PLACES[secret.storage]}")
     say("Sandboxes get its placeholder from `sbx env` and `sbx run`. Its hosts still need an allow rule.")
+    earlier = (host for old in before if old.identity == secret.identity for host in old.hosts)
+    if dropped := [host for host in earlier if host not in secret.hosts]:
+        note(f"it no longer goes to {', '.join(dropped)}; to keep a host, give it again with --host", "warning")
 
 
-def _ask(secret: Secret, is_aws: bool, from_stdin: bool) -> bytes:
+def _check(secret: Secret, value: str, others: Sequence[Secret]) -> None:
+    secrets.check_value(secret, value, others)
+    if value[0] == value[-1] and value[0] in "'\"":
+        note("the value is in quotes, which are sent as part of it; `jq -r` leaves them out", "warning")
+
+
+def _ask(secret: Secret, from_stdin: bool) -> bytes:
     if from_stdin or not sys.stdin.isatty():
         return sys.stdin.buffer.read(secrets_values.MAX_VALUE_BYTES + 1)
-    questions = ("AWS access key id", "AWS secret access key") if is_aws else (f"Secret for {secret.name}",)
+    questions = ("AWS access key id", "AWS secret access key") if secret.is_aws else (f"Secret for {secret.name}",)
     return os.fsencode(":".join(click.prompt(question, hide_input=True, err=True) for question in questions))
 
 
@@ -152,6 +168,8 @@ def _whose(secret: Secret) -> str:
 def ls(global_: bool, sandbox: str | None, service: str | None, as_json: bool) -> None:
     """List the secrets, where each is kept and where it may go. With --sandbox, those that it gets."""
     index, scope = secrets.load(), _scope(global_, sandbox)
+    if scope:
+        scope = sandboxes.get(scope).name
     listed = index.secrets_for(scope) if global_ or sandbox else index.secrets
     found = [
         credential(secret, index, scope or secret.sandbox)
@@ -164,7 +182,7 @@ def ls(global_: bool, sandbox: str | None, service: str | None, as_json: bool) -
     elif found:
         print_table(["SCOPE", "TYPE", "NAME", "SECRET", "HOSTS"], map(_cells, found))
     else:
-        say("There are no secrets. Store one with: sbx secret set SERVICE")
+        say(f"There are no {'such ' if index.secrets else ''}secrets. Store one with: sbx secret set SERVICE")
 
 
 def _entry(held: Credential) -> dict[str, object]:
@@ -215,7 +233,10 @@ def rm(
     """Remove a secret, by its service or its variable. It stops being injected at once."""
     if everything == any((name, variable, host, placeholder)):
         raise click.UsageError("name a secret, or give --env, --host or --placeholder, or else --all")
-    scope, pattern = _scope(global_, sandbox), host and str(parse_pattern(host))
+    scope, pattern = _scope(global_, sandbox), host and str(host_pattern(host))
+    # A service's variable stands for it only if no custom secret has that very name.
+    if name and not any((one.name, one.sandbox) == (name, scope) for one in secrets.load().secrets):
+        name = next((one.name for one in services.shipped().values() if name in one.variables), name)
 
     def wanted(secret: Secret) -> bool:
         is_custom = secret.type == "custom"

@@ -6,6 +6,9 @@ import base64
 import re
 from collections.abc import Mapping
 
+# A secret in one of these would change where the request goes or where it ends, or is meant for the proxy alone.
+NEVER_SWAPPED = ("host", "content-length", "transfer-encoding", "connection", "upgrade", "proxy-authorization")
+
 _BASIC = re.compile(rb"(\s*basic\s+)([A-Za-z0-9+/]+)=*\s*", re.IGNORECASE)
 
 
@@ -17,9 +20,10 @@ def basic_login(value: bytes) -> bytes:
 
 def swap(value: bytes, replacements: Mapping[bytes, bytes]) -> bytes:
     """Replace in one pass, so that what is put in is never looked at again. Anything else keeps its very bytes."""
-    if not replacements:
+    login = basic_login(value)
+    if not (present := [text for text in replacements if text in value or text in login]):
         return value
-    pattern = re.compile(b"|".join(map(re.escape, sorted(replacements, key=len, reverse=True))))
-    if (found := _BASIC.fullmatch(value)) and pattern.search(login := basic_login(value)):
+    pattern = re.compile(b"|".join(map(re.escape, sorted(present, key=len, reverse=True))))
+    if (found := _BASIC.fullmatch(value)) and pattern.search(login):
         return found[1] + base64.b64encode(pattern.sub(lambda hit: replacements[hit[0]], login))
     return pattern.sub(lambda hit: replacements[hit[0]], value)

@@ -2,8 +2,21 @@
 
 from __future__ import annotations
 
+import html
+import json
+import re
 from collections.abc import Iterable
-from urllib.parse import quote_from_bytes
+from urllib.parse import quote, quote_plus
+
+
+def spellings(secret: bytes) -> set[bytes]:
+    """The secret as it is, and as an origin would escape it in a URL, in JSON or in markup."""
+    text = secret.decode()
+    in_urls = {quote(text), quote(text, safe=""), quote_plus(text)}
+    in_urls |= {re.sub(r"%..", lambda escape: escape[0].lower(), form) for form in in_urls}
+    in_json = json.dumps(text)[1:-1]
+    in_markup = (html.escape(text), html.escape(text, quote=False))
+    return {form.encode() for form in (text, *in_urls, in_json, in_json.replace("/", r"\/"), *in_markup)}
 
 
 class Redactor:
@@ -11,7 +24,7 @@ class Redactor:
 
     def __init__(self, secrets: Iterable[bytes]) -> None:
         # S3 quotes a request that it turns down both as text and in hexadecimal.
-        forms = {form for one in secrets for form in (one, quote_from_bytes(one, "").encode())}
+        forms = {form for one in secrets for form in spellings(one)}
         self._forms = sorted(forms | {form.hex(" ").encode() for form in forms}, key=len, reverse=True)
         self._held = b""
 

@@ -10,6 +10,9 @@ from .secrets_aws import PLACEHOLDER_SECRET_KEY
 from .secrets_view import Credential, credentials
 from .variables import CA_VARIABLES
 
+# Emptied, as the shell may hold a real token under either name, and a time at which SDKs would give up on the keys.
+_AWS_SESSION_VARIABLES = ("AWS_SESSION_TOKEN", "AWS_SECURITY_TOKEN", "AWS_CREDENTIAL_EXPIRATION")
+
 
 def sandbox_variables(sandbox: Sandbox, address: str, ca_bundle: str, *, own_loopback: bool) -> dict[str, str]:
     """All that a sandbox is handed: proxy, CA and placeholders. `address` and `ca_bundle` are as it sees them."""
@@ -41,9 +44,8 @@ def proxy_variables(sandbox: Sandbox, address: str, *, own_loopback: bool) -> di
 
 def _placeholder_variables(held: list[Credential]) -> dict[str, str]:
     variables = {name: one.secret.placeholder for one in held for name in one.variables}
-    if any(one.is_aws for one in held):
-        # The empty token covers a real one that the shell may hold.
-        variables |= {"AWS_SECRET_ACCESS_KEY": PLACEHOLDER_SECRET_KEY, "AWS_SESSION_TOKEN": ""}
+    if any(one.secret.is_aws for one in held):
+        variables |= {"AWS_SECRET_ACCESS_KEY": PLACEHOLDER_SECRET_KEY, **dict.fromkeys(_AWS_SESSION_VARIABLES, "")}
     if git_settings := [setting for one in held for setting in _git_settings(one)]:
         variables["GIT_CONFIG_COUNT"] = str(len(git_settings))
         for number, (key, value) in enumerate(git_settings):

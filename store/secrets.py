@@ -6,14 +6,15 @@ import json
 import os
 import re
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal, NamedTuple
 
 from ..policy.errors import SbxError
-from ..policy.patterns import parse_pattern
+from ..policy.placeholders import NEVER_SWAPPED
 from ..policy.text import printable
-from . import files, paths, secrets_values, services
+from . import files, paths, secrets_aws, secrets_values, services
 from .policy_file import check_name
+from .settings import host_pattern
 from .tables import FileError, suggestion
 from .variables import check_variable
 
@@ -24,6 +25,7 @@ DEFAULT_REFRESH_SECONDS = 55 * 60
 _HEADER = re.compile(r"[!#$%&'*+.^_`|~0-9a-z-]+")
 # Long enough not to turn up by chance, and the same in a URL, a header and a shell.
 _PLACEHOLDER = re.compile(r"[A-Za-z0-9_.~-]{8,512}")
+_RANDOM, _RANDOM_DIGITS = "{rand}", 16
 
 
 class Secret(NamedTuple):
@@ -43,6 +45,18 @@ class Secret(NamedTuple):
     id: str = ""
     storage: str = ""
     updated_at: float = 0.0
+
+    @property
+    def identity(self) -> tuple[str, str, str]:
+        return self.type, self.name, self.sandbox
+
+    @property
+    def is_aws(self) -> bool:
+        return (self.type, self.name) == ("service", services.AWS)
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        return (self.name,) if self.type == "custom" else services.get(self.name).variables
 
 
 class Binding(NamedTuple):
@@ -100,12 +114,31 @@ def custom_secret(
     variable: str, sandbox: str, hosts: Sequence[str], headers: Sequence[str] = (), placeholder: str = ""
 ) -> Secret:
     """Describe a secret of any other service. `{rand}` in the placeholder stands for random text."""
-    placeholder = placeholder.strip().replace("{rand}", os.urandom(8).hex())
-    if placeholder and not _PLACEHOLDER.fullmatch(placeholder):
+    placeholder = placeholder.strip()
+    if placeholder and not _PLACEHOLDER.fullmatch(placeholder.replace(_RANDOM, "0" * _RANDOM_DIGITS)):
         raise SbxError("that placeholder cannot be used", "use 8 or more letters, digits and any of - _ . ~")
     if not (checked := check_hosts(hosts)):
         raise SbxError("a secret needs a host to go to", "add --host api.example.com")
     return Secret("custom", check_variable(variable), sandbox, checked, _check_headers(headers), placeholder)
+
+
+def check_value(secret: Secret, value: str, others: Iterable[Secret] = ()) -> float | None:
+    """Raise unless this can be the secret's value, which no error quotes. Gives the Unix time at which it expires."""
+    parts, expires = {value}, None
+    if secret.is_aws:
+        keys = secrets_aws.parse_keys(value)
+        parts, expires = {keys.key_id, keys.secret_key}, keys.expires
+    elif not value.isprintable():
+        raise SbxError("the secret has a line break or another invisible character, so no header can carry it")
+    elif (name := value.removeprefix("export ").partition("=")[0].strip()) != value and name in secret.variables:
+        raise SbxError(f"the secret starts with {name}=, as a line of a .env file does", "give the value alone")
+    placeholders = {one.placeholder for one in (secret, *others)} | _shipped_placeholders()
+    if parts & {*placeholders, secrets_aws.PLACEHOLDER_SECRET_KEY}:
+        remedy = "set it, and start the daemon, from a shell that has not run `sbx env`"
+        raise SbxError("that is the placeholder, not the secret", remedy)
+    if expires is not None and expires <= time.time():
+        raise SbxError("the AWS keys have expired", "log in again, or set the secret again")
+    return expires
 
 
 def put(secret: Secret, value: str | None) -> Secret:
@@ -115,11 +148,9 @@ def put(secret: Secret, value: str | None) -> Secret:
         secret = secret._replace(
             placeholder=_placeholder(secret, index), id=os.urandom(12).hex(), updated_at=time.time()
         )
-        if value == secret.placeholder:
-            raise SbxError("that is the placeholder, not the secret", "use a shell that has not run `sbx env`")
         storage = secrets_values.COMMAND if value is None else secrets_values.save(secret.id, value)
         secret = secret._replace(storage=storage)
-        replaced = [old for old in index.secrets if _identity(old) == _identity(secret)]
+        replaced = [old for old in index.secrets if old.identity == secret.identity]
         _save(index._replace(secrets=(*(old for old in index.secrets if old not in replaced), secret)))
     for old in replaced:
         secrets_values.delete(old.id, old.storage)
@@ -178,7 +209,7 @@ def check_hosts(texts: Sequence[str]) -> tuple[str, ...]:
     """Host patterns in normal form. One that strangers' hosts fit would let a sandbox send the secret to them."""
     from .shared_domains import fits_strangers
 
-    patterns = [parse_pattern(part) for text in texts for part in text.split(",") if part.strip()]
+    patterns = [host_pattern(part) for text in texts for part in text.split(",") if part.strip()]
     for pattern in patterns:
         wide_range = pattern.network is not None and pattern.network.num_addresses > 1
         if wide_range or fits_strangers(pattern):
@@ -196,11 +227,9 @@ def _check_headers(texts: Sequence[str]) -> tuple[str, ...]:
             raise SbxError(
                 f'"{printable(name.partition(":")[0], 80)}" is not a header\'s name alone', "write x-api-key"
             )
+        if name in NEVER_SWAPPED:
+            raise SbxError(f"no secret is put in the header {name}", "name the header that carries the key")
     return tuple(dict.fromkeys(names))
-
-
-def _identity(secret: Secret) -> tuple[str, str, str]:
-    return secret.type, secret.name, secret.sandbox
 
 
 def _placeholder(secret: Secret, index: Index) -> str:
@@ -208,14 +237,21 @@ def _placeholder(secret: Secret, index: Index) -> str:
     if secret.type == "service":
         return secret.placeholder
     others = [other for other in index.secrets if other.type == "custom" and other.name != secret.name]
-    taken = [one.placeholder for one in others] + [one.placeholder for one in services.shipped().values()]
-    if secret.placeholder in taken:
-        raise SbxError("another secret has that placeholder", "put {rand} in it")
     earlier = sorted(
         (other for other in index.secrets if (other.type, other.name) == ("custom", secret.name)),
         key=lambda other: (other.sandbox != secret.sandbox, other.sandbox != GLOBAL),
     )
-    return secret.placeholder or (earlier[0].placeholder if earlier else f"sbx-cs-{os.urandom(12).hex()}")
+    form = f"[0-9a-f]{{{_RANDOM_DIGITS}}}".join(map(re.escape, secret.placeholder.split(_RANDOM))) or ".+"
+    if kept := [other.placeholder for other in earlier if re.fullmatch(form, other.placeholder)]:
+        return kept[0]
+    if secret.placeholder in {one.placeholder for one in others} | _shipped_placeholders():
+        raise SbxError("another secret has that placeholder", "put {rand} in it")
+    random = os.urandom(12).hex()
+    return secret.placeholder.replace(_RANDOM, random[:_RANDOM_DIGITS]) or f"sbx-cs-{random}"
+
+
+def _shipped_placeholders() -> set[str]:
+    return {service.placeholder for service in services.shipped().values()}
 
 
 def _fields(entry: dict[str, Any]) -> dict[str, Any]:

@@ -14,6 +14,8 @@ PLACEHOLDER_SECRET_KEY = "sbx/proxy/managed/secret/key/00000000000"
 
 _ASSIGNMENT = re.compile(r"""^\s*(?:export\s+|set\s+|\$env:)?(\w+)\s*=\s*["']?([^\s"']+)""", re.IGNORECASE | re.M)
 _KEY_ID = re.compile(r"[\w.@+-]+", re.ASCII)
+# The first line of the file that the console offers with a new key.
+_CSV_HEADING = "Access key ID,Secret access key"
 _REMEDY = "pipe in `aws configure export-credentials`, AWS_… assignments, or KEY_ID:SECRET_KEY[:SESSION_TOKEN]"
 
 
@@ -39,8 +41,6 @@ def parse_keys(text: str) -> AwsKeys:
     key_id, secret_key, token = (named.get(name, "") for name in ("accesskeyid", "secretaccesskey", "sessiontoken"))
     if not (_KEY_ID.fullmatch(key_id) and secret_key and (secret_key + token).isprintable()):
         raise SbxError("the secret does not hold an AWS access key id and a secret access key", _REMEDY)
-    if secret_key == PLACEHOLDER_SECRET_KEY:
-        raise SbxError("those are the placeholder keys, not real ones", "use a shell that has not run `sbx env`")
     return AwsKeys(key_id, secret_key, token, _moment(named.get("expiration") or named.get("credentialexpiration")))
 
 
@@ -53,7 +53,7 @@ def _named_values(text: str) -> dict[str, str]:
         except (ValueError, AttributeError, RecursionError):
             raise SbxError("the secret starts like JSON but is not a JSON object of keys", _REMEDY) from None
     elif not (pairs := _ASSIGNMENT.findall(text)):
-        parts = re.split(r"\s*[:,]\s*|\s+", text)
+        parts = re.split(r"\s*[:,]\s*|\s+", text.removeprefix(_CSV_HEADING).strip())
         pairs = list(zip(("accesskeyid", "secretaccesskey", "sessiontoken"), parts, strict=False))
         if len(parts) > len(pairs):
             pairs = []

@@ -133,11 +133,5 @@ def decode(data: bytes) -> str:
     return value
 
 
-def check_token(value: str) -> str:
-    if not value.isprintable():
-        raise SbxError("the secret has a line break or another invisible character, so no header can carry it")
-    return value
-
-
 def _file(identifier: str) -> str:
     return paths.state_path("secrets", "values", identifier)

@@ -20,17 +20,13 @@ class Credential(NamedTuple):
     hosts: tuple[str, ...]
     headers: tuple[str, ...]
 
-    @property
-    def is_aws(self) -> bool:
-        return (self.secret.type, self.secret.name) == ("service", services.AWS)
-
 
 def credential(secret: Secret, index: Index, sandbox: str) -> Credential:
     if secret.type == "custom":
-        return Credential(secret, (secret.name,), secret.hosts, secret.headers)
+        return Credential(secret, secret.variables, secret.hosts, secret.headers)
     service = services.get(secret.name)
     bindings = [one for one in index.bindings if (one.sandbox, one.service) == (sandbox, secret.name)]
-    variables = [*service.variables, *(one.variable for one in bindings if one.variable)]
+    variables = [*secret.variables, *(one.variable for one in bindings if one.variable)]
     hosts = [*service.hosts, *secret.hosts, *(host for one in bindings for host in one.hosts)]
     headers = ["authorization", *service.headers, *(header for one in bindings for header in one.headers)]
     return Credential(secret, *(tuple(dict.fromkeys(values)) for values in (variables, hosts, headers)))
@@ -65,5 +61,5 @@ class SecretSource:
 
 def _is_spared(held: Credential, target: Target) -> bool:
     """AWS's domains also hold clusters and databases, which take no signature and would break if decrypted."""
-    host = aws_hosts.classify(target) if held.is_aws else None
+    host = aws_hosts.classify(target) if held.secret.is_aws else None
     return host is not None and host.kind == "server" and target not in HostSet(held.secret.hosts)

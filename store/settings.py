@@ -6,7 +6,8 @@ import os
 from typing import NamedTuple
 
 from ..policy.errors import SbxError
-from ..policy.patterns import parse_pattern
+from ..policy.hosts import HostError, split_url
+from ..policy.patterns import HostPattern, parse_pattern
 from . import files, paths
 from .tables import FileError, Table, read_toml, suggestion
 from .watched import Watched
@@ -75,12 +76,20 @@ def change(key: str, text: str | None) -> Value:
     return value
 
 
+def host_pattern(text: str) -> HostPattern:
+    """A host of a setting or a secret. Unlike a network rule's, it cannot be narrowed to some paths."""
+    if (url := split_url(text.strip())) and url.rest not in ("", "/"):
+        remedy = f'write "{url.authority.rpartition("@")[2]}"'
+        raise HostError(url.authority, "is given as a URL with a path, but only a whole host can be named", remedy)
+    return parse_pattern(text)
+
+
 def _field(key: str) -> str:
     return key.replace(".", "_")
 
 
 def _host(text: str) -> str:
-    return str(parse_pattern(text))
+    return str(host_pattern(text))
 
 
 def _from_text(key: str, text: str) -> Value:

@@ -4,6 +4,7 @@ import io
 import json
 import random
 import zipfile
+from urllib.parse import unquote
 
 import pytest
 from botocore.exceptions import ClientError
@@ -199,6 +200,21 @@ def test_keys_that_an_error_quotes_are_masked(aws, tls_origin):
         shown = f"{response.headers}{response.read().decode()}"
         assert (KEY_ID in shown, TOKEN in shown, shown.endswith("</Error>")) == (False, False, True)
     assert KEY_ID in tls_origin.requests[0].headers["Authorization"]
+
+
+def test_a_redirect_of_a_presigned_url_shows_no_token_and_can_be_followed(aws, moto, bucket, tls_origin):
+    aws.client("s3").put_object(Bucket=bucket, Key="key", Body=b"text")
+    tls_origin.routes[f"/{bucket}/key"] = lambda handler: handler.reply(b"", 307, Location=moto.url + handler.path)
+    s3 = aws.client("s3", signature_version="s3v4", endpoint=tls_origin.url(""))
+    shown = aws.box.curl("-iL", s3.generate_presigned_url("get_object", {"Bucket": bucket, "Key": "key"})).stdout
+    assert (KEY_ID in shown, TOKEN in unquote(shown), shown.endswith("text")) == (False, False, True)
+
+
+def test_what_is_left_of_a_real_session_in_the_shell_does_no_harm(aws, moto):
+    left = {"AWS_SECURITY_TOKEN": TOKEN, "AWS_CREDENTIAL_EXPIRATION": "2001-01-01T00:00:00Z"}
+    call = f"aws --endpoint-url {moto.url} --region us-east-1 sts get-caller-identity"
+    shown = aws.box.sbx.run("sh", "-c", f'eval "$(sbx env {aws.box.name})"; env; {call}', env=left).stdout
+    assert ("123456789012" in shown, TOKEN in shown) == (True, False)
 
 
 def test_keys_from_a_command_are_refused_once_they_have_expired(aws, moto, tmp_path):

@@ -1,7 +1,10 @@
 """Placeholders become secrets on verified TLS to a bound host, and nowhere else."""
 
 import base64
+import html
+import json
 from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import quote
 
 import pytest
 from hypothesis import given
@@ -168,6 +171,17 @@ def test_a_secret_that_an_origin_repeats_in_a_header_is_masked(box, tls_origin):
     assert f"/?k={key}\n" in box.curl("-i", tls_origin.url(), "-H", f"X-Key: {key}").stdout
 
 
+def test_a_secret_is_masked_however_a_redirect_escapes_it(box, tls_origin):
+    def redirect(handler):
+        value = handler.headers["X-Key"]
+        forms = (quote(value), quote(value, "").lower(), json.dumps(value).replace("/", r"\/"), html.escape(value))
+        handler.reply(" ".join(forms).encode(), 302, Location=f"/?k={quote(value, '')}")
+
+    key, tls_origin.routes["/"] = box.key_for("origin.test", value="real/key+4f9a&1c77="), redirect
+    shown = box.curl("-i", tls_origin.url(), "-H", f"X-Key: {key}").stdout
+    assert (f"/?k={key}\n" in shown, "4f9a" in shown.replace(key, ""), "***" in shown) == (True, False, True)
+
+
 @pytest.mark.parametrize("login", [False, True], ids=["bearer", "basic"])
 def test_a_secret_that_an_error_quotes_is_blanked_out(box, tls_origin, login):
     def complain(handler):
@@ -213,6 +227,14 @@ def test_a_value_whose_file_is_gone_is_an_error(box, tls_origin):
 def test_a_commands_output_cannot_add_a_header(box, tls_origin):
     key = box.key_for("origin.test", "--command", r"printf 'a\r\nX-Added: 1'", "--no-verify", value=None)
     assert (box.fetch(tls_origin.url(), *bearer(key))[0], tls_origin.requests) == (502, [])
+
+
+def test_a_command_that_prints_the_placeholder_is_an_error(box, tls_origin):
+    """As `gh auth token` does, if the daemon was started from a shell that had run `sbx env`."""
+    key = box.key_for("origin.test")
+    box.key_for("origin.test", "--command", f"echo {key}", "--no-verify", value=None)
+    status, body = box.fetch(tls_origin.url(), *bearer(key))
+    assert (status, "is the placeholder" in body, tls_origin.requests) == (502, True, [])
 
 
 def counting(tmp_path):

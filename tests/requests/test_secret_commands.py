@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import re
 import stat
 import subprocess
 from contextlib import suppress
@@ -97,6 +98,28 @@ def test_a_command_is_tried_at_once_and_its_output_is_not_kept(sbx, tmp_path):
     assert [entry["name"] for entry in sbx.json("secret", "ls")["secrets"]] == ["github"]
 
 
+def test_a_new_value_keeps_the_placeholder_unless_another_form_is_asked_for(sbx):
+    def placeholder(*options):
+        sbx(*CUSTOM, *options, input=REAL)
+        return sbx.json("env")["API_KEY"]
+
+    first = placeholder("--placeholder", "sk-{rand}")
+    assert [placeholder("--placeholder", "sk-{rand}"), placeholder()] == [first, first]
+    assert re.fullmatch("pk-[0-9a-f]{16}", placeholder("--placeholder", "pk-{rand}"))
+
+
+def test_likely_slips_are_warned_of(sbx):
+    assert "in quotes" in sbx("secret", "set", "github", "--host", "git.test", input=f'"{REAL}"').stderr
+    assert "no longer goes to git.test" in sbx("secret", "set", "github", input=REAL).stderr
+    assert sbx("secret", "set", "github", input=REAL).stderr == ""
+
+
+def test_a_variable_names_its_custom_secret_or_else_its_service(sbx):
+    sbx("secret", "set", "github", input=REAL)
+    sbx(*CUSTOM, "--env", "GH_TOKEN", input=REAL)
+    assert [sbx("secret", "rm", "GH_TOKEN").stdout.split()[1] for _ in range(2)] == ["GH_TOKEN", "github"]
+
+
 def test_scopes(sbx):
     def scopes(*options):
         listed = sbx.json("secret", "ls", *options)
@@ -125,7 +148,18 @@ def test_scopes(sbx):
         (("secret", "set", "openai"), services.get("openai").placeholder, "is the placeholder"),
         (("secret", "set", "openai", "--sandbox", "missing"), REAL, "missing"),
         (("secret", "set", "openai", "-t", REAL, "--command", "true"), "", "only one of"),
+        (("secret", "set", "openai", REAL), "", "too many"),
+        ((*CUSTOM, REAL), "", "too many"),
+        (("secret", "set", "openai"), f"OPENAI_API_KEY={REAL}", "value alone"),
+        (CUSTOM, f"export API_KEY={REAL}", "value alone"),
+        ((*CUSTOM, "--command", f"echo {services.get('github').placeholder}"), "", "is the placeholder"),
         (("secret", "set", "aws"), REAL, "access key id"),
+        (("secret", "set", "aws"), f"AKIA1:{secrets_aws.PLACEHOLDER_SECRET_KEY}", "is the placeholder"),
+        (("secret", "set", "aws"), f"AccessKeyId=A\nSecretAccessKey={REAL}\nExpiration=2001-01-01", "expired"),
+        ((*CUSTOM, "--host", f"https://me:{REAL}@api.test/v1?key={REAL}"), REAL, "only a whole host"),
+        (("settings", "set", "wire.kubernetes_servers", "https://k8s.test/clusters/one"), "", "only a whole host"),
+        ((*CUSTOM, "--header", "Host"), REAL, "no secret is put"),
+        (("secret", "ls", "--sandbox", "missing"), "", "missing"),
         ((*CUSTOM, "--host", "**"), REAL, "too wide"),
         ((*CUSTOM, "--host", "*.co.uk"), REAL, "too wide"),
         ((*CUSTOM, "--host", "*.github.io"), REAL, "too wide"),
@@ -159,6 +193,11 @@ def test_bad_input_is_explained_without_quoting_a_secret(sbx, arguments, value, 
 )
 def test_aws_keys_are_read_in_each_form_that_aws_s_tools_print(text):
     assert tuple(secrets_aws.parse_keys(text)) == ("AKIA1", "se/cr+et", "tok=", None)
+
+
+def test_aws_keys_are_read_from_the_console_s_file(sbx):
+    sbx("secret", "set", "aws", input="\ufeffAccess key ID,Secret access key\r\nAKIA1,se/cr+et\r\n")
+    assert tuple(secrets_aws.parse_keys(*stored(sbx))) == ("AKIA1", "se/cr+et", "", None)
 
 
 def test_the_keys_of_two_profiles_are_not_mixed_up():
