@@ -6,7 +6,7 @@ import socket
 
 from ..policy.addresses import LOOPBACK, Address
 from ..policy.errors import SbxError
-from ..policy.hosts import LOCALHOST, Target, as_address, normalise_host
+from ..policy.hosts import Target, as_address, is_localhost, normalise_host
 from ..policy.model import DEFAULT_SANDBOX, Decision
 from ..store.events import Event
 from .answers import HOST_ADDRESS
@@ -38,7 +38,7 @@ def admit_lookup(gate: Gate, caller: Caller, name: str) -> Target:
 
 async def addresses_for(gate: Gate, caller: Caller, name: str) -> list[Address]:
     """The addresses to give for a name. Raises `Refused`, which is already logged, or `Unreachable`."""
-    if name.lower().removesuffix(".") == LOCALHOST:
+    if is_localhost(name.lower().removesuffix(".")):
         return list(LOOPBACK)
     target = admit_lookup(gate, caller, name)
     found = await gate.resolver.resolve(target.host, caller.sandbox)

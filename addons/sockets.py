@@ -11,6 +11,9 @@ from .opening import MAX_OPENING
 
 T = TypeVar("T")
 
+# A listener whose `accept` failed stays readable, so it rests this long before the next try.
+OUT_OF_DESCRIPTORS_PAUSE = 0.1
+
 
 def tune(sock: socket.socket) -> None:
     """Send at once, and notice a peer that has vanished."""

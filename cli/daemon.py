@@ -96,6 +96,9 @@ def check_policy(preset: str | None) -> None:
 def _announce(info: DaemonInfo) -> None:
     proxy = f"http://{reachable(info.listeners['forward'][0])}"
     program = os.path.join(os.path.dirname(sys.executable), "sbx")
+    for role, what in (("transparent", "Redirected TCP"), ("dns", "DNS"), ("metrics", "Metrics")):
+        if role in info.listeners:
+            say(f"{what}: {', '.join(info.listeners[role])}")
     say(f"The proxy is listening on {', '.join(info.listeners['forward'])}. In the shell or sandbox to be policed:")
     say(f"  export HTTPS_PROXY={proxy} HTTP_PROXY={proxy} https_proxy={proxy} http_proxy={proxy}")
     if not shutil.which("sbx") and os.path.exists(program):

@@ -11,7 +11,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import Any
 
 from ..addons.gate import refusal_for
-from ..addons.sockets import ready
+from ..addons.sockets import OUT_OF_DESCRIPTORS_PAUSE, ready
 from .control_client import control_path, socket_path
 
 # A handler gets the request, the sockets sent with it, and a stack that is unwound when the caller disconnects.
@@ -47,7 +47,7 @@ async def _accept(listener: socket.socket, handlers: dict[str, Handler], tasks: 
         try:
             sock, _ = await asyncio.get_running_loop().sock_accept(listener)
         except OSError:
-            await asyncio.sleep(0.1)
+            await asyncio.sleep(OUT_OF_DESCRIPTORS_PAUSE)
             continue
         task = asyncio.create_task(_serve(sock, handlers))
         tasks.add(task)

@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Any
 
 from ..addons.gate import refusal_for
-from ..addons.sockets import ready
+from ..addons.sockets import OUT_OF_DESCRIPTORS_PAUSE, ready
 
 Talk = Callable[[asyncio.StreamReader, asyncio.StreamWriter], Awaitable[None]]
 
@@ -17,7 +17,6 @@ MAX_MESSAGE = 1 << 17
 # For one listener. When they are all taken, the oldest makes way, so silent clients cannot shut others out.
 _MAX_CLIENTS = 256
 _SECONDS = 30
-_OUT_OF_DESCRIPTORS_PAUSE = 0.1
 
 
 class Tasks:
@@ -79,7 +78,7 @@ async def _accept(listener: socket.socket, talk: Talk, clients: Tasks) -> None:
         except (BlockingIOError, ConnectionError):
             continue
         except OSError:
-            await asyncio.sleep(_OUT_OF_DESCRIPTORS_PAUSE)
+            await asyncio.sleep(OUT_OF_DESCRIPTORS_PAUSE)
             continue
         clients.start(_converse(sock, talk))
         if len(clients) > _MAX_CLIENTS:

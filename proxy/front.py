@@ -8,14 +8,13 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ..addons.gate import Gate, refusal_for
-from ..addons.sockets import tune
+from ..addons.sockets import OUT_OF_DESCRIPTORS_PAUSE, tune
 from ..addons.visit import Caller
 from .client import Client
 from .embedded import Embedded
 from .fast_path import FastPath
 
 _ACCEPTS_PER_TURN = 16
-_OUT_OF_DESCRIPTORS_PAUSE = 0.1
 
 
 class Front:
@@ -97,4 +96,4 @@ class Listener:
         except OSError:
             self._front.gate.crowd.close_silent(seconds=1)
             self._loop.remove_reader(self._socket)
-            self._loop.call_later(_OUT_OF_DESCRIPTORS_PAUSE, self._resume)
+            self._loop.call_later(OUT_OF_DESCRIPTORS_PAUSE, self._resume)

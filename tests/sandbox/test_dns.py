@@ -100,7 +100,7 @@ def test_records_that_would_hide_the_server_name_are_left_out(server, look_up):
 def test_the_host_has_an_address_of_its_own_and_a_missing_name_has_none(server, look_up):
     server.resolver.records["gone.allowed.test"] = []
     assert values(look_up("host.docker.internal", "A")) == ["169.254.1.2"]
-    assert values(look_up("localhost", "A")) == ["127.0.0.1"]
+    assert values(look_up("localhost", "A")) == values(look_up("app.localhost", "A")) == ["127.0.0.1"]
     assert look_up("gone.allowed.test", "A").rcode() == Rcode.NXDOMAIN
 
 
