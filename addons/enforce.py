@@ -10,6 +10,7 @@ from mitmproxy.proxy import layer, mode_specs
 
 from ..policy.errors import SbxError
 from ..policy.hosts import HOST_ALIAS, Target, split_port
+from ..policy.http import METHOD_OVERRIDES
 from ..policy.model import Decision
 from .exchange import Exchange, request_hook
 from .gate import Gate
@@ -25,7 +26,6 @@ _TOKEN = re.compile(rb"[\w!#$%&'*+.^`|~-]+")
 _PATH = re.compile(rb"\*|/[^\x00-\x20\x7f]*")
 _LINE_BREAK = re.compile(rb"[\r\n\0]")
 _ROUTES_TO_REFUSAL: dict[str, Route] = {"tls": "decrypt", "http": "http"}
-_METHOD_OVERRIDES = ("x-http-method-override", "x-http-method", "x-method-override")
 
 
 class Enforce:
@@ -120,7 +120,7 @@ class Enforce:
         if session.refusal:
             exchange.answer(session.refusal)
             return
-        overrides = (value.strip().upper() for name in _METHOD_OVERRIDES for value in request.headers.get_all(name))
+        overrides = (value.strip().upper() for name in METHOD_OVERRIDES for value in request.headers.get_all(name))
         asked = exchange.visit.request = Request((request.method, *overrides), request.path)
         if session.tunnel:
             self._gate.refresh()

@@ -64,6 +64,7 @@ class Gate:
         self.crowd = Crowd()
         self.answers = Answers()
         self.own = OwnListeners()
+        self.settings = settings.watch()
         # Each says whether the requests to a target must be seen. Addons append theirs.
         self.readers: list[Callable[[Snapshot, Caller, Target], Reading]] = []
         self._parent = parent
@@ -94,6 +95,12 @@ class Gate:
             yield
         finally:
             self._just_refreshed = False
+
+    def problems(self) -> list[SbxError]:
+        """The files that do not load now."""
+        with suppress(SbxError):
+            self.settings.current()
+        return [*self.refresh().problems, *filter(None, [self.settings.problem])]
 
     def view(self, visit: Visit) -> NetworkView:
         return self.snapshot.engine.network(self.snapshot.subject(visit.caller.sandbox), visit.grant)
@@ -255,7 +262,7 @@ class Gate:
         if self.refresh() is self._swept and settings_stamp == self._swept_settings:
             return
         self._swept, self._swept_settings = self.snapshot, settings_stamp
-        problems = {str(problem): problem.remedy for problem in self.snapshot.problems}
+        problems = {str(problem): problem.remedy for problem in self.problems()}
         for problem in problems.keys() - self._reported:
             log.error("a file does not load", problem=problem, remedy=problems[problem])
         self._reported = set(problems)

@@ -13,7 +13,7 @@ from ..policy.hosts import Target
 from ..policy.index import HostIndex
 from ..policy.model import Decision, Subject
 from ..policy.patterns import parse_pattern
-from ..store import approvals, aws_catalog, settings
+from ..store import approvals, aws_catalog
 from ..store.events import Event
 from ..store.packs import all_packs
 from ..store.snapshot import Snapshot
@@ -29,7 +29,7 @@ KUBERNETES = "kubernetes"
 class Wire:
     def __init__(self, gate: Gate) -> None:
         self._gate = gate
-        self._settings = settings.watch()
+        self._settings = gate.settings
         self._routes: dict[str, tuple[Route, ...] | None] = {}
         self._snapshot: Snapshot | None = None
         self._guards: dict[Subject, ApiGuard] = {}

@@ -6,8 +6,7 @@ from typing import NamedTuple
 from urllib.parse import parse_qsl
 
 from .hosts import Target
-
-_METHOD_OVERRIDES = ("x-http-method-override", "x-http-method", "x-method-override")
+from .http import METHOD_OVERRIDES
 
 
 class ApiRequest(NamedTuple):
@@ -37,7 +36,7 @@ class ApiRequest(NamedTuple):
     @property
     def methods(self) -> set[str]:
         """The method, and any that a header asks the origin to take in its place."""
-        overrides = [value for name, value in self.headers if name in _METHOD_OVERRIDES]
+        overrides = [value for name, value in self.headers if name in METHOD_OVERRIDES]
         return {method.strip().upper() for method in (self.method, *overrides)}
 
 

@@ -12,6 +12,8 @@ from .globs import Glob, segments
 from .model import NetworkRule
 
 METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "CONNECT", "TRACE", "ANY")
+# Headers by which a request asks the origin to take another method in place of its own.
+METHOD_OVERRIDES = ("x-http-method-override", "x-http-method", "x-method-override")
 
 
 def parse_method(text: str) -> str:

@@ -56,7 +56,7 @@ async def _control(runtime: Runtime) -> AsyncIterator[None]:
             "fast_path": runtime.options.fast_path and relay.AVAILABLE,
             "connections": dict(+gate.crowd.taken),
             "connection_limit": gate.crowd.share,
-            "policy_errors": [str(problem) for problem in gate.refresh().problems],
+            "policy_errors": [str(problem) for problem in gate.problems()],
             "log_lost": gate.recorder.lost + lost_by_append(),
             "log_error": gate.recorder.error,
             "log_set_aside": log_schema.set_aside_before(paths.log_path()),

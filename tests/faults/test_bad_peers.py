@@ -41,6 +41,14 @@ def test_a_broken_edit_keeps_the_last_good_policy_and_with_none_refuses_all(sbx,
     assert (client.use(mirror.port), client.ask(f"bad.origin.test:{mirror.port}")) == (200, 403)
 
 
+def test_broken_settings_keep_their_last_good_values_and_are_shown(sbx, client, mirror):
+    assert Client(sbx.start()).use(mirror.port) == 200
+    (sbx.home / "settings.toml").write_text("[wire")
+    assert "settings.toml:1" in sbx.json("daemon", "status")["policy_errors"][0]
+    eventually(lambda: "settings.toml:1" in sbx.output())
+    assert client.use(mirror.port) == 200
+
+
 @pytest.mark.parametrize("moves_it_aside", [False, True], ids=["in-place", "as-vim"])
 def test_a_deny_holds_while_an_editor_saves_its_file(sbx, client, mirror, moves_it_aside):
     path = sbx.write_policy("more", deny=["bad.origin.test"])
