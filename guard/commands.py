@@ -14,7 +14,7 @@ from ..policy.errors import SbxError
 from ..policy.text import printable
 from . import gate, shims
 from .judge import Report
-from .locations import AGENT_SETTINGS, SHIM_FOLDER
+from .locations import AGENT_SETTINGS, SHIM_FOLDER, is_shim
 from .redact import join, redact, summary
 from .shell.values import shown
 
@@ -53,14 +53,19 @@ def _parser() -> _Parser:
     )
     setup.add_argument("--remove", action="store_true", help="take the shims or the hook away again")
     hook = commands.add_parser("hook", help="answer an agent's pre-tool hook, on standard input and output")
-    hook.add_argument("agent", choices=AGENT_SETTINGS)
+    hook.add_argument("agent", choices=AGENT_SETTINGS, type=str.lower)
     return parser
 
 
 def run_command_line(arguments: list[str]) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    options = _parser().parse_args(arguments)
+    parser = _parser()
+    options, extra = parser.parse_known_args(arguments)
+    if extra and options.action in ("check", "run") and not extra[0].startswith("-"):
+        parser.exit(2, f'error: the command must be one argument\n  try: safebox {options.action} "terraform plan"\n')
+    if extra:
+        parser.error(f"unrecognized arguments: {' '.join(extra)}")
     try:
         if options.action == "setup":
             return _setup(options)
@@ -136,5 +141,8 @@ def _setup(options: argparse.Namespace) -> int:
         tools = [tool for tool in tools if tool != "all"] + list(filter(shims.on_path, shims.guarded_programs()))
     for path in shims.write_shims(folder, dict.fromkeys([*shims.DEFAULT_TOOLS, *tools])):
         print(f"Wrote {path}")
+    for tool in tools:
+        if all(map(is_shim, shims.on_path(tool))):
+            print(f"warning: {tool} is not on PATH, so its shim has nothing to start yet", file=sys.stderr)
     print(f'Put the shims first on the agent\'s PATH:\nexport PATH={shlex.quote(folder)}:"$PATH"')
     return 0

@@ -12,7 +12,7 @@ from .matching import MAYBE, NO, YES
 from .options import Arguments
 from .shell.launcher import LOST_TRACK
 from .shell.scope import NOT_SET
-from .shell.values import UNKNOWN, UNSEEN, Call, is_known
+from .shell.values import UNKNOWN, UNSEEN, Call, is_blank, is_known
 
 _KUBE_CLIENTS = ("kubectl", "oc", "k", "helm")
 
@@ -32,6 +32,8 @@ class Context:
             self._switched.add("kube")
 
     def holds(self, rule: CommandRule, call: Call, arguments: Arguments) -> int:
+        if _may_hide_option(call, arguments):
+            return MAYBE
         level = YES
         for condition, patterns in rule.when:
             values = getattr(self, f"_{condition}")(call, arguments)
@@ -98,6 +100,12 @@ class Context:
         except YAMLError:
             return []
         return loaded if all(isinstance(one, dict) for one in loaded) else []
+
+
+def _may_hide_option(call: Call, arguments: Arguments) -> bool:
+    """Whether an unknown word may name another context: one before the subcommand, or after a resource's name."""
+    spare = arguments.words[3 : len(arguments.words) - arguments.after_dashes] if call.program in _KUBE_CLIENTS else []
+    return arguments.unknown_options or any(map(is_blank, spare))
 
 
 def _variable(call: Call, name: str) -> list[str]:

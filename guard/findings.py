@@ -11,6 +11,7 @@ from ..store import paths
 from ..store.packs import shipped_table
 from .locations import AGENT_SETTINGS, SHIM_FOLDER, is_shim
 from .options import Arguments
+from .shell.argv import edits_in_place, operands_of, values_of
 from .shell.launcher import listed
 from .shell.strings import matches
 from .shell.values import UNSET, Call, is_blank, is_known, shown
@@ -106,10 +107,15 @@ def _holds_repository(path: str, folder: str) -> bool:
 
 
 def _changed_files(call: Call) -> list[str]:
-    program, names = call.program, [word for word in call.argv[1:] if not word.startswith("-")]
+    program, names = call.program, operands_of(call.argv)
+    options = shipped_table("shell/programs").values["destinations"].get(program, "").split()
     if program == "dd":
         names = [word[3:] for word in names if word.startswith("of=")]
-    elif program in ("sed", "perl") and not any(re.match(r"-[a-zA-Z]*i|--in-place", word) for word in call.argv[1:]):
+    elif program in ("sed", "perl") and not edits_in_place(call.argv):
+        return []
+    elif folders := values_of(call.argv, options):
+        names = [*folders, *(os.path.join(folders[-1], os.path.basename(name)) for name in names)]
+    elif program == "sqlite3" and {"-readonly", "--readonly"} & {*call.argv}:
         return []
     elif program in listed("copiers"):
         names = [*names[-1:], *(os.path.join(names[-1], os.path.basename(name)) for name in names[:-1])]

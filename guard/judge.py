@@ -121,14 +121,14 @@ class _Bench:
             return
         if reader.settings.get("reads_commands") and not arguments.words:
             for line in (call.setting.stdin or "").splitlines():
-                yield self._step(call, reader.read([word.strip("\"'") for word in line.split()]))
+                yield self._step(call, reader.read([*call.argv[1:], *(word.strip("\"'") for word in line.split())]))
         if "statements" in reader.settings:
             from .statements import client_input, statements
 
             sql = Call(("sql",), call.setting, call.scope, call.disk)
             found = (words for text in client_input(call, reader, arguments) for words in statements(text, reader))
             for words in dict.fromkeys(map(tuple, found)):
-                yield self._step(sql, grammar("sql").read(words))
+                yield self._step(sql, grammar("sql").read(words), client=(call.program, arguments))
 
     def _from_environment(self, call: Call) -> list[list[str]]:
         """Each reading of the further arguments that variables such as TF_CLI_ARGS_apply give."""
@@ -142,7 +142,8 @@ class _Bench:
             for own in call.scope.environment(f"{name}_{verb}")
         ]
 
-    def _step(self, call: Call, arguments: Arguments) -> Step:
+    def _step(self, call: Call, arguments: Arguments, client: tuple[str, Arguments] | None = None) -> Step:
+        """An allow rule that covers a database `client` covers its statements as well."""
         found = findings(call, arguments, self._folder)
         packs = packs_for(call.program) + [load_pack(_FINDING_PACKS[name]) for name in found if name in _FINDING_PACKS]
         matches: dict[int, Match] = {}
@@ -150,6 +151,8 @@ class _Bench:
         for policy in (*self._policies, *(packs if self._packs else ())):
             for rule in policy.commands:
                 level = covers(rule, call.program, arguments) if not rule.finding or rule.finding in found else NO
+                if client and rule.action == "allow" and not rule.finding:
+                    level = max(level, covers(rule, *client))
                 if call.setting.guess and (level < YES or (call.supposed and not _telling(rule, call))):
                     continue
                 if level and rule.when and self._context:

@@ -7,12 +7,10 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from ..policy.commands import CommandRule, fits
-from .options import Arguments, grammar
+from .options import OFF, Arguments, grammar
 from .shell.values import MARKERS, is_blank, is_exact, is_known, program_name
 
 NO, MAYBE, YES = range(3)
-
-_OFF = ("false", "False", "FALSE", "f", "F", "0")
 
 
 def covers(rule: CommandRule, program: str, arguments: Arguments) -> int:
@@ -38,14 +36,20 @@ def _covers(rule: CommandRule, wanted: Arguments, program: str, arguments: Argum
     level = _words(wanted.words, arguments.words[:40], doubtful, open_ended=not wanted.options)
     if not level:
         return NO
-    usual = rule.usual_operands if rule.shipped else rule.usual_operands or 0
-    operands = arguments.words[len(wanted.words) :]
-    spare = MAYBE if usual is not None and len(operands) > usual and any(map(is_blank, operands)) else NO
+    spare = _spare(rule, arguments.words[len(wanted.words) : len(arguments.words) - arguments.after_dashes])
     for name, values in wanted.options.items():
         level = min(level, max(spare, _option(name, values[-1], arguments, any_of=rule.action != "allow")))
     if rule.requires_any:
         level = min(level, max(spare, *(_present(token, program, arguments) for token in rule.requires_any)))
     return level
+
+
+def _spare(rule: CommandRule, operands: Sequence[str]) -> int:
+    """Whether an unknown word among the operands may be an option that the rule looks for."""
+    usual = rule.usual_operands if rule.shipped else rule.usual_operands or 0
+    if usual is None or len(operands) <= usual:
+        return NO
+    return MAYBE if any(map(is_blank, operands[: usual if rule.ends_in_list else None])) else NO
 
 
 def _words(patterns: Sequence[str], words: Sequence[str], doubtful: set[int], *, open_ended: bool) -> int:
@@ -110,4 +114,4 @@ def _option(name: str, pattern: str, arguments: Arguments, *, any_of: bool = Fal
     values = arguments.options[name]
     if pattern != "true":
         return max(word_fits(pattern, value) for value in (values if any_of else values[-1:]))
-    return NO if values[-1] in _OFF else MAYBE if is_blank(values[-1]) else YES
+    return NO if values[-1] in OFF else MAYBE if is_blank(values[-1]) else YES

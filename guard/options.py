@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cache
+from itertools import pairwise
 
 from ..policy.commands import fits
 from ..store.packs import grammar_for
-from .shell.values import is_blank
+from .shell.values import is_blank, is_exact
+
+OFF = ("false", "False", "FALSE", "f", "F", "0")
 
 
 class Arguments:
@@ -18,6 +21,10 @@ class Arguments:
         self.doubtful: set[int] = set()
         # Each option's values in order; "true" where it was given none.
         self.options: dict[str, list[str]] = {}
+        # How many words follow "--", and so cannot be options whatever they hold.
+        self.after_dashes = 0
+        # Whether an unknown word stands before the subcommand, where only options can.
+        self.unknown_options = False
         self.asks_help = False
 
     def last(self, *names: str) -> str | None:
@@ -51,6 +58,7 @@ class Grammar:
             elif found.words or word not in self.names("prefixes"):
                 if doubtful:
                     found.doubtful.add(len(found.words))
+                found.after_dashes += ended
                 found.words.append(word.lower() if self.settings.get("fold_case") else word)
             doubtful = False
         self._finish(found)
@@ -58,17 +66,30 @@ class Grammar:
 
     def _finish(self, found: Arguments) -> None:
         first = next((n for n, word in enumerate(found.words) if not is_blank(word)), 0)
-        if first and found.words[first] in self.names("subcommands"):
+        found.unknown_options = first > 0
+        verb = self._verb(found)
+        if verb is not None:
+            del found.words[verb + 1 :]
+        # Unknown words are options if a subcommand follows them, or a group with its verb.
+        if first and (found.words[first] in self.names("subcommands") or (verb or 0) > first):
             del found.words[:first]
             found.doubtful = {place - first for place in found.doubtful if place > first}
-        verbs = "|".join(self.names("verbs"))
-        for place, word in enumerate(found.words if verbs else ()):
-            if fits(verbs, word) and (place or word not in self.names("groups")):
-                del found.words[place + 1 :]
-                break
-        found.asks_help = any(found.last(name) not in (None, "false") for name in self.names("help"))
+        found.asks_help = any(found.last(name) not in (None, *OFF) for name in self.names("help"))
         found.asks_help |= len(found.words) <= 3 and found.words[-1:] == [self.settings.get("help_word")]
         found.asks_help &= not any(is_blank(found.last(name) or "") for name in self.names("help"))
+
+    def _verb(self, found: Arguments) -> int | None:
+        verbs, leading = "|".join(self.names("verbs")), True
+        for place, word in enumerate(found.words if verbs else ()):
+            if fits(verbs, word) and not (leading and word in self.names("groups")):
+                return place
+            leading &= is_blank(word) or place in found.doubtful or word in self.names("prefixes")
+        # No listed verb is there, so it is the first known word that follows a noun and is none itself.
+        nouns = "|".join(self.names("nouns"))
+        for place, (before, word) in enumerate(pairwise(found.words) if nouns else (), 1):
+            if fits(nouns, before) and not fits(nouns, word) and is_exact(word) and place not in found.doubtful:
+                return place
+        return None
 
     def _option(self, word: str, waiting: list[str], found: Arguments) -> bool:
         """Note an option with its value, and say whether the next word might be its value after all."""

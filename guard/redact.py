@@ -6,11 +6,16 @@ import re
 from collections.abc import Sequence
 
 from ..policy.text import printable
+from .shell.argv import quote
 from .shell.values import shown
 
 HIDDEN = "***"
 _MAX_SHOWN = 480
 _VALUE = r"""(?:"(?:[^"\\]|\\.)*+"?|'[^']*'?|\\.|[^\s;&|'"])++"""
+_WORD = rf"(?s){_VALUE}|."
+_BALANCED = r"""(?s)(?:"(?:[^"\\]|\\.)*+"|'[^']*'|\\.|[^'"\\])*+"""
+# After one of these, quotes may not pair up as they seem to.
+_NESTING = r"[#`]|\$[({']"
 _NAME = r"(?:pass(?:word|wd|phrase)?|pwd|secret|token|key|auth|credentials?)"
 
 # Each pattern is compiled only if one of its words is in the text. Its first group is kept, and the rest is hidden.
@@ -22,7 +27,7 @@ _SECRETS = (
     ),
     (
         "pass pwd secret token key auth credential",
-        rf"""(?i)({_NAME}(?:[_-]\w{{1,20}}){{0,3}}["']?(?:=|: ?(?=["'])|: )){_VALUE}""",
+        rf"""(?i)({_NAME}(?:[_-]\w{{1,20}}){{0,3}}\\?["']?(?:=|: ?(?=\\?["'])|: )){_VALUE}""",
     ),
     (
         "pass secret token key auth",
@@ -39,6 +44,7 @@ _SECRETS = (
     ("-cli", rf"(-cli[^\n;|]{{0,200}}?\s(?:-a|AUTH|auth)\s+){_VALUE}"),
     ("curl", r"""(\s(?:-[a-zA-Z]*u|--user|--proxy-user)[= ]?['"]?[^\s:]{1,80}:)[^\s'"]+"""),
     ("stdin --with-token secret", r"((?:echo|printf)\s+)[^|\n]+(?=\|[^|\n]{0,200}(?:-stdin|--with-token|secret set))"),
+    ("stdin --with-token secret", rf"((?:-stdin|--with-token|secret set)[^\n;|]{{0,200}}?<<<\s*){_VALUE}"),
     ("private key", r"(?s)(-----BEGIN [A-Z ]*PRIVATE KEY-----).*"),
     (
         "ghp_ gho_ ghs_ ghu_ github_pat_ glpat- sk- sk_ xox akia asia aiza eyj npm_ hf_ hvs. pypi-",
@@ -53,8 +59,20 @@ def redact(text: str) -> str:
     lower = text.lower()
     for words, pattern in _SECRETS:
         if any(word in lower for word in words.split()):
-            text = re.sub(pattern, lambda found: "".join(found.groups("")) + HIDDEN, text)
+            text = _hide(pattern, text)
     return text
+
+
+def _hide(pattern: str, text: str) -> str:
+    kept, position = "", 0
+    while found := re.compile(pattern).search(text, position):
+        start = found.start() + len("".join(found.groups("")))
+        kept += text[position:start] + HIDDEN
+        position = found.end()
+        # In `"password=a"; next "b"` the quote after the value closes a string, and what follows must stay in the log.
+        if pattern.endswith(_VALUE) and re.fullmatch(_BALANCED, text) and not re.search(_NESTING, text):
+            position = min(position, next(word.end() for word in re.finditer(_WORD, text) if word.end() > start))
+    return kept + text[position:]
 
 
 def join(argv: Sequence[str]) -> str:
@@ -62,7 +80,7 @@ def join(argv: Sequence[str]) -> str:
     plain = (
         word if word and all(c.isalnum() or c in "@%+=:,./-_…*>" for c in word) else None for word in map(shown, argv)
     )
-    return " ".join(one or "'" + shown(word).replace("'", "'\\''") + "'" for one, word in zip(plain, argv, strict=True))
+    return " ".join(one or quote(shown(word)) for one, word in zip(plain, argv, strict=True))
 
 
 def summary(text: str, *, exact: bool = False) -> str:

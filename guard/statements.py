@@ -32,6 +32,8 @@ def client_input(call: Call, grammar: Grammar, arguments: Arguments) -> list[str
     texts += map(call.read, includes[:_MAX_INCLUDES])
     if TOO_LARGE in texts:
         raise over_limit(f"the SQL file is larger than {MAX_TEXT:,} bytes")
+    if arguments.words[:1] == [grammar.settings.get("scratch")] and not re.search(r"(?i)attach|\.open", "".join(texts)):
+        return []
     return [text.replace(UNSEEN, "").replace(TRUSTED, "") for text in texts]
 
 
@@ -52,11 +54,16 @@ def statements(text: str, grammar: Grammar, depth: int = 0) -> Iterator[list[str
             yield from statements(token["body"] or token[0][1:-1], grammar, depth + 1)
         if word.startswith("\\gexec"):
             yield [UNKNOWN]
-        if token["end"] or word in ("begin", "go") or (word in ("then", "loop", "else") and "case" not in words[-40:]):
+        if token["end"] or word in ("begin", "go") or (word in ("then", "loop", "else") and not _in_expression(words)):
             yield from _summaries(words)
             words = []
         elif not token["skip"]:
             words.append(word)
+
+
+def _in_expression(words: list[str]) -> bool:
+    """Whether THEN or ELSE belongs to this statement, and does not start another."""
+    return "case" in words[-40:] or words[:1] == ["merge"]
 
 
 def _tokens(text: str, *, mysql: bool) -> Iterator[re.Match[str]]:
@@ -73,8 +80,10 @@ def _tokens(text: str, *, mysql: bool) -> Iterator[re.Match[str]]:
 def _summaries(words: list[str]) -> Iterator[list[str]]:
     if words[:2] == ["explain", "analyze"]:
         words = words[2 + (words[2:3] == ["verbose"]) :]
-    if words[:1] == ["with"] and "delete" in words:
-        words = words[words.index("delete") :]
+    if words[:1] == ["with"] and ("delete", "from") in (pairs := list(pairwise(words))):
+        words = words[pairs.index(("delete", "from")) :]
+    if "returning" in words:
+        words = words[: words.index("returning")]
     if words[:2] == ["alter", "table"]:
         yield from (["drop", "column"] for one, what in pairwise(words) if one == "drop" and what not in _NOT_DATA)
     # In `DELETE FROM t $filter`, the unknown part may well be empty, so it excuses nothing. Nor does `WHERE 1=1`.

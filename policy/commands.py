@@ -22,7 +22,7 @@ class CommandRule(NamedTuple):
 
     Words are patterns for `fits`, and `**` stands for any number of them. `finding` is something that the analysis must
     have established, and `when` pairs a condition with its patterns. An unknown word beyond `usual_operands` may be an
-    option, and a `literal` rule is matched by known words alone.
+    option, unless the command `ends_in_list` and the word is in that list. A `literal` rule is matched by known words.
     `api` names the operations that the rule stands for, and `shipped` marks the rules of a pack.
     """
 
@@ -42,6 +42,7 @@ class CommandRule(NamedTuple):
     match: tuple[str, ...] = ()
     not_match: tuple[str, ...] = ()
     literal: bool = False
+    ends_in_list: bool = False
     shipped: bool = False
 
     @property

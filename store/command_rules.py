@@ -10,7 +10,7 @@ from .tables import Table
 
 _KEYS = (
     *("id", "description", "action", "severity", "command", "also", "requires_any", "unless", "usual_operands"),
-    *("literal", "finding", "safer", "match", "not_match", "api", *CONDITIONS),
+    *("ends_in_list", "literal", "finding", "safer", "match", "not_match", "api", *CONDITIONS),
 )
 
 
@@ -38,6 +38,7 @@ def parse_command_rule(table: Table) -> CommandRule:
         also=table.each("also", lambda text: tuple(_word(text).split()), ()),
         unless=table.each("unless", _word, ()),
         usual_operands=operands,
+        ends_in_list=table.flag("ends_in_list", False),
         literal=table.flag("literal", False),
         finding=table.choice("finding", FINDINGS) if "finding" in table else "",
         when=tuple((key, _patterns(table, key)) for key in CONDITIONS if key in table),

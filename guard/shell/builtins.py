@@ -6,21 +6,16 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from . import strings
+from .argv import Argv, operands_of
 from .scope import ANYTHING, ARGUMENTS, one_of, union
 from .values import UNKNOWN, Setting, is_blank, is_known
 
 if TYPE_CHECKING:
     from .walker import Walker
 
-Argv = tuple[str, ...]
-
 
 def _letters(argv: Argv) -> str:
     return "".join(word[1:] for word in argv[1:] if word.startswith("-"))
-
-
-def _operands(argv: Argv) -> list[str]:
-    return [word for word in argv[1:] if word == "-" or not word.startswith("-")]
 
 
 def exports(argv: Argv) -> bool:
@@ -38,7 +33,7 @@ def alters(argv: Argv) -> bool:
 
 def declare(walker: Walker, argv: Argv, assigned: list[str]) -> None:
     """Handle the words of `export` and its kin. The assignments written out in the text are the caller's."""
-    pairs = [word.partition("=") for word in _operands(argv)]
+    pairs = [word.partition("=") for word in operands_of(argv)]
     local = argv[0] in ("local", "declare", "typeset") and "g" not in _letters(argv) and bool(walker.locals)
     if local:
         for key, value in walker.scope.save([*assigned, *(name for name, _, _ in pairs)]).items():
@@ -59,7 +54,7 @@ def _declare(walker: Walker, argv: Argv, setting: Setting) -> None:
 
 
 def _cd(walker: Walker, argv: Argv, setting: Setting) -> None:
-    scope, (target, *_) = walker.scope, _operands(argv) or walker.scope.texts("HOME")
+    scope, (target, *_) = walker.scope, operands_of(argv) or walker.scope.texts("HOME")
     if argv[0] == "pushd":
         scope.set("DIRSTACK", scope.get("PWD"))
     if argv[0] == "popd" or target == "-":
@@ -95,25 +90,25 @@ def _shift(walker: Walker, argv: Argv, setting: Setting) -> None:
 
 
 def _unset(walker: Walker, argv: Argv, setting: Setting) -> None:
-    for name in _operands(argv) if "f" not in _letters(argv) else ():
+    for name in operands_of(argv) if "f" not in _letters(argv) else ():
         walker.scope.set(name.partition("[")[0], ANYTHING if "[" in name else ((" \t\n",) if name == "IFS" else (),))
 
 
 def _read(walker: Walker, argv: Argv, setting: Setting) -> None:
     implied = {"read": ["REPLY"], "getopts": ["OPTARG", "OPTIND"], "let": []}.get(argv[0], ["MAPFILE"])
-    for name in [*implied, *(word.partition("=")[0].rstrip("+-") for word in _operands(argv))]:
+    for name in [*implied, *(word.partition("=")[0].rstrip("+-") for word in operands_of(argv))]:
         if name.isidentifier():
             walker.scope.set(name, ANYTHING)
 
 
 def _alias(walker: Walker, argv: Argv, setting: Setting) -> None:
-    for name, equals, text in (word.partition("=") for word in _operands(argv)):
+    for name, equals, text in (word.partition("=") for word in operands_of(argv)):
         if equals:
             walker.aliases[name] = text
 
 
 def _trap(walker: Walker, argv: Argv, setting: Setting) -> None:
-    operands = _operands(argv)
+    operands = operands_of(argv)
     if len(operands) > 1 and operands[0] != "-":
         walker.launcher.traps.append((walker, operands[0], setting.through("trap")))
         walker.launcher.follow_trap(*walker.launcher.traps[-1])

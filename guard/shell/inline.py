@@ -6,12 +6,12 @@ Only calls whose command is written out are found. A program that lies on the di
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import dropwhile
 from typing import TYPE_CHECKING
 
 from ...store.packs import pack_names
-from .values import FETCHED, MAX_TEXT, UNKNOWN, Call, is_blank, opaque, program_name
+from .values import FETCHED, MAX_READINGS, UNKNOWN, Call, is_blank, opaque, program_name
 from .words import unescape
 from .wrappers import package_program
 
@@ -23,6 +23,7 @@ Command = str | tuple[str, ...]
 _CODE_OPTIONS = {"python": "-[A-Za-z]*c", "node": "-[ep]|-pe|--eval|--print", "php": "-r"}
 _VALUE_OPTIONS = ("-W", "-X", "-r", "--require", "--import", "-I", "-v", "-F")
 _STRING = r"""(?:"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|`(?:[^`\\]|\\.)*+`)"""
+_LIST = rf"\[(?:{_STRING}|[\s,\w])*+\]"
 _RUNNERS = r"(?:exec|spawn|execFile|execa)(?:Sync)?|system|popen|shell_exec|passthru|os\.execute|shell script"
 
 
@@ -34,17 +35,21 @@ def follow_inline(walker: Walker, call: Call) -> str:
         return walker.launcher.start(walker, (package_program(module[0]), *module[1:]), setting)
     if tool := _tool(call):
         return walker.launcher.start(walker, tool, setting)
-    code = _code(call, language)
+    code, argv = _code(call, language)
     if is_blank(code.strip()) and FETCHED in code and not setting.guess:
         raise opaque("it runs code from the network")
     if language == "python":
         from .inline_python import python_commands
 
-        commands = python_commands(code[:MAX_TEXT])
+        commands: Iterable[tuple[Command, str | None, bool]] = python_commands(code, argv, walker.launcher.tick)
     else:
-        commands = _quoted_commands(code, language)
-    for command in commands:
-        inner = setting._replace(stdin=None, lenient=True, guess=setting.guess or language != "python")
+        commands = ((command, None, True) for command in _quoted_commands(code, language))
+    before = walker.scope.mark()
+    if re.search(r"\b(?:environ|putenv|chdir|ENV|env|cwd)\b", code):
+        # The code may give its processes another account or cluster.
+        walker.launcher.lose_track(walker)
+    for command, stdin, guess in commands:
+        inner = setting._replace(stdin=stdin, lenient=True, guess=setting.guess or guess)
         if isinstance(command, str):
             walker.launcher.spawn(walker, command, ("sh",), inner)
         elif command:
@@ -52,6 +57,7 @@ def follow_inline(walker: Walker, call: Call) -> str:
             walker.launcher.start(walker, command, inner)
             walker.scope.undo(mark)
             walker.leaving = ""
+    walker.scope.undo(before)
     return FETCHED if FETCHED in (call.setting.stdin or "") else UNKNOWN
 
 
@@ -75,8 +81,8 @@ def _module(argv: tuple[str, ...]) -> tuple[str, ...]:
     return ()
 
 
-def _code(call: Call, language: str) -> str:
-    """The code in an option, else in a file that the text wrote, else on standard input."""
+def _code(call: Call, language: str) -> tuple[str, tuple[str, ...]]:
+    """The code in an option, else in a file that the text wrote, else on standard input; and its own arguments."""
     option = _CODE_OPTIONS.get(language, "-[A-Za-z]*[eE]")
     pieces, words = [], iter(call.argv[1:])
     for word in words:
@@ -85,18 +91,20 @@ def _code(call: Call, language: str) -> str:
         elif word.startswith("--eval=") or (language == "python" and word.startswith("-c")):
             pieces.append(word.removeprefix("--eval=").removeprefix("-c"))
         elif word in ("-m", "--version", "-V"):
-            return ""
+            return "", ()
         elif word in _VALUE_OPTIONS:
             next(words, "")
-        elif pieces or word == "-":
+        elif pieces:
+            return "\n".join(pieces), ("-c", word, *words)
+        elif word == "-":
             break
         elif not word.startswith("-"):
             if language.endswith("awk"):
-                return word
+                return word, ()
             text = call.read(word) if any(map(call.disk.wrote, call.paths(word))) else ""
             # A download that is saved first is a program on the disk like any other.
-            return text if word.startswith("/dev/") else text.replace(FETCHED, "")
-    return "\n".join(pieces) if pieces else call.setting.stdin or ""
+            return text if word.startswith("/dev/") else text.replace(FETCHED, ""), (word, *words)
+    return "\n".join(pieces) if pieces else call.setting.stdin or "", ("-", *words)
 
 
 def _quoted_commands(code: str, language: str) -> Iterator[Command]:
@@ -104,26 +112,51 @@ def _quoted_commands(code: str, language: str) -> Iterator[Command]:
     arguments = rf"(?:{_STRING}|[\s,\[\]+]|[\w.$]++(?!\s*[:(]))*+"
     # With no module that starts processes, JavaScript's `.exec` is the method of a regular expression.
     runs = r"(?<!\.)" if language == "node" and not re.search("child_process|execa|shelljs|Bun", code) else ""
-    pattern = rf"(?s)(?:{runs}\b(?:{_RUNNERS})(?:\s*\(\s*|\s*(?=[\"'`$]))|\$(?=`))(?P<call>{arguments})"
+    runners = "|".join([_RUNNERS, *(_other_names(code) if language == "node" and not runs else ())])
+    pattern = rf"(?s)(?:{runs}\b(?:{runners})(?:\s*\(\s*|\s*(?=[\"'`$]))|\$(?=`))(?P<call>{arguments})"
     pattern += rf"|(?P<text>{_STRING})|(?<!\S)" + (
         r"(?://[^\n]*|/\*.*?(?:\*/|\Z))" if language == "node" else r"#[^\n]*"
     )
     pattern += r"|(?:\bqx|%x)[({\[/](?P<quoted>[^)}\]]*)"
     pattern += rf"|\b(?:rm|rmdir)(?:Sync)?\(\s*(?P<removed>{_STRING})"
-    names = dict(re.findall(rf"(?s)(?<![\w$])([\w$]++)\s*=\s*({_STRING})", code))
+    names = dict(re.findall(rf"(?s)(?<![\w$])([\w$]++)\s*=\s*({_STRING}|{_LIST})", code))
+    turns = [names | {name: one} for name, items in _loops(code, names) for one in re.findall(_STRING, items)]
     for found in re.finditer(pattern, code):
         if found["removed"]:
             yield ("rm", "-r", _value(found["removed"]))
         elif found["quoted"]:
             yield found["quoted"].removesuffix("/")
         elif found["call"]:
-            words = [""]
-            for token in re.findall(rf"(?s){_STRING}|,|[\w.$]+", found["call"]):
-                words = [*words, ""] if token == "," else [*words[:-1], words[-1] + _value(names.get(token, token))]
-            words = [word for word in words if word]
-            yield " ".join(words) if words and " " in words[0] else tuple(words)
+            yield from dict.fromkeys(_command(found["call"], one) for one in turns[:MAX_READINGS] or [names])
         elif language in ("perl", "ruby", "php") and (found["text"] or "").startswith("`"):
             yield _value(found["text"])
+
+
+def _command(arguments: str, names: dict[str, str]) -> Command:
+    tokens, words = re.compile(rf"(?s){_STRING}|,|[\w$][\w.$]*").findall, [""]
+    for token in (part for one in tokens(arguments) for part in tokens(names.get(one, one))):
+        if token == ",":
+            words.append("")
+        else:
+            words[-1] += _value(re.sub(r"\$\{(\w+)\}", lambda slot: _value(names.get(slot[1], "?")), token))
+    words = [word for word in words if word]
+    return " ".join(words) if words and " " in words[0] else tuple(words)
+
+
+def _loops(code: str, names: dict[str, str]) -> list[tuple[str, str]]:
+    """The variables of JavaScript's loops, each with the text of its list."""
+    found = re.findall(rf"\b(\w++) of ({_LIST}|\w+)", code)
+    found += [pair[::-1] for pair in re.findall(rf"({_LIST}|\b\w++)\.(?:forEach|map)\(\(?(\w+)", code)]
+    return [(name, names.get(items, items)) for name, items in found[:8]]
+
+
+def _other_names(code: str) -> list[str]:
+    """What JavaScript calls a runner by: a name given on import, or a function that passes its first parameter on."""
+    renamed = re.findall(rf"\b(?:{_RUNNERS})(?:\s*:|\s+as)\s*(\w+)", code)
+    renamed += re.findall(rf"\b(\w++)\s*=\s*(?:\w+\.)?promisify\(\s*(?:\w+\.)?(?:{_RUNNERS})\s*\)", code)
+    head = r"\b(\w++)\s*(?:=\s*(?:async\s*)?\(?|\()\s*(\w++)(?:[^()=]{0,60}\))?\s*(?:=>|\{)"
+    passing = re.findall(rf"{head}[^}}]{{0,200}}?\b(?:{_RUNNERS})\(\s*\2\s*[,)]", code)
+    return [*renamed, *(name for name, _ in passing)][:16]
 
 
 def _value(token: str) -> str:

@@ -11,6 +11,7 @@ from functools import cache
 from ...policy.commands import fits
 from ...store.packs import pack_names, shipped_table
 from . import builtins, utilities, wrappers
+from .argv import Argv, quote, shell_options, values_of
 from .disk import BINARY, TOO_LARGE, Disk
 from .functions import Functions
 from .scope import ANYTHING, NOT_SET, Scope, Value, one_of
@@ -36,8 +37,6 @@ from .values import (
     shown,
 )
 from .walker import Walker
-
-Argv = tuple[str, ...]
 
 # Set when code that cannot be seen may have changed the environment, and with it the account or cluster in use.
 LOST_TRACK = "<lost track>"
@@ -131,7 +130,7 @@ class Launcher:
         """A command as the shell finds it. A function or alias may be out of force, so the program is judged too."""
         name = argv[0]
         if name in walker.aliases and f"alias {name}" not in setting.via:
-            rest = " ".join(wrappers.quote(word) for word in argv[1:])
+            rest = " ".join(quote(word) for word in argv[1:])
             self.evaluate(walker, f"{walker.aliases[name]} {rest}", setting.through(f"alias {name}"))
         if name not in self.functions:
             return self.start(walker, argv, setting)
@@ -192,6 +191,12 @@ class Launcher:
         del self.traps[first:]
         return output
 
+    def follow_variable(self, walker: Walker, name: str, setting: Setting) -> None:
+        """Follow the value of a variable such as `PAGER`, which some later program may run."""
+        if name in listed("command_variables") and name not in setting.via:
+            for text in walker.scope.texts(name):
+                self.spawn(walker, text, ("sh",), setting.through(name)._replace(guess=True, stdin=None))
+
     def follow_trap(self, walker: Walker, text: str, setting: Setting) -> None:
         mark, walker.leaving = walker.scope.mark(), ""
         with walker.perhaps():
@@ -250,11 +255,11 @@ class Launcher:
         for start, name in starts[:8]:
             rest = call.argv[start + 1 :]
             self.start(walker, (name, *rest[rest[:1] == ("--",) :]), guess)
-        for text in wrappers.values_of(call.argv[1:], listed("command_options")):
+        for text in values_of(call.argv[1:], listed("command_options")):
             self.spawn(walker, text, ("sh",), guess)
 
     def _shell(self, walker: Walker, call: Call) -> str:
-        letters, operands = wrappers.shell_options(call.argv[1:])
+        letters, operands = shell_options(call.argv[1:])
         setting = call.setting.through(call.program)
         if "n" in letters:
             return ""

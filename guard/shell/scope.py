@@ -103,13 +103,13 @@ class Scope:
             self._put(name, joined[name])
         return changed
 
-    def blur(self, mark: int, *, optional: bool = True) -> list[str]:
-        """Go on after commands that may have stopped at any point, or before they began if `optional`."""
+    def blur(self, mark: int) -> list[str]:
+        """Go on after commands that may have stopped at any point, or before they began."""
         history: dict[str, list[Value]] = {}
         for name, before in self._journal[mark:]:
             history.setdefault(name, []).append(before or self._inherited(name.removeprefix(_EXPORT)))
         final = self.undo(mark)
-        return self.join([{name: union([*history[name][not optional :], final[name]]) for name in final}])
+        return self.join([{name: union([*history[name], final[name]]) for name in final}])
 
     def forget(self, names: Iterable[str]) -> None:
         for name in names:

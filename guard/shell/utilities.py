@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from .argv import edits_in_place, operands_of, quote
 from .scope import one_of
 from .values import FETCHED, MAX_TEXT, UNKNOWN, Call, is_blank, is_known
 from .words import unescape
@@ -15,12 +16,8 @@ if TYPE_CHECKING:
     from .walker import Walker
 
 
-def _operands(call: Call) -> list[str]:
-    return [word for word in call.argv[1:] if word == "-" or not word.startswith("-")]
-
-
 def _input(call: Call) -> str:
-    return "".join(call.read(name) for name in (_operands(call) or ["-"])[:64])
+    return "".join(call.read(name) for name in (operands_of(call.argv) or ["-"])[:64])
 
 
 def _echo(walker: Walker, call: Call) -> str:
@@ -48,7 +45,7 @@ def _printf(walker: Walker, call: Call) -> str:
             return "%"
         value = values.pop() if values else ""
         if found[0] == "%q":
-            return "'" + value.replace("'", "'\\''") + "'"
+            return quote(value)
         return {"%s": value, "%d": value, "%b": unescape(value)}.get(found[0], UNKNOWN)
 
     text = ""
@@ -64,7 +61,7 @@ def _printf(walker: Walker, call: Call) -> str:
 
 
 def _cat(walker: Walker, call: Call) -> str:
-    return _input(call) if len(_operands(call)) == len(call.argv) - 1 <= 64 else _derived(call)
+    return _input(call) if len(operands_of(call.argv)) == len(call.argv) - 1 <= 64 else _derived(call)
 
 
 def _derived(call: Call) -> str:
@@ -72,7 +69,7 @@ def _derived(call: Call) -> str:
 
 
 def _tee(walker: Walker, call: Call) -> str:
-    for name in _operands(call):
+    for name in operands_of(call.argv):
         walker.write(name, call.setting.stdin or "", append="-a" in call.argv or "--append" in call.argv)
     return call.setting.stdin or ""
 
@@ -86,7 +83,7 @@ def _yes(walker: Walker, call: Call) -> str:
 
 
 def _which(walker: Walker, call: Call) -> str:
-    return "".join(f"{UNKNOWN}/{name}\n" for name in _operands(call))
+    return "".join(f"{UNKNOWN}/{name}\n" for name in operands_of(call.argv))
 
 
 def _pwd(walker: Walker, call: Call) -> str:
@@ -94,12 +91,12 @@ def _pwd(walker: Walker, call: Call) -> str:
 
 
 def _realpath(walker: Walker, call: Call) -> str:
-    names = _operands(call)
+    names = operands_of(call.argv)
     return _single(call.paths(names[0])) if len(names) == 1 and not is_blank(names[0][:1]) else UNKNOWN
 
 
 def _path_part(walker: Walker, call: Call) -> str:
-    names = _operands(call)
+    names = operands_of(call.argv)
     if len(names) != 1 or not is_known(os.path.basename(names[0])):
         return UNKNOWN
     folder, name = os.path.split(names[0].rstrip("/") or "/")
@@ -123,7 +120,7 @@ def _download(walker: Walker, call: Call) -> str:
         elif word == option or (short := re.fullmatch(f"-[a-zA-Z]*?{letter}(.*)", word)):
             names.append(following if word == option or not short or not short[1] else short[1])
     if not names and (call.program == "wget" or any(re.fullmatch(r"-\w*O\w*|--remote-name", w) for w in call.argv)):
-        names = [os.path.basename(word.partition("?")[0]) for word in _operands(call)]
+        names = [os.path.basename(word.partition("?")[0]) for word in operands_of(call.argv)]
     for name in names:
         if name not in ("", "-"):
             walker.write(name, FETCHED)
@@ -131,7 +128,7 @@ def _download(walker: Walker, call: Call) -> str:
 
 
 def _copy(walker: Walker, call: Call) -> str:
-    *sources, target = _operands(call) or [""]
+    *sources, target = operands_of(call.argv) or [""]
     for source in sources[:64]:
         into = target.endswith(("/", ".")) or len(sources) > 1 or any(map(call.disk.is_folder, call.paths(target)))
         name = os.path.join(target, os.path.basename(source)) if into else target
@@ -143,7 +140,7 @@ def _copy(walker: Walker, call: Call) -> str:
 def _sed(walker: Walker, call: Call) -> str:
     """A plain replacement in a file that the text wrote. Both versions are kept, as only simple edits are followed."""
     edits = [found for word in call.argv if (found := re.fullmatch(r"s([^\w\s\\])(.+?)\1(.*?)\1g?", word))]
-    for name in _operands(call) if any(re.match(r"-[a-zA-Z]*i|--in-place", word) for word in call.argv) else ():
+    for name in operands_of(call.argv) if edits_in_place(call.argv) else ():
         if any(map(call.disk.wrote, call.paths(name))):
             text = before = call.read(name)
             for edit in edits:
@@ -153,7 +150,9 @@ def _sed(walker: Walker, call: Call) -> str:
 
 
 def _ls(walker: Walker, call: Call) -> str:
-    return "".join(f"{name}\n" for name in _operands(call)) if call.argv[1:2] == ("-d",) else UNKNOWN
+    if {*call.argv[1:]} <= {"-a", "-A", "-1"}:
+        return "./*\n"
+    return "".join(f"{name}\n" for name in operands_of(call.argv)) if call.argv[1:2] == ("-d",) else UNKNOWN
 
 
 def _git(walker: Walker, call: Call) -> str:

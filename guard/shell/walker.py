@@ -165,6 +165,8 @@ class Walker:
                 # Outside a function, bash refuses it and zsh does not.
                 value = union([self.scope.get(assignment.name), value])
             self.scope.set(assignment.name, value, export=export)
+            if export:
+                self.launcher.follow_variable(self, assignment.name, setting)
         if node.declares and builtins.fixes(argv):
             self.scope.readonly |= {*argv[1:], *(assignment.name for assignment in node.assignments)}
         self.status = None

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from ...policy.commands import fits
 from ...store.packs import pack_names, shipped_table
+from .argv import Argv, quote
 from .disk import Disk
 from .scope import NOT_SET, one_of
 from .values import MAX_READINGS, UNKNOWN, Call, Setting, is_blank, is_known, program_name
@@ -16,47 +17,18 @@ from .values import MAX_READINGS, UNKNOWN, Call, Setting, is_blank, is_known, pr
 if TYPE_CHECKING:
     from .walker import Walker
 
-Argv = tuple[str, ...]
 Spec = dict[str, Any]
 Options = list[tuple[str, str]]
 
-# The tests of `find` that leave nearly everything under its starting points selected.
-_UNSELECTIVE = ("-type", "-mindepth", "-maxdepth", "-depth", "-xdev", "-mount", "-print", "-print0", "-delete")
 _GIT_COMMAND_SETTINGS = "*command|*.pager|*.editor|*.helper|*.external|*.fsmonitor|pager.*"
-_FIND_RUNS = ("-exec", "-execdir", "-ok", "-okdir")
-
-
-def quote(word: str) -> str:
-    return "'" + word.replace("'", "'\\''") + "'"
-
-
-def shell_options(words: Argv) -> tuple[str, Argv]:
-    """A shell's option letters and its operands. `--version` and `--help` count as `n`, which runs nothing."""
-    letters, position = "", 0
-    while position < len(words) and words[position].startswith(("-", "+")):
-        word = words[position]
-        position += 1
-        if word in ("-", "--"):
-            break
-        if word.startswith("--"):
-            letters += {"--version": "n", "--help": "n", "--command": "c"}.get(word, "")
-            position += word in ("--rcfile", "--init-file")
-        else:
-            letters = letters + word[1:] if word[0] == "-" else letters.replace("n", "") + "c" * ("c" in word)
-            position += word.lower().count("o")
-    return letters, words[position:]
-
-
-def values_of(words: Argv, names: Collection[str]) -> list[str]:
-    """The values of some options, wherever they stand."""
-    pairs = zip(words, (*words[1:], ""), strict=False)
-    return [word.partition("=")[2] or following for word, following in pairs if word.partition("=")[0] in names]
 
 
 def follow(walker: Walker, call: Call) -> str | None:
     """Follow what a wrapper runs, and give its output. None if the call wraps nothing."""
     if call.program in ("find", "gfind"):
-        return _find(walker, call)
+        from .find import follow_find
+
+        return follow_find(walker, call)
     spec, words, options, name = _spec(call.program), call.argv[1:], Options(), call.program
     if spec is None:
         return None
@@ -93,9 +65,10 @@ def follow(walker: Walker, call: Call) -> str | None:
     with _surroundings(walker, spec, options) as inner:
         setting = call.setting.through(name)._replace(remote=call.setting.remote or bool(spec.get("remote")))
         if pattern := spec.get("texts"):
-            for word in _given(spec, "script", options) if "script" in spec else words:
+            holders = _given(spec, "script", options) if "script" in spec else words
+            for word in (*holders, *[call.setting.stdin or ""] * spec.get("input", False)):
                 for text in re.findall(pattern, word, re.DOTALL)[:MAX_READINGS]:
-                    inner.launcher.spawn(inner, text, ("sh",), setting._replace(guess=True))
+                    inner.launcher.spawn(inner, text, ("sh",), setting._replace(guess=True, stdin=None))
             return UNKNOWN
         return _run(inner, spec, options, operands, rest, setting)
 
@@ -236,30 +209,6 @@ def _fed(spec: Spec, options: Options, words: Argv, stdin: str | None) -> list[A
     # An option may share the items out among several commands.
     shares = [share for n in range(len(items)) if options for share in (items[n:], items[n : n + 1])]
     return list(dict.fromkeys((*words, *share) for share in (items, *shares)))
-
-
-def _find(walker: Walker, call: Call) -> str:
-    words = tuple(word for word in call.argv[1:] if word not in ("-H", "-L", "-P"))
-    first = next((n for n, word in enumerate(words) if word.startswith(("-", "(", "!"))), len(words))
-    commands, tests, rest = list[list[str]](), [], iter(words[first:])
-    for word in rest:
-        if word in _FIND_RUNS:
-            commands.append([])
-            while (argument := next(rest, ";")) != ";" and not (argument == "+" and commands[-1][-1:] == ["{}"]):
-                commands[-1].append(argument)
-        elif word == "-delete":
-            commands.append(["rm", "-r", "{}"])
-        elif word.startswith("-") and word not in _UNSELECTIVE:
-            tests.append(word)
-    roots = (words[:first] or (".",))[:MAX_READINGS]
-    for root in roots:
-        found = f"{root}/{UNKNOWN}.{UNKNOWN}" if tests else f"{root}/*"
-        for command in filter(None, commands):
-            # `find` does the descending, so a plain `rm` removes as much as a recursive one.
-            command = [command[0], "-r", *command[1:]] if command[0] == "rm" else command
-            argv = tuple(word.replace("{}", found) for word in command)
-            walker.launcher.start(walker, argv, call.setting.through("find"))
-    return UNKNOWN if tests or commands else "".join(f"{root}/*\n" for root in roots)
 
 
 def _git(walker: Walker, call: Call, spec: Spec, options: Options, words: Argv) -> str | None:

@@ -158,3 +158,17 @@ esac function ! # * ~ / s/a/b/ %s \0 \ud800 é
 def test_any_text_gets_a_verdict_without_a_fault(judged, pieces):
     decision = judged("".join(piece + gap for piece, gap in pieces)).decision
     assert decision.allowed or decision.rule_id or decision.rule in ("invalid_command", "unsupported_shell")
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        'a = ["x"]\n' + "a = [a, a]\n" * 200,
+        "def a():\n  def b():\n    a()\n",
+        "".join(f"def f{n}(a):\n" + f"  f{n + 1}(a)\n" * 12 for n in range(30)) + "f0(1)\n",
+    ],
+    ids=["lists", "definitions", "calls"],
+)
+def test_python_whose_work_could_multiply_is_read_to_its_end(judged, code):
+    report = judged(f"python3 - <<'END'\n{code}import os; os.system('terraform destroy')\nEND")
+    assert [step.decision.rule for step in report.steps if not step.decision.allowed] == ["terraform_destroy"]

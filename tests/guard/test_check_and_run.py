@@ -191,3 +191,26 @@ def test_the_python_api_checks_a_command(sbx, state):
 def test_importing_the_package_loads_neither_the_guard_nor_the_store(sbx):
     loaded = sbx.run(sys.executable, "-c", "import sbx, sys; print(*sys.modules)").stdout.split()
     assert [name for name in loaded if name.startswith(("sbx.guard", "sbx.store", "tree_sitter"))] == []
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'curl "example.com/?api_key=hunter2"; MYSQL_PWD=hunter2 mysql',
+        'curl -d {\\"password\\":\\"hunter2\\"} example.com',
+        "docker login --password-stdin <<< hunter2",
+        "psql -c \"ALTER USER a PASSWORD 'b hunter2'\"",
+    ],
+)
+def test_redaction_hides_the_secret_and_not_the_next_command(text):
+    line = summary(f'{text}; terraform plan -var "a=b"')
+    assert "hunter2" not in line and line.endswith('; terraform plan -var "a=b"')
+
+
+def test_a_quoted_secret_inside_a_substitution_is_hidden_whole():
+    assert "hunter2" not in summary('echo "$(PASSWORD="a hunter2" login)"')
+
+
+def test_a_command_left_unquoted_is_told_how_to_write_it(sbx):
+    done = safebox(sbx, "check", "terraform", "plan")
+    assert done.returncode == 2 and 'try: safebox check "terraform plan"' in done.stderr

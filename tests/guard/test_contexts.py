@@ -89,3 +89,12 @@ def test_a_rule_holds_in_its_context_and_an_unknown_one_takes_the_stricter_verdi
 def test_the_guards_own_environment_counts(judged):
     assert judged("aws s3 cp a s3://b", RULES, AWS_PROFILE="prod-eu").decision.rule_id == "production"
     assert judged("env -u AWS_PROFILE aws s3 cp a s3://b", RULES, AWS_PROFILE="prod-eu").decision.allowed
+
+
+def test_a_context_is_unknown_where_a_hidden_option_or_inline_code_may_change_it(judged):
+    rules = '[[rules]]\nid = "local"\naction = "allow"\ncommand = ["kubectl", "delete"]\nkube_context = "kind"\n'
+    setup = "echo 'current-context: kind' > k; export KUBECONFIG=k; "
+    inline = """python3 -c 'import os; {}os.system("kubectl delete ns a")'"""
+    known = ['kubectl delete pod "$POD"', inline.format("")]
+    unknown = ["kubectl $FLAGS delete ns a", "kubectl delete ns a $FLAGS", inline.format("os.environ.clear(); ")]
+    assert [text for text in known + unknown if judged(setup + text, rules).decision.allowed] == known

@@ -134,3 +134,12 @@ def test_the_desk_records_nothing_for_a_line_that_is_not_a_request(state, line):
     events = []
     reply = guard_desk.answer(line, PolicySource().current(), Subject("box"), events.append)
     assert (json.loads(reply), events) == ({"error": "not a request of the guard"}, [])
+
+
+def test_an_allow_for_a_database_client_covers_its_statements(judged):
+    rules = rule("pg", "allow", "psql", "-h", "localhost") + rule("redis", "allow", "redis-cli", "-h", "localhost")
+    for text in ("psql -h {} -c 'DROP TABLE a'", "echo flushall | redis-cli -h {}"):
+        assert [judged(text.format(host), rules).decision.allowed for host in ("localhost", "prod")] == [True, False]
+    assert judged(
+        "mysql -e 'DROP TABLE scratch'", rule("one", "allow", "sql", "drop", "table", "scratch")
+    ).decision.allowed

@@ -1,0 +1,42 @@
+"""The commands that `find` runs, and the paths that it prints."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from .values import MAX_READINGS, UNKNOWN, Call, is_blank
+
+if TYPE_CHECKING:
+    from .walker import Walker
+
+# The tests that leave nearly everything under the starting points selected, and those that do with these values.
+_UNSELECTIVE = ("-mindepth", "-maxdepth", "-depth", "-xdev", "-mount", "-print", "-print0")
+_UNSELECTIVE_WITH = {"-type": ("f", "d"), "-name": ("*",), "-iname": ("*",), "-path": ("*",)}
+_RUNS = ("-exec", "-execdir", "-ok", "-okdir")
+
+
+def follow_find(walker: Walker, call: Call) -> str:
+    words = tuple(word for word in call.argv[1:] if word not in ("-H", "-L", "-P"))
+    first = next((n for n, word in enumerate(words) if word.startswith(("-", "(", "!"))), len(words))
+    commands, tests, rest = list[list[str]](), [], iter(words[first:])
+    for word in rest:
+        if word in _RUNS:
+            commands.append([])
+            while (argument := next(rest, ";")) != ";" and not (argument == "+" and commands[-1][-1:] == ["{}"]):
+                commands[-1].append(argument)
+        elif word == "-delete":
+            commands.append(["rm", "-r", "{}"])
+        elif word in _UNSELECTIVE_WITH:
+            tests += [word] * (next(rest, "") not in _UNSELECTIVE_WITH[word])
+        elif word.startswith("-") and word not in _UNSELECTIVE:
+            tests.append(word)
+    # An empty starting point is an error to `find`, and not the root.
+    roots = [UNKNOWN if is_blank(root) else root for root in (words[:first] or (".",))[:MAX_READINGS]]
+    for root in roots:
+        found = f"{root}/{UNKNOWN}.{UNKNOWN}" if tests else f"{root}/*"
+        for command in filter(None, commands):
+            # `find` does the descending, so a plain `rm` removes as much as a recursive one.
+            command = [command[0], "-r", *command[1:]] if command[0] == "rm" else command
+            argv = tuple(word.replace("{}", found) for word in command)
+            walker.launcher.start(walker, argv, call.setting.through("find"))
+    return UNKNOWN if tests or commands else "".join(f"{root}/*\n" for root in roots)
