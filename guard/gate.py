@@ -64,6 +64,11 @@ def _judge(desk: LocalDesk | SocketDesk, command: Command, own: Policy | None, f
         report = refused(desk.refusal)
     elif own is None:
         report = judge(command, desk.policies, folder=folder)
+        if not report.decision.allowed and not isinstance(command, str):
+            from .bookkeeping import exceptions_for_caller
+
+            if exceptions := exceptions_for_caller():
+                report = judge(command, [*desk.policies, *exceptions], folder=folder)
     else:
         own = own._replace(commands=tuple(rule for rule in own.commands if own.is_active(rule.action, desk.governed)))
         report = judge(command, [*desk.policies, own], packs=desk.governed, folder=folder)

@@ -24,6 +24,10 @@ def main() -> None:
             from .execute import run_shim
 
             sys.exit(run_shim(tool, real, shim, arguments))
+        case ["--version"]:
+            from .. import __version__
+
+            print(f"safebox {__version__}")
         case arguments:
             from .commands import run_command_line
 

@@ -214,3 +214,7 @@ def test_a_quoted_secret_inside_a_substitution_is_hidden_whole():
 def test_a_command_left_unquoted_is_told_how_to_write_it(sbx):
     done = safebox(sbx, "check", "terraform", "plan")
     assert done.returncode == 2 and 'try: safebox check "terraform plan"' in done.stderr
+
+
+def test_both_programs_give_the_same_version(sbx):
+    assert sbx.run("safebox", "--version").stdout.split()[-1] == sbx("--version").stdout.split()[-1]

@@ -1,6 +1,7 @@
 """Shims, as `safebox setup` writes them, in front of stubs that record their arguments."""
 
 import os
+import sys
 
 import pytest
 
@@ -69,3 +70,30 @@ def test_more_shims_can_be_added_and_all_removed(sbx, shims):
         assert message in sbx.run("safebox", "setup", "--tool", tool, check=False).stderr
     sbx.run("safebox", "setup", "--remove")
     assert os.listdir(shims) == ["mine"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="a caller is told by /proc")
+@pytest.mark.parametrize(
+    ("caller", "arguments", "passes"),
+    [
+        ("pre-commit run", "-c submodule.recurse=0 checkout -- .", True),
+        ("-mpre_commit hook-impl", "checkout -- .", True),
+        ("-m pip install", "reset --hard -q abc123", True),
+        ("uv sync", "reset --hard abc123", True),
+        ("uv run", "reset --hard abc123", False),
+        ("agent pre-commit", "checkout -- .", False),
+        ("pre-commit run", "push --force", False),
+        ("pre-commit run", "clean -fdx", False),
+    ],
+)
+def test_a_tools_own_bookkeeping_passes_unless_the_user_blocks_it(sbx, shims, stubs, caller, arguments, passes):
+    tools = sbx.folder / "tools"
+    (tools / "git").write_text((tools / "helm").read_text().replace(" helm ", " git "))
+    (tools / "git").chmod(0o755)
+    sbx.run("safebox", "setup", "--tool", "git")
+    sbx("policy", "deny", "command", "git clean")
+    for name in ("pre-commit", "pre_commit.py", "pip.py", "uv", "agent"):
+        (sbx.folder / name).write_text(f"import subprocess; subprocess.run({['git', *arguments.split()]})")
+    sbx.run(sys.executable, *caller.split())
+    assert stubs() == [["git", *arguments.split()]] * passes
+    assert (sbx.events()[0]["rule"] == "git_bookkeeping") == passes
