@@ -13,6 +13,7 @@ from ..policy.filesystem import ACTIONS
 from ..policy.hosts import parse_target, split_url
 from ..policy.model import DEFAULT_DENY, DEFAULT_SANDBOX, Decision
 from ..store.offline import check_network
+from ..store.sandboxes import split_workspace
 from ..store.snapshot import Snapshot, load_snapshot
 from .options import example, json_option, sandbox_option
 from .output import note, print_fields, print_json
@@ -109,8 +110,9 @@ def filesystem(path: str, read: bool, write: bool, sandbox: str | None, as_json:
     """Judge mounting a path, with its links resolved. A writable mount needs both read and write."""
     snapshot = load_snapshot()
     subject = snapshot.subject(sandbox or DEFAULT_SANDBOX)
-    real = os.path.realpath(os.path.expanduser(path.removesuffix(":ro")))
-    for action in ACTIONS[:1] if path.endswith(":ro") or (read and not write) else ACTIONS:
+    path, writable = split_workspace(path)
+    real = os.path.realpath(path)
+    for action in ACTIONS[:1] if not writable or (read and not write) else ACTIONS:
         decision = snapshot.engine.filesystem(subject, real, action)
         if not decision.allowed:
             break

@@ -45,7 +45,7 @@ def sandbox_for(name: str | None, workspaces: Sequence[str], options: dict[str, 
 
 
 def _name(workspaces: Sequence[str], ending: str) -> str:
-    folder = os.path.basename(workspaces[0].removesuffix(":ro"))
+    folder = os.path.basename(sandboxes.split_workspace(workspaces[0])[0])
     return f"{re.sub('[^a-z0-9]+', '-', folder.lower())[:24].strip('-') or 'run'}-{ending}"
 
 

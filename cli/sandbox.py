@@ -88,8 +88,8 @@ def _warn_of_audit() -> None:
 
 
 def _workspace(text: str) -> str:
-    path = text.removesuffix(":ro")
-    return os.path.abspath(os.path.expanduser(path)) + text[len(path) :]
+    path, writable = sandboxes.split_workspace(text)
+    return os.path.abspath(path) + ("" if writable else ":ro")
 
 
 def source_range(text: str) -> str:

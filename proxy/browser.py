@@ -19,7 +19,6 @@ from ..addons.visit import Caller, Refused, Request, Unreachable, Visit
 from ..policy.errors import SbxError
 from ..policy.hosts import Target, parse_target
 from ..policy.model import Decision
-from ..store import settings
 from .programs import find_program
 
 MAX_URL = 8192
@@ -43,7 +42,6 @@ _TOO_MANY = Decision(
 class Browser:
     def __init__(self, gate: Gate) -> None:
         self._gate = gate
-        self._settings = settings.watch()
         self._opened: deque[tuple[float, str]] = deque()
 
     async def talk(self, caller: Caller, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -58,7 +56,7 @@ class Browser:
         try:
             scheme, visit.target, rest = _read_url(text)
             visit.request = Request(("GET",), rest.partition("#")[0])
-            if not self._settings.current().browser_enabled:
+            if not gate.settings.current().browser_enabled:
                 raise Refused(_SWITCHED_OFF)
             gate.refresh()
             gate.admit(visit)

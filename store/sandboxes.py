@@ -35,6 +35,11 @@ class Sandbox(NamedTuple):
         return Subject(self.name, self.profile, self.audit)
 
 
+def split_workspace(text: str) -> tuple[str, bool]:
+    """The path of `PATH[:ro]`, with `~` expanded, and whether it is writable."""
+    return os.path.expanduser(text.removesuffix(":ro")), not text.endswith(":ro")
+
+
 def folder() -> str:
     return paths.state_path("sandboxes")
 

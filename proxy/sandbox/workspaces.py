@@ -16,6 +16,7 @@ from ...policy.filesystem import ACTIONS, denied_names, literal_pattern
 from ...policy.model import DEFAULT_DENY, Decision, Subject
 from ...store import paths
 from ...store.events import Event
+from ...store.sandboxes import split_workspace
 from ..file_paths import is_within
 from .layout import RUNTIME, Layout
 
@@ -33,10 +34,11 @@ class Workspace(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> Workspace:
-        if not (path := os.path.expanduser(text.removesuffix(":ro"))):
+        path, writable = split_workspace(text)
+        if not path:
             raise SbxError("a workspace's path is empty", "write . for the current folder")
         spelt = path if os.path.isabs(path) else os.path.join(current_folder(), path)
-        return cls(os.path.realpath(spelt), spelt, not text.endswith(":ro"))
+        return cls(os.path.realpath(spelt), spelt, writable)
 
     def __str__(self) -> str:
         return self.path if self.writable else f"{self.path}:ro"
