@@ -112,9 +112,10 @@ def test_follow_shows_each_new_decision_once_even_in_a_new_log(sbx, log):
                 path.unlink(missing_ok=True)
             append([connection("fresh.example:443")])
             assert next(hosts) == "fresh.example:443"
-        finally:
             tail.send_signal(signal.SIGINT)
-        assert (list(hosts), tail.wait()) == ([], 0)
+            assert (list(hosts), tail.wait()) == ([], 0)
+        finally:
+            tail.kill()
 
 
 def test_a_reader_that_leaves_early_causes_no_error(sbx, log):

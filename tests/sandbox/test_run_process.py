@@ -87,8 +87,6 @@ def test_a_command_that_cannot_start_is_explained(box, command, status):
 
 @pytest.mark.parametrize("name", ["INT", "TERM", "HUP", "USR1"])
 def test_a_signal_reaches_the_command(box, name):
-    if signal.getsignal(signal.Signals[f"SIG{name}"]) is signal.SIG_IGN:
-        pytest.skip(f"these tests were started with SIG{name} ignored")
     with box.start(f"trap 'echo caught; exit 7' {name}; echo; sleep 100 & wait") as process:
         process.send_signal(signal.Signals[f"SIG{name}"])
         assert (process.communicate()[0], process.returncode) == ("caught\n", 7)
