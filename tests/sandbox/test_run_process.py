@@ -123,9 +123,11 @@ def test_the_daemon_keeps_no_descriptor_of_a_sandbox_that_has_ended(lone_box):
 def test_a_shell_inside_has_job_control_and_follows_the_window(box, shell):
     before = termios.tcgetattr(shell.terminal)
     shell.type(f"sbx run --name {box.name} -e PS1='box> ' -- bash --norc --noediting\n", r"\nbox> ")
-    shell.type("sh -c 'echo $((6*7)); exec sleep 100'\n", "42\r\n")
+    shell.type("sh -c 'echo $((6*7)); exec sed s/a/b/g'\n", "42\r\n")
     shell.type("\x1a", "Stopped.*box> ")
-    shell.type("fg\n", "sleep 100'\r\n")
+    shell.type("fg\n", "s/a/b/g'\r\n")
+    # bash names the job before it hands over the terminal, so only an answer shows that the job has it.
+    shell.type("aaa\n", "bbb")
     shell.type("\x03", "box> ")
     shell.type("echo status $?\n", "status 130")
     shell.resize(30, 100)
