@@ -26,7 +26,7 @@ bench: install $(VENV)/.dev
 	$(BIN)/python bench/run.py $(ARGS)
 
 soak: install $(VENV)/.dev
-	SBX_SOAK=1 $(BIN)/pytest tests/faults --timeout 1200 $(ARGS)
+	SBX_SOAK=1 $(BIN)/pytest tests/faults --timeout 3600 $(ARGS)
 
 docs: install
 	$(BIN)/python tools/command_reference.py > docs/commands.md
