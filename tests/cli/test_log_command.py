@@ -7,7 +7,7 @@ import pytest
 
 from sbx.store.log_writer import append
 from support.decisions import ALLOWED, command, connection
-from support.programs import BIN
+from support.programs import BIN, Process
 from support.terminal import on_terminal, plain
 
 
@@ -102,20 +102,17 @@ def test_an_empty_log_is_no_error(sbx):
 
 def test_follow_shows_each_new_decision_once_even_in_a_new_log(sbx, log):
     arguments = [BIN / "sbx", "policy", "log", "--follow", "--json", "--limit", "1"]
-    with subprocess.Popen(arguments, env=sbx.env, stdout=subprocess.PIPE, text=True) as tail:
-        try:
-            hosts = (json.loads(line)["host"] for line in tail.stdout)
-            assert next(hosts) == "ads.example.net:443"
-            append([connection("one.example:443"), connection("two.example:443")])
-            assert [next(hosts), next(hosts)] == ["one.example:443", "two.example:443"]
-            for path in sorted(sbx.home.glob("log.db*")):
-                path.unlink(missing_ok=True)
-            append([connection("fresh.example:443")])
-            assert next(hosts) == "fresh.example:443"
-            tail.send_signal(signal.SIGINT)
-            assert (list(hosts), tail.wait()) == ([], 0)
-        finally:
-            tail.kill()
+    with Process(arguments, env=sbx.env, stdout=subprocess.PIPE, text=True) as tail:
+        hosts = (json.loads(line)["host"] for line in tail.stdout)
+        assert next(hosts) == "ads.example.net:443"
+        append([connection("one.example:443"), connection("two.example:443")])
+        assert [next(hosts), next(hosts)] == ["one.example:443", "two.example:443"]
+        for path in sorted(sbx.home.glob("log.db*")):
+            path.unlink(missing_ok=True)
+        append([connection("fresh.example:443")])
+        assert next(hosts) == "fresh.example:443"
+        tail.send_signal(signal.SIGINT)
+        assert (list(hosts), tail.wait()) == ([], 0)
 
 
 def test_a_reader_that_leaves_early_causes_no_error(sbx, log):

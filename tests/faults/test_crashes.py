@@ -10,6 +10,7 @@ from pathlib import Path
 
 from sbx.store.policy_file import load_policy
 from support.load import Load, size
+from support.programs import Process
 from support.waiting import eventually
 from support.wire import read_to_end
 
@@ -61,9 +62,7 @@ def test_a_killed_edit_leaves_the_old_file_or_the_new(sbx):
     path.write_text(f"# Kept through every edit.\n{path.read_text()}")
     chance, count = random.Random(7), 1
     for _ in range(size(8, 150)):
-        with subprocess.Popen(
-            [sys.executable, "-c", EDITOR, str(count)], env=sbx.env, stdout=subprocess.PIPE
-        ) as editor:
+        with Process([sys.executable, "-c", EDITOR, str(count)], env=sbx.env, stdout=subprocess.PIPE) as editor:
             confirmed = editor.stdout.readline()
             time.sleep(chance.random() / 20)
             editor.kill()

@@ -9,7 +9,7 @@ import pytest
 
 import sbx as api
 from sbx.guard.redact import summary
-from support.programs import BIN
+from support.programs import BIN, Process
 
 SAFEBOX_FILE = """
 [[rules]]
@@ -112,7 +112,7 @@ def test_run_starts_no_part_of_a_blocked_text(sbx, stubs):
 def test_run_passes_signals_and_streams_output(sbx):
     text = "trap 'exit 9' TERM; yes | head -1; read -r line"
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    with subprocess.Popen([BIN / "safebox", "run", text], env=sbx.env, cwd=sbx.folder, **pipes) as process:
+    with Process([BIN / "safebox", "run", text], env=sbx.env, cwd=sbx.folder, **pipes) as process:
         assert process.stdout.readline() == b"y\n"
         process.send_signal(signal.SIGTERM)
         assert process.wait(30) == 9

@@ -5,7 +5,6 @@ import os
 import pty
 import re
 import stat
-import subprocess
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,7 +13,7 @@ import pytest
 from sbx.policy.errors import SbxError
 from sbx.store import secrets_aws, services
 from sbx.store.variables import CA_VARIABLES
-from support.programs import BIN
+from support.programs import BIN, Process
 from support.waiting import eventually
 
 REAL = "real-key-4f9a1c77"
@@ -72,7 +71,7 @@ def test_a_prompt_does_not_show_what_is_typed(sbx, service, answers):
     ours, theirs = pty.openpty()
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
     shown = b""
-    with subprocess.Popen([BIN / "sbx", "secret", "set", service], env=sbx.env, start_new_session=True, **streams):
+    with Process([BIN / "sbx", "secret", "set", service], env=sbx.env, start_new_session=True, **streams):
         os.close(theirs)
         for asked, answer in enumerate(answers):
             while shown.count(b": ") <= asked:

@@ -13,6 +13,15 @@ from .waiting import eventually
 BIN = Path(sys.executable).parent
 
 
+class Process(subprocess.Popen):
+    """Killed when its `with` block fails. Popen would wait for it for ever, past the test's time limit."""
+
+    def __exit__(self, failure, *details):
+        if failure:
+            self.kill()
+        super().__exit__(failure, *details)
+
+
 class Sbx:
     """`sbx("policy", "ls")` runs a command, which must succeed unless `check=False`."""
 

@@ -7,7 +7,7 @@ import pytest
 
 from sbx.proxy.sandbox import requirements
 
-from .programs import BIN
+from .programs import BIN, Process
 
 MOUNT_ALL = '[[filesystem]]\nid = "any-folder"\ndecision = "allow"\nresources = ["**"]\n'
 
@@ -55,7 +55,7 @@ class Box:
         """Leave a script running, once it has printed a line."""
         command = [BIN / "sbx", "run", *["--name", self.name] * named, *options, "--", "bash", "-c", script]
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-        process = subprocess.Popen(command, env=self.sbx.env, cwd=self.workspace, text=True, bufsize=1, **pipes)
+        process = Process(command, env=self.sbx.env, cwd=self.workspace, text=True, bufsize=1, **pipes)
         assert process.stdout.readline(), process.stderr.read()
         return process
 

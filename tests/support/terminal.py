@@ -5,11 +5,10 @@ import os
 import pty
 import re
 import struct
-import subprocess
 import termios
 from contextlib import suppress
 
-from .programs import BIN
+from .programs import BIN, Process
 
 
 def on_terminal(sbx, *arguments, columns=80, env=None):
@@ -18,7 +17,7 @@ def on_terminal(sbx, *arguments, columns=80, env=None):
     fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, columns, 0, 0))
     environment = {**sbx.env, "TERM": "xterm-256color", **(env or {})}
     output = b""
-    with subprocess.Popen([BIN / "sbx", *arguments], env=environment, stdin=theirs, stdout=theirs, stderr=theirs):
+    with Process([BIN / "sbx", *arguments], env=environment, stdin=theirs, stdout=theirs, stderr=theirs):
         os.close(theirs)
         with suppress(OSError):
             while data := os.read(ours, 65536):
