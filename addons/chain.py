@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from . import h2_pacing, interim, trailers
+from . import h2_pacing, interim, malformed, request_line, trailers
 from .enforce import Enforce
 from .gate import Gate
 from .inject import Inject
@@ -17,6 +17,8 @@ from .wire import Wire
 def make_addons(gate: Gate, upstream_cas: Sequence[str] = ()) -> list[object]:
     h2_pacing.install()
     interim.install()
+    malformed.install()
+    request_line.install()
     trailers.install()
     return [
         Enforce(gate),

@@ -69,6 +69,11 @@ def response_for(reply: Reply) -> http.Response:
     return response
 
 
+def has_exchange(flow: http.HTTPFlow) -> bool:
+    """Whether any addon has looked at the request."""
+    return _KEY in flow.metadata
+
+
 def exchange_of(flow: http.HTTPFlow) -> Exchange | None:
     """None once the client has gone."""
     if _KEY not in flow.metadata and (session := session_of(flow.client_conn)):

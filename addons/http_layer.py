@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from mitmproxy.connection import Connection
+from mitmproxy.connection import Connection, ConnectionState
+from mitmproxy.net.http.http1 import assemble_request_head
 from mitmproxy.proxy import commands, events, layer
 from mitmproxy.proxy.context import Context
 from mitmproxy.proxy.layers import TCPLayer
@@ -15,15 +16,15 @@ from mitmproxy.proxy.layers.http._hooks import HttpRequestHook
 from mitmproxy.proxy.layers.http._http1 import Http1Connection
 from mitmproxy.proxy.layers.http._http2 import Http2Client, Http2Connection
 
-from .exchange import exchange_of, response_for
+from .exchange import exchange_of, has_exchange, response_for
 from .gate import UNREADABLE
 from .h2_pacing import PacedH2Connection
+from .malformed import MAX_HEAD, log_malformed
 from .opening import read_opening
 from .replies import ESTABLISHED, Reply, unreachable
 from .session import Session
 from .visit import Refused
 
-MAX_HEAD = 256 * 1024
 _MAX_QUEUED_EVENTS = 8
 
 
@@ -55,6 +56,7 @@ class PolicedHttpLayer(mitm.HttpLayer):
                 if self.mode is not mitm.HTTPMode.regular:
                     raise Refused(UNREADABLE)
                 # Such as SOCKS or TLS, whose client would otherwise wait for an answer until it is taken for silent.
+                log_malformed(self.session, event.data)
                 reply = Reply(400, "That is not HTTP. Write this proxy's URL with http://\n")
                 yield commands.SendData(self.context.client, reply.encode())
                 yield commands.CloseConnection(self.context.client)
@@ -91,7 +93,9 @@ class PolicedHttpLayer(mitm.HttpLayer):
     def _limit(self, speaker: Http1Connection) -> layer.CommandGenerator[None]:
         if speaker.state == speaker.wait:
             return
-        if speaker.conn is self.context.client:
+        if speaker.conn is self.context.client and speaker.conn.state & ConnectionState.CAN_WRITE:
+            if speaker.state == speaker.read_headers:
+                log_malformed(self.session, bytes(speaker.buf), "the head of the request is too long")
             reply = Reply(431, f"The head of a request may have at most {MAX_HEAD} bytes.\n")
             yield commands.SendData(speaker.conn, reply.encode())
         yield commands.CloseConnection(speaker.conn)
@@ -138,6 +142,11 @@ class _Stream(mitm.HttpStream):
         super().__init__(context, stream_id)
         self._parent = parent
         self._session = parent.session
+
+    def state_wait_for_request_headers(self, event: events.Event) -> layer.CommandGenerator[None]:
+        yield from super().state_wait_for_request_headers(event)
+        if self.client_state == self.state_errored and not has_exchange(self.flow):
+            log_malformed(self._session, assemble_request_head(self.flow.request))
 
     def handle_connect_regular(self) -> layer.CommandGenerator[None]:
         if self.flow.response or not self._session.tunnel:

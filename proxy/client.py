@@ -13,6 +13,7 @@ from ..addons.visit import Caller, Visit
 from ..policy.addresses import Address
 
 _SO_ORIGINAL_DST = 80
+_SOCKADDR = {4: (socket.IPPROTO_IP, "!2xH4s", 16), 6: (socket.IPPROTO_IPV6, "!2xH4x16s", 28)}
 
 
 class Client:
@@ -33,15 +34,18 @@ class Client:
         with suppress(OSError):
             self.socket.shutdown(socket.SHUT_RDWR)
 
-    def find_destination(self) -> None:
-        """Ask netfilter where the client was going. Raises OSError if it came to the listener by itself."""
-        listener = self.socket.getsockname()
-        if socket_address(listener[0]).version == 4:
-            port, packed = struct.unpack_from("!2xH4s", self.socket.getsockopt(socket.IPPROTO_IP, _SO_ORIGINAL_DST, 16))
-        else:
-            port, packed = struct.unpack_from(
-                "!2xH4x16s", self.socket.getsockopt(socket.IPPROTO_IPV6, _SO_ORIGINAL_DST, 28)
-            )
+    @property
+    def listener(self) -> tuple[Address, int]:
+        host, port, *_ = self.socket.getsockname()
+        return socket_address(host), port
+
+    def find_destination(self) -> bool:
+        """Ask netfilter where the client was going. False if it came to the listener by itself."""
+        listener = self.listener
+        level, layout, size = _SOCKADDR[listener[0].version]
+        try:
+            port, packed = struct.unpack_from(layout, self.socket.getsockopt(level, _SO_ORIGINAL_DST, size))
+        except OSError:
+            return False
         self.destination = (ip_address(packed), port)
-        if self.destination == (socket_address(listener[0]), listener[1]):
-            raise ConnectionError("the connection was not redirected")
+        return self.destination != listener

@@ -5,11 +5,15 @@ from __future__ import annotations
 import asyncio
 import socket
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 from ..addons.gate import Gate, refusal_for
+from ..addons.identity import STRANGER, identify
+from ..addons.routing import bad_request
 from ..addons.sockets import OUT_OF_DESCRIPTORS_PAUSE, tune
-from ..addons.visit import Caller
+from ..addons.visit import Caller, Refused, Visit
+from ..policy.hosts import Target
 from .client import Client
 from .embedded import Embedded
 from .fast_path import FastPath
@@ -35,9 +39,9 @@ class Front:
         handed_to_mitmproxy = False
         try:
             client.socket.setblocking(False)
-            if transparent:
-                client.find_destination()
-            if not (self._fast_path and await self._fast_path.take(client)):
+            if transparent and not client.find_destination():
+                self._log_direct(client)
+            elif not (self._fast_path and await self._fast_path.take(client)):
                 handed_to_mitmproxy = True
                 await self._embedded.serve(client)
         except OSError:
@@ -52,6 +56,13 @@ class Front:
                 # mitmproxy's transport closes its socket itself, once the last bytes are sent.
                 if not handed_to_mitmproxy:
                     client.socket.close()
+
+    def _log_direct(self, client: Client) -> None:
+        address, port = client.listener
+        visit = Visit(STRANGER, Target(str(address), port), "network")
+        with suppress(Refused):
+            visit.caller = client.caller or identify(self.gate.refresh(), client.peer, redirected=True)
+        self.gate.record(visit, bad_request("this port takes only redirected connections").decision)
 
 
 class Listener:

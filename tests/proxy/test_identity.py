@@ -1,18 +1,12 @@
 """Which sandbox a client is."""
 
-import base64
-
 import pytest
 
 from sbx.addons.identity import identify
 from sbx.addons.visit import Refused
 from sbx.store.snapshot import load_snapshot
 from support.origins import TcpOrigin, echo
-from support.wire import connect, read_to_end, tunnel
-
-
-def basic(url):
-    return f"Proxy-Authorization: Basic {base64.b64encode(url.split('//')[1].split('@')[0].encode()).decode()}\r\n"
+from support.wire import basic, connect, read_to_end, tunnel
 
 
 def test_credentials_choose_the_sandbox_and_its_rules(proxy, origin):

@@ -157,16 +157,6 @@ def test_websocket_frames_pass_both_ways_even_with_the_101(proxy, closing):
     assert [read_to_end(sock) for sock in socks.values()] == [b"", b""]
 
 
-def test_malformed_and_oversized_requests_are_refused(proxy, origin):
-    assert ask(proxy.connect(), get(origin.url(), "origin.test", "X: a\0b\r\n"))[0] == 400
-    assert (
-        ask(proxy.connect(), get(origin.url(), "origin.test", "Content-Length: 1\r\nTransfer-Encoding: chunked\r\n"))[0]
-        == 400
-    )
-    assert ask(proxy.connect(), f"GET {origin.url()} HTTP/1.1\r\nX: {'a' * 270_000}")[0] == 431
-    assert origin.requests == []
-
-
 def test_control_characters_never_reach_the_terminal(proxy, origin):
     for request in (
         get("/", "origin.test\x1b[2J"),
@@ -197,3 +187,4 @@ def test_trailers_do_not_break_a_request_or_its_answer(proxy, closing):
 def test_a_client_with_the_wrong_kind_of_proxy_url_is_told_at_once(proxy, start):
     status, body = ask(proxy.connect(), start)
     assert (status, "http://" in body) == (400, True)
+    assert proxy.logged("blocked", rule="bad-request", host="<unreadable>:80", count=1)

@@ -1,5 +1,6 @@
 """Speaking to the proxy byte by byte."""
 
+import base64
 import http.client
 import ssl
 from contextlib import suppress
@@ -37,6 +38,10 @@ def ask(sock, request):
 
 def get(target, host, extra=""):
     return f"GET {target} HTTP/1.1\r\nHost: {host}\r\n{extra}\r\n"
+
+
+def basic(url):
+    return f"Proxy-Authorization: Basic {base64.b64encode(url.split('//')[1].split('@')[0].encode()).decode()}\r\n"
 
 
 def connect(sbx, target, extra=""):
