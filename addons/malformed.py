@@ -16,12 +16,12 @@ from .identity import STRANGER
 from .replies import fail
 from .routing import bad_request
 from .session import Session, session_of
+from .sockets import head_of
 from .visit import Refused, Visit
 
 MAX_HEAD = 256 * 1024
 
 _NOWHERE = Target("<unreadable>", 80)
-_END_OF_HEAD = re.compile(rb"\n\r?\n")
 _REQUEST_LINE = re.compile(rb"(?:CONNECT (\S+)|\S+ (\w+://\S+)|\S+ \S+) (?:.* )?HTTP/")
 _HEADER = re.compile(rb"\n(host|proxy-authorization):[ \t]*([^\r\n]*)", re.IGNORECASE)
 
@@ -35,7 +35,7 @@ def log_malformed(session: Session, data: bytes, reason: str = "the request is n
     if session.tunnel:
         visit = session.tunnel.within()
     else:
-        target, authorization = _salvage(_head(data), session.destination[1] if session.destination else 80)
+        target, authorization = _salvage(data, session.destination[1] if session.destination else 80)
         visit = Visit(STRANGER, target, "transparent" if session.destination else "forward")
         try:
             session.identify(visit, authorization)
@@ -44,11 +44,8 @@ def log_malformed(session: Session, data: bytes, reason: str = "the request is n
     fail(session.gate, visit, refusal)
 
 
-def _head(data: bytes) -> bytes:
-    return data[: end.end()] if (end := _END_OF_HEAD.search(data)) else data
-
-
-def _salvage(head: bytes, default_port: int) -> tuple[Target, str | None]:
+def _salvage(data: bytes, default_port: int) -> tuple[Target, str | None]:
+    head = head_of(data) or data
     # With no request line this may be the rest of a body, none of which belongs in the log.
     if not (line := _REQUEST_LINE.match(head)):
         return _NOWHERE, None
@@ -65,7 +62,7 @@ class _LoggingHttp1Server(Http1Server):
         data = bytes(self.buf).lstrip(b"\r\n")
         self.buf.maybe_extract_at_most(len(self.buf) - len(data))
         # The HTTP layer refuses a head that is too long, once it finds it still unread.
-        if isinstance(event, events.DataReceived) and len(_head(data)) > MAX_HEAD:
+        if isinstance(event, events.DataReceived) and len(data) > MAX_HEAD and not head_of(data[:MAX_HEAD]):
             return
         yield from super().read_headers(event)
         if self.state == self.done and not self.request and (session := session_of(self.context.client)):

@@ -55,10 +55,11 @@ def test_each_malformed_request_is_logged_once_for_its_sandbox(proxy, origin):
     for request in MALFORMED:
         text = request.format(url=origin.url(""), target=target, headers=headers)
         assert ask(proxy.connect(), f"{text}\r\n")[0] == 400, request
-    assert ask(proxy.connect(), f"GET {origin.url()} HTTP/1.1\r\n{headers}X: {'a' * 263_000}\r\n\r\n")[0] == 431
+    for end in ("", "\r\n\r\n"):
+        assert ask(proxy.connect(), f"GET {origin.url()} HTTP/1.1\r\n{headers}X: {'a' * 263_000}{end}")[0] == 431
     proxy.stop()
     rows = [(event["sandbox_id"], event["host"], event["rule"]) for event in proxy.events()]
-    assert rows == [("build", target, "bad-request")] * (len(MALFORMED) + 1)
+    assert rows == [("build", target, "bad-request")] * (len(MALFORMED) + 2)
     assert "hush" not in str(proxy.events()) + proxy.output()
     assert origin.connections == 0
 
