@@ -1,6 +1,6 @@
 VENV ?= .venv
 BIN := $(VENV)/bin
-SOURCE := addons cli config guard policy proxy store __init__.py __main__.py
+SOURCE := addons apis authoring cli config credentials egress guard policy proxy sandbox store system __init__.py __main__.py
 
 .PHONY: run install test lint demo bench soak docs clean
 
@@ -26,7 +26,7 @@ bench: install $(VENV)/.dev
 	$(BIN)/python bench/run.py $(ARGS)
 
 soak: install $(VENV)/.dev
-	SBX_SOAK=1 $(BIN)/pytest tests/faults --timeout 3600 $(ARGS)
+	SBX_SOAK=1 $(BIN)/pytest tests/proxy/faults --timeout 3600 $(ARGS)
 
 docs: install
 	$(BIN)/python tools/command_reference.py > docs/commands.md

@@ -12,8 +12,8 @@ __all__ = ["Decision", "SbxError", "check_command", "check_host"]
 
 def check_host(target: str, *, sandbox: str = DEFAULT_SANDBOX) -> Decision:
     """Judge a host, `host:port` or URL, as `sbx policy check network` does. `SbxError` if it is none of these."""
-    from .policy.hosts import parse_target
-    from .store.offline import check_network
+    from .egress.check import check_network
+    from .policy.network.hosts import parse_target
     from .store.snapshot import PolicySource
 
     return check_network(PolicySource().current(), sandbox, parse_target(target))
@@ -21,6 +21,6 @@ def check_host(target: str, *, sandbox: str = DEFAULT_SANDBOX) -> Decision:
 
 def check_command(command: str, *, sandbox: str = DEFAULT_SANDBOX) -> Decision:
     """Judge shell text, as `safebox check` does. Nothing is run, and text that cannot be analysed is refused."""
-    from .guard.gate import check
+    from .guard.admission import check
 
     return check(command, sandbox=sandbox).decision

@@ -4,22 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from . import h2_pacing, interim, malformed, request_line, trailers
+from ..egress.gate import Gate
+from .api_guard import Wire
+from .dial_judged import Pinning
 from .enforce import Enforce
-from .gate import Gate
 from .inject import Inject
-from .pinning import Pinning
+from .internals import drop_trailers, h2_pacing, lenient_urls, log_malformed, skip_1xx
 from .record import Record
 from .tls import Tls
-from .wire import Wire
 
 
 def make_addons(gate: Gate, upstream_cas: Sequence[str] = ()) -> list[object]:
     h2_pacing.install()
-    interim.install()
-    malformed.install()
-    request_line.install()
-    trailers.install()
+    skip_1xx.install()
+    log_malformed.install()
+    lenient_urls.install()
+    drop_trailers.install()
     return [
         Enforce(gate),
         Wire(gate),

@@ -8,19 +8,27 @@ from mitmproxy import ctx, http
 from mitmproxy.connection import Client
 from mitmproxy.proxy import layer, mode_specs
 
+from ..egress.attempt import Caller, Refused, Request, Visit
+from ..egress.gate import Gate
+from ..egress.identity import STRANGER, socket_address
+from ..egress.refusals import fail
+from ..egress.routing import (
+    Route,
+    bad_request,
+    choose_route,
+    host_of,
+    redirected_visit,
+    require_agreement,
+    tunnel_visit,
+)
 from ..policy.errors import SbxError
-from ..policy.hosts import HOST_ALIAS, Target, split_port
-from ..policy.http import METHOD_OVERRIDES
 from ..policy.model import Decision
+from ..policy.network.hosts import HOST_ALIAS, Target, split_port
+from ..policy.network.http_rules import METHOD_OVERRIDES
 from .exchange import Exchange, request_hook
-from .gate import Gate
-from .identity import STRANGER, socket_address
-from .replies import fail
-from .root_layer import RootLayer
-from .routing import Route, bad_request, choose_route, host_of, redirected_visit, require_agreement, tunnel_visit
+from .internals.root_layer import RootLayer
+from .internals.tunnel_layer import Arrival
 from .session import Session, session_of
-from .tunnel_layer import Arrival
-from .visit import Caller, Refused, Request, Visit
 
 _TOKEN = re.compile(rb"[\w!#$%&'*+.^`|~-]+")
 _PATH = re.compile(rb"\*|/[^\x00-\x20\x7f]*")

@@ -9,13 +9,15 @@ from typing import Any, TypeVar
 
 from mitmproxy import http
 
-from ..policy.hosts import Target
-from ..store.events import Event
+from ..apis.denials import Denial
+from ..apis.request import ApiRequest
+from ..egress.attempt import Visit
+from ..egress.identity import STRANGER
+from ..egress.refusals import Reply, fail
+from ..policy.network.hosts import Target
+from ..store.log.events import Event
 from ..store.snapshot import Snapshot
-from .identity import STRANGER
-from .replies import Reply, fail
 from .session import Session, session_of
-from .visit import Visit
 
 A = TypeVar("A")
 
@@ -54,10 +56,20 @@ class Exchange:
         """Log a network refusal, or an unreachable origin, and answer with it. Raising in a hook does the same."""
         self.answer(fail(self.gate, self.visit, error))
 
-    def refuse(self, event: Event, response: http.Response) -> None:
+    def refuse(self, event: Event, denial: Denial) -> None:
         """Refuse with a log row and a response of the addon's own making."""
         self.gate.recorder.record(event)
-        self.flow.response = response
+        self.deny(denial)
+
+    def deny(self, denial: Denial) -> None:
+        self.flow.response = http.Response.make(denial.status, denial.body, {**denial.headers})
+
+    def api_request(self) -> ApiRequest:
+        """The request as the plain value that API families and credential kinds take."""
+        request = self.flow.request
+        headers = tuple((name.lower(), value) for name, value in request.headers.items(multi=True))
+        body = request.raw_content or b""
+        return ApiRequest(self.visit.target, request.method, request.path, headers, body, not self.oversized)
 
     def answer(self, reply: Reply) -> None:
         self.flow.response = response_for(reply)

@@ -7,20 +7,20 @@ from weakref import WeakKeyDictionary
 
 from mitmproxy import http
 
+from ..credentials.bindings import Credential, SecretSource
+from ..credentials.index import Index
+from ..credentials.placeholders import NEVER_SWAPPED, basic_login, swap
+from ..credentials.redaction import Redactor, spellings
+from ..credentials.value_cache import UNAVAILABLE, Vault
+from ..egress.attempt import Caller, Reading, Refused
+from ..egress.gate import Gate
 from ..policy.errors import SbxError
-from ..policy.hosts import Target
 from ..policy.model import Decision
-from ..policy.placeholders import NEVER_SWAPPED, basic_login, swap
-from ..policy.redaction import Redactor, spellings
-from ..store.secrets import Index
-from ..store.secrets_view import Credential, SecretSource
+from ..policy.network.hosts import Target
 from ..store.snapshot import Snapshot
 from .exchange import Exchange, exchange_of, request_hook
-from .gate import Gate
 from .inject_aws import AwsSigning
 from .session import Session
-from .vault import UNAVAILABLE, Vault
-from .visit import Caller, Reading, Refused
 
 # A shorter value may be in a response's header by chance.
 _SHORTEST_MASKED = 8

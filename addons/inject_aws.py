@@ -9,17 +9,17 @@ from importlib import import_module
 
 from mitmproxy import http
 
-from ..policy import aws_calls
+from ..apis.aws import load_catalog
+from ..apis.aws import recognise as aws_calls
+from ..apis.denials import aws_denial
+from ..credentials.aws import keys as secrets_aws
+from ..credentials.aws.sigv4 import read_claim, sign
+from ..credentials.bindings import Credential
+from ..credentials.value_cache import UNAVAILABLE, Vault
+from ..egress.attempt import Refused
 from ..policy.errors import SbxError
 from ..policy.model import Decision
-from ..store import aws_catalog, secrets_aws
-from ..store.secrets_view import Credential
-from .aws_signature import read_claim, sign
 from .exchange import Exchange
-from .vault import UNAVAILABLE, Vault
-from .visit import Refused
-from .wire_errors import aws_denial
-from .wire_request import api_request
 
 UNSIGNABLE = "cannot-sign"
 
@@ -46,7 +46,7 @@ class AwsSigning:
 
     def hold_if_needed(self, exchange: Exchange) -> None:
         try:
-            if read_claim(api_request(exchange)).payload:
+            if read_claim(exchange.api_request()).payload:
                 return
         except SbxError as error:
             _refuse(exchange, UNSIGNABLE, error)
@@ -74,7 +74,7 @@ class AwsSigning:
         except SbxError as error:
             _refuse(exchange, UNAVAILABLE, SbxError(f"the secret aws cannot be read: {error}", error.remedy))
             return {}
-        outgoing, request = exchange.flow.request, api_request(exchange)
+        outgoing, request = exchange.flow.request, exchange.api_request()
         if not request.values("host"):
             request = request._replace(headers=(*request.headers, ("host", outgoing.authority)))
         digest = hashlib.sha256()
@@ -126,7 +126,7 @@ def _too_large() -> SbxError:
 
 def _refuse(exchange: Exchange, rule: str, error: SbxError) -> None:
     """Refuse in the service's own format, since an SDK shows nothing of any other answer."""
-    request = api_request(exchange)
+    request = exchange.api_request()
     exchange.fail(Refused(Decision("deny", rule, str(error))))
     message = f"sbx cannot sign this request: {error}" + (f". Try: {error.remedy}" if error.remedy else "")
-    exchange.flow.response = aws_denial(request, aws_calls.services_of(request, aws_catalog.catalog()), message)
+    exchange.deny(aws_denial(request, aws_calls.services_of(request, load_catalog.catalog()), message))

@@ -6,10 +6,10 @@ from http import HTTPStatus
 
 from mitmproxy import http
 
+from ..egress.attempt import Refused
+from ..egress.gate import Gate
 from ..policy.model import Decision
 from .exchange import Exchange, request_hook
-from .gate import Gate
-from .visit import Refused
 
 
 class Record:

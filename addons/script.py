@@ -8,9 +8,9 @@ from mitmproxy import ctx
 
 # mitmproxy loads this file by its path, outside the package, so relative imports cannot be used.
 from sbx.addons.chain import make_addons
-from sbx.addons.gate import Gate
-from sbx.policy.hosts import Target
-from sbx.store.own_listeners import OwnListeners
+from sbx.egress.gate import Gate
+from sbx.policy.network.hosts import Target
+from sbx.store.daemon.own_listeners import OwnListeners
 
 
 class Lifecycle:

@@ -9,12 +9,12 @@ from weakref import WeakKeyDictionary
 from mitmproxy.connection import Client, Connection, Server
 from mitmproxy.proxy.server import ConnectionHandler
 
-from ..policy.addresses import Address
-from .crowd import Seat
-from .gate import Gate
-from .identity import identify
-from .replies import Reply
-from .visit import Caller, Visit
+from ..egress.attempt import Caller, Visit
+from ..egress.connection_limits import Seat
+from ..egress.gate import Gate
+from ..egress.identity import identify
+from ..egress.refusals import Reply
+from ..policy.network.addresses import Address
 
 _SESSIONS: WeakKeyDictionary[Client, Session] = WeakKeyDictionary()
 

@@ -14,14 +14,14 @@ from OpenSSL import SSL
 from service_identity import CertificateError, VerificationError
 from service_identity.cryptography import verify_certificate_hostname, verify_certificate_ip_address
 
+from ..egress.attempt import Refused
+from ..egress.gate import Gate
+from ..egress.refusals import fail
 from ..policy.errors import SbxError
-from ..policy.hosts import as_address, normalise_host
 from ..policy.model import Decision
+from ..policy.network.hosts import as_address, normalise_host
 from ..store import ca
-from .gate import Gate
-from .replies import fail
 from .session import session_of
-from .visit import Refused
 
 _PROTOCOLS = (b"h2", b"http/1.1", b"http/1.0")
 _DISTRUST = Decision(

@@ -10,7 +10,7 @@ import time
 from rig import BIN
 from rounds import medians, milliseconds
 
-from sbx.guard.judge import judge
+from sbx.guard.rules.judge import judge
 
 ROUNDS = 41
 PEER = "cc-safety-net@2.4.5"

@@ -8,10 +8,10 @@ from rig import BIN
 from rounds import medians, milliseconds
 
 from sbx.policy.engine import Engine
-from sbx.policy.hosts import Target
 from sbx.policy.model import Decision, NetworkRule, Policy, Subject
-from sbx.store.events import Event
-from sbx.store.log_writer import LogWriter
+from sbx.policy.network.hosts import Target
+from sbx.store.log.events import Event
+from sbx.store.log.writer import LogWriter
 
 ROUNDS = 7
 SHAPES = ("host{}.example.com", "*.zone{}.example.com", "**.deep{}.example.org:443", "node{}-*.example.net")

@@ -11,16 +11,17 @@ from typing import Any
 import click
 
 from ..policy.errors import SbxError
-from ..proxy import background, control_client
 from ..proxy.options import Options, parse_address
-from ..store import daemon_info, presets
-from ..store.daemon_info import DEFAULT_LISTEN, DaemonInfo
+from ..store.daemon import control_client, spawn
+from ..store.daemon import info as daemon_info
+from ..store.daemon.info import DEFAULT_LISTEN, DaemonInfo
+from ..store.policies import presets
 from ..store.snapshot import PolicySource
 from .env import reachable
 from .options import example, json_option
 from .output import note, print_fields, print_json, report, say, short_time, timestamp
-from .policy_init import PRESET, begin_with
-from .policy_rules import comma_list
+from .policy.add import comma_list
+from .policy.init import PRESET, begin_with
 
 PROXY_VARIABLE = "SBX_UPSTREAM_PROXY"
 _FILE = click.Path(exists=True, dir_okay=False, resolve_path=True)
@@ -46,7 +47,7 @@ def start(detach: bool, preset: str | None, upstream_proxy: str | None, **given:
     check_policy(preset)
     if detach:
         # The URL may hold a password, so it is kept off the command line that `ps` shows.
-        _announce(background.start(as_arguments(given), {PROXY_VARIABLE: upstream_proxy or ""}))
+        _announce(spawn.start(as_arguments(given), {PROXY_VARIABLE: upstream_proxy or ""}))
     else:
         from ..proxy import daemon
 
@@ -110,7 +111,7 @@ def _announce(info: DaemonInfo) -> None:
 @click.command(epilog=example("sbx daemon stop"))
 def stop() -> None:
     """Stop the proxy, once all its decisions are in the log."""
-    say("Stopped the daemon." if background.stop() else "The daemon was not running.")
+    say("Stopped the daemon." if spawn.stop() else "The daemon was not running.")
 
 
 @click.command(epilog=example("sbx daemon status --json"))
@@ -120,7 +121,7 @@ def status(as_json: bool) -> None:
     if (info := daemon_info.read()) is None:
         print_json({"running": False, "status": "stopped"}) if as_json else say("Status: stopped")
         sys.exit(1)
-    from ..store import org_sync
+    from ..store.org import sync as org_sync
 
     live, sync = control_client.call({"op": "status"}), org_sync.status()
     if as_json:

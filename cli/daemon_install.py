@@ -11,7 +11,8 @@ from typing import Any
 import click
 
 from ..policy.errors import SbxError
-from ..store import daemon_info, files, paths
+from ..store import files, paths
+from ..store.daemon import info as daemon_info
 from . import daemon
 from .options import example
 from .output import say
@@ -40,7 +41,7 @@ WantedBy=default.target
 @click.option("--print", "only_print", is_flag=True, help="Print the file, and change nothing.")
 def install(only_print: bool, preset: str | None, upstream_proxy: str | None, **given: Any) -> None:
     """Write a service that starts the proxy at login, with the options of `sbx daemon start`."""
-    from ..addons.dialer import Parent
+    from ..egress.dialer import Parent
 
     # With a bad option the service would fail, unseen, at every start.
     options = daemon.options_from(upstream_proxy, given)

@@ -14,28 +14,22 @@ from importlib.metadata import version
 from typing import Literal, NamedTuple
 from urllib.parse import unquote, urlsplit
 
-from ..guard import agents, shims
-from ..guard.locations import AGENT_SETTINGS, SHIM_FOLDER, is_shim
+from ..credentials import index as secrets
+from ..egress.check import is_the_daemon
+from ..guard.integrations import agent_settings, shims
+from ..guard.integrations.locations import AGENT_SETTINGS, SHIM_FOLDER, is_shim
 from ..policy.errors import SbxError
-from ..policy.hosts import parse_target
-from ..proxy import control_client
-from ..store import (
-    ca,
-    daemon_info,
-    files,
-    log_reader,
-    log_writer,
-    org_enrolment,
-    org_sync,
-    paths,
-    profiles,
-    sandboxes,
-    secrets,
-    settings,
-)
-from ..store.offline import is_the_daemon
+from ..policy.network.hosts import parse_target
+from ..store import ca, files, paths, sandboxes, settings
+from ..store.daemon import control_client
+from ..store.daemon import info as daemon_info
+from ..store.log import reader as log_reader
+from ..store.log import writer as log_writer
+from ..store.org import enrolment as org_enrolment
+from ..store.org import sync as org_sync
+from ..store.policies import profiles
 from ..store.snapshot import PolicySource
-from ..store.variables import CA_VARIABLES
+from ..store.variable_names import CA_VARIABLES
 
 # A problem stops something that is in use; a warning may; a note is about something that is simply not set up.
 Status = Literal["ok", "note", "warning", "problem"]
@@ -208,7 +202,7 @@ def _shims() -> Iterator[Outcome]:
 
 
 def _agent_hooks() -> Iterator[Outcome]:
-    hooked = agents.installed_hooks()
+    hooked = agent_settings.installed_hooks()
     in_use = [agent for agent in AGENT_SETTINGS if os.path.isdir(os.path.expanduser(f"~/.{agent}"))]
     for agent in in_use:
         if agent not in hooked:
@@ -220,7 +214,7 @@ def _agent_hooks() -> Iterator[Outcome]:
 
 
 def _sandboxing() -> Iterator[Outcome]:
-    from ..proxy.sandbox.requirements import missing
+    from ..sandbox.requirements import missing
 
     lacking = missing()
     for error in lacking:

@@ -6,10 +6,11 @@ import shlex
 
 import click
 
-from ..policy.hosts import Target, parse_target
+from ..credentials.sandbox_env import sandbox_variables
 from ..policy.model import DEFAULT_SANDBOX
-from ..store import ca, daemon_info, sandboxes
-from ..store.environment import sandbox_variables
+from ..policy.network.hosts import Target, parse_target
+from ..store import ca, sandboxes
+from ..store.daemon import info as daemon_info
 from .options import example, json_option, sandbox_argument
 from .output import note, print_json
 

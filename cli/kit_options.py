@@ -8,10 +8,13 @@ from collections.abc import Sequence
 
 import click
 
+from ..authoring.kits import install as kits
+from ..authoring.kits.spec import Kit, Wish
+from ..credentials import index as secrets
 from ..policy.errors import SbxError
 from ..policy.text import printable
-from ..store import kits, org_state, sandboxes, secrets
-from ..store.kits_spec import Kit, Wish
+from ..store import sandboxes
+from ..store.org import state as org_state
 from ..store.sandboxes import Sandbox
 from .output import note
 

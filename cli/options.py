@@ -9,7 +9,7 @@ import click
 
 from ..policy.errors import SbxError
 from ..store import sandboxes
-from ..store.policy_file import check_name
+from ..store.policies.parse import check_name
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 

@@ -9,7 +9,9 @@ from collections.abc import Sequence
 import click
 
 from ..policy.model import Policy
-from ..store import daemon_info, org_bundle, org_enrolment
+from ..store.daemon import info as daemon_info
+from ..store.org import bundle as org_bundle
+from ..store.org import enrolment as org_enrolment
 from .options import example, json_option, seconds
 from .output import note, print_fields, print_json, say
 
@@ -18,7 +20,7 @@ from .output import note, print_fields, print_json, say
 @click.argument("keyfile")
 def keygen(keyfile: str) -> None:
     """Write a private signing key, and print the public key that machines join with."""
-    from ..store import org_keys
+    from ..store.org import keys as org_keys
 
     org_keys.generate(keyfile)
     say(org_keys.public_key(keyfile))
@@ -51,8 +53,8 @@ def publish(
     poll_interval: float,
 ) -> None:
     """Check policy files, and write them as one signed bundle for any static file host."""
-    from ..guard.examples import check_examples
-    from ..store import org_publish
+    from ..guard.rules.examples import check_examples
+    from ..store.org import publish as org_publish
 
     if any(given is not None and not 1 <= given <= org_bundle.MAX_DAYS * 86400 for given in (max_age, poll_interval)):
         raise click.UsageError(f"--max-age and --poll-interval must be from 1s to {org_bundle.MAX_DAYS}d")
@@ -101,7 +103,8 @@ def _about(bundle: org_bundle.Bundle) -> str:
 @click.option("--machine", is_flag=True, help="As root: enrol every user of this machine, so that none can leave.")
 def join(url: str, keys: Sequence[str], machine: bool) -> None:
     """Follow an organisation's policy, from a URL or a path. Nothing changes unless a good bundle is fetched."""
-    from ..store import org_fetch, org_sync
+    from ..store.org import fetch as org_fetch
+    from ..store.org import sync as org_sync
 
     parsed_keys, url = tuple(map(org_enrolment.parse_key, keys)), org_fetch.normalise_url(url)
     bundle = org_sync.join(org_enrolment.Enrolment(url, parsed_keys, machine=machine))
@@ -115,7 +118,7 @@ def join(url: str, keys: Sequence[str], machine: bool) -> None:
 @click.option("--machine", is_flag=True, help="As root: end the enrolment of the whole machine.")
 def leave(machine: bool) -> None:
     """Stop following the organisation's policy. Local allow rules become active again."""
-    from ..store import org_sync
+    from ..store.org import sync as org_sync
 
     left = org_sync.leave(machine=machine)
     say("Left the organisation" if left else f"This machine is not enrolled{' as a whole' * machine}")
@@ -127,7 +130,7 @@ def leave(machine: bool) -> None:
 @json_option
 def status(as_json: bool) -> None:
     """Show whose policy this machine follows, and how the last pull went."""
-    from ..store import org_sync
+    from ..store.org import sync as org_sync
 
     state = org_sync.status()
     if as_json:
@@ -156,8 +159,9 @@ def refresh() -> None:
 
 def pull() -> bool:
     """Pull and report. False if this machine is not enrolled."""
-    from ..proxy import control_client
-    from ..store import org_fetch, org_sync
+    from ..store.daemon import control_client
+    from ..store.org import fetch as org_fetch
+    from ..store.org import sync as org_sync
 
     if org_enrolment.load() and daemon_info.read():
         # Only the daemon knows its upstream proxy and roots.

@@ -35,7 +35,7 @@ def print_json(value: object, *, one_line: bool = False) -> None:
 
 def heading(text: str, colour: str) -> None:
     if sys.stdout.isatty():
-        from .fitted import terminal
+        from .tables import terminal
 
         terminal().print(printable(text), style=f"bold {colour}")
     else:
@@ -49,7 +49,7 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], below:
     """
     cells = [[printable(str(cell)) for cell in row] for row in rows]
     if sys.stdout.isatty():
-        from .fitted import print_fitted
+        from .tables import print_fitted
 
         print_fitted(headers, cells, GAP, below)
         return

@@ -12,14 +12,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ..policy.hosts import parse_target
-from ..store import daemon_info
+from ..policy.network.hosts import parse_target
+from ..store.daemon import info as daemon_info
 from .options import complete_sandbox, example, sandbox_name
 from .output import note
 from .sandbox import create_options
 
 if TYPE_CHECKING:
-    from ..proxy.sandbox.workspaces import Workspace
+    from ..sandbox.workspaces import Workspace
     from ..store.sandboxes import Sandbox
 
 
@@ -58,10 +58,10 @@ def run(
     It sees the workspaces, by default the current folder, and read-only the system and the tools on PATH. The daemon is
     started if need be, and the exit status is the command's.
     """
-    from ..proxy.sandbox import requirements
-    from ..proxy.sandbox.supervisor import Interrupted
-    from ..proxy.sandbox.workspaces import Workspace
-    from .run_identity import sandbox_for
+    from ..sandbox import requirements
+    from ..sandbox.supervisor import Interrupted
+    from ..sandbox.workspaces import Workspace
+    from .run_naming import sandbox_for
 
     requirements.check_platform()
     _fill_closed_streams()
@@ -75,21 +75,21 @@ def run(
 
 
 def _run(sandbox: Sandbox, workspaces: Sequence[Workspace], command: Sequence[str], variables: dict[str, str]) -> int:
-    from ..proxy.sandbox import planning
-    from ..proxy.sandbox.attachment import Attachment
-    from ..proxy.sandbox.launch import launch
-    from ..proxy.sandbox.workspaces import writable_paths
+    from ..sandbox import install_guard, planning
+    from ..sandbox.attachment import Attachment
+    from ..sandbox.linux.launch import launch
+    from ..sandbox.workspaces import writable_paths
     from ..store.snapshot import load_snapshot
-    from . import run_guard
 
     engine = load_snapshot().engine
-    plan = planning.plan(engine, sandbox, workspaces, command, run_guard.VARIABLES | variables)
-    for caution in planning.cautions(plan):
-        note(caution, "warning")
+    plan = planning.plan(engine, sandbox, workspaces, command, install_guard.VARIABLES | variables)
+    path = plan.variables["PATH"].split(os.pathsep)
+    for warning in (*planning.cautions(plan), *install_guard.warnings(plan.layout, path=path, command=command[0])):
+        note(warning, "warning")
     furnish = partial(
-        run_guard.furnish,
-        path=plan.variables["PATH"].split(os.pathsep),
-        also=run_guard.named_programs(engine.command_policies(sandbox.subject)),
+        install_guard.furnish,
+        path=path,
+        also=install_guard.named_programs(engine.command_policies(sandbox.subject)),
         command=command[0],
     )
     _start_daemon()
@@ -106,10 +106,10 @@ def _fill_closed_streams() -> None:
 def _start_daemon() -> None:
     if daemon_info.read():
         return
-    from ..proxy import background
+    from ..store.daemon import spawn
 
     # A sandbox has listeners of its own, so it does not matter if another program holds the usual port.
-    info = background.start([] if _is_free(daemon_info.DEFAULT_LISTEN) else ["--listen", "127.0.0.1:0"])
+    info = spawn.start([] if _is_free(daemon_info.DEFAULT_LISTEN) else ["--listen", "127.0.0.1:0"])
     note(f"started the daemon on {info.listeners['forward'][0]}; stop it with: sbx daemon stop")
 
 

@@ -10,10 +10,14 @@ from typing import Any, TypeVar
 
 import click
 
+from ..credentials import index as secrets
 from ..policy.errors import SbxError
 from ..policy.model import DEFAULT_SANDBOX
-from ..store import approvals, files, org_state, profiles, sandboxes, secrets
-from ..store.policy_file import check_name
+from ..store import files, sandboxes
+from ..store.approvals import grants as approvals
+from ..store.org import state as org_state
+from ..store.policies import profiles
+from ..store.policies.parse import check_name
 from ..store.sandboxes import Sandbox
 from ..store.snapshot import load_snapshot
 from .options import complete_sandbox, example, json_option
@@ -72,7 +76,7 @@ def register(
 def forget(name: str) -> None:
     """Remove a sandbox with all that was granted to it, so that a later one of that name starts clean."""
     # It brings in tomlkit, which would slow the start of every `sbx run`.
-    from ..store import policy_edit
+    from ..store.policies import edit as policy_edit
 
     policy_edit.remove_sandbox_policy(name)
     sandboxes.remove(name)

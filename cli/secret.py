@@ -9,10 +9,13 @@ from typing import Any, TypeVar
 
 import click
 
+from ..credentials import backends, services
+from ..credentials import index as secrets
+from ..credentials.aws import keys as secrets_aws
+from ..credentials.bindings import Credential, credential
+from ..credentials.index import GLOBAL, Secret
 from ..policy.errors import SbxError
-from ..store import sandboxes, secrets, secrets_aws, secrets_values, services
-from ..store.secrets import GLOBAL, Secret
-from ..store.secrets_view import Credential, credential
+from ..store import sandboxes
 from ..store.settings import host_pattern
 from .options import example, force_option, json_option, sandbox_option, seconds
 from .output import confirm, note, print_json, print_table, say, timestamp
@@ -20,9 +23,9 @@ from .output import confirm, note, print_json, print_table, say, timestamp
 F = TypeVar("F", bound=Callable[..., Any])
 
 _PLACES = {
-    secrets_values.KEYRING: "in the OS keyring",
-    secrets_values.FILE: "in a file that only you can read, as no OS keyring is usable",
-    secrets_values.COMMAND: "as a command for the daemon to run",
+    backends.KEYRING: "in the OS keyring",
+    backends.FILE: "in a file that only you can read, as no OS keyring is usable",
+    backends.COMMAND: "as a command for the daemon to run",
 }
 
 
@@ -114,7 +117,7 @@ def _store(
     if secret.is_aws:
         secrets_aws.require_botocore()
     if command is None:
-        value = secrets_values.decode(_ask(secret, value_stdin) if value is None else os.fsencode(value))
+        value = backends.decode(_ask(secret, value_stdin) if value is None else os.fsencode(value))
         _check(secret, value, before)
     else:
         secret = secret._replace(command=command, refresh=secret.refresh if refresh is None else refresh)
@@ -136,15 +139,15 @@ def _check(secret: Secret, value: str, others: Sequence[Secret]) -> None:
 
 def _ask(secret: Secret, from_stdin: bool) -> bytes:
     if from_stdin or not sys.stdin.isatty():
-        return sys.stdin.buffer.read(secrets_values.MAX_VALUE_BYTES + 1)
+        return sys.stdin.buffer.read(backends.MAX_VALUE_BYTES + 1)
     questions = ("AWS access key id", "AWS secret access key") if secret.is_aws else (f"Secret for {secret.name}",)
     return os.fsencode(":".join(click.prompt(question, hide_input=True, err=True) for question in questions))
 
 
 def _try(command: str, show_error: bool) -> str:
     try:
-        return secrets_values.run(command)
-    except secrets_values.CommandFailed as error:
+        return backends.run(command)
+    except backends.CommandFailed as error:
         for line in error.stderr.splitlines() if show_error else ():
             note(line, "command")
         raise

@@ -11,10 +11,10 @@ from typing import Any
 import click
 
 from ..policy.errors import SbxError
-from ..policy.hosts import parse_target
-from ..proxy import firewall
-from ..proxy.firewall import Ports, Selector
-from ..store import daemon_info
+from ..policy.network.hosts import parse_target
+from ..proxy.transparent import iptables
+from ..proxy.transparent.iptables import Ports, Selector
+from ..store.daemon import info as daemon_info
 from .options import example
 from .output import note, say
 
@@ -73,7 +73,7 @@ def _mention_gaps(selector: Selector, ports: Ports) -> None:
 def rules(**options: Any) -> None:
     """Print the iptables and ip6tables commands that `apply` stands for. Nothing is changed."""
     selector, ports = _selector(options), _ports(options)
-    click.echo("\n".join(firewall.commands(selector, ports)))
+    click.echo("\n".join(iptables.commands(selector, ports)))
     _mention_gaps(selector, ports)
 
 
@@ -83,10 +83,10 @@ def apply(**options: Any) -> None:
     """Send a sandbox's TCP and DNS to the daemon, and reject the rest. Applying again replaces the rules."""
     selector, ports = _selector(options), _ports(options)
     _require_linux()
-    listening = firewall.listening_users(ports.transparent)
+    listening = iptables.listening_users(ports.transparent)
     if selector.kind == "uid" and int(selector.value) in listening:
         raise SbxError("the daemon runs as that user, and would be sent its own traffic", "give the agent another user")
-    firewall.apply(selector, ports)
+    iptables.apply(selector, ports)
     say(f"Applied the rules for {selector}, in the chains {selector.chain}")
     _mention_gaps(selector, ports)
     names = [name for _, name in socket.if_nameindex()]
@@ -102,4 +102,4 @@ def remove(**options: Any) -> None:
     """Take away what `apply` added for this interface, source or user. The ports may be left out."""
     selector = _selector(options)
     _require_linux()
-    say(f"Removed the rules for {selector}" if firewall.remove(selector) else f"There were no rules for {selector}")
+    say(f"Removed the rules for {selector}" if iptables.remove(selector) else f"There were no rules for {selector}")

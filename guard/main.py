@@ -6,7 +6,7 @@ import gc
 import os
 import sys
 
-from .locations import AGENT_SETTINGS
+from .integrations.locations import AGENT_SETTINGS
 
 
 def main() -> None:
@@ -14,14 +14,14 @@ def main() -> None:
     gc.disable()
     match sys.argv[1:]:
         case ["hook", agent] if agent in AGENT_SETTINGS:
-            from .hooks import run_hook
+            from .integrations.hooks import run_hook
 
             status = run_hook(agent)
             sys.stdout.flush()
             # The log is closed by now, and taking the interpreter apart would add a tenth to the call.
             os._exit(status)
         case ["shim", tool, real, shim, *arguments]:
-            from .execute import run_shim
+            from .integrations.execute import run_shim
 
             sys.exit(run_shim(tool, real, shim, arguments))
         case ["--version"]:
@@ -29,7 +29,7 @@ def main() -> None:
 
             print(f"safebox {__version__}")
         case arguments:
-            from .commands import run_command_line
+            from .cli import run_command_line
 
             sys.exit(run_command_line(arguments))
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 from .model import Decision, Governance, Grant, NetworkRule, Policy, Subject
 
 if TYPE_CHECKING:
-    from .index import HostIndex
-    from .network import NetworkView
+    from .network.index import HostIndex
+    from .network.view import NetworkView
 
 
 class Engine:
@@ -50,7 +50,7 @@ class Engine:
     def network(self, subject: Subject, held: Grant | None = None) -> NetworkView:
         """`held` is a single-use grant that is already spent, on the connection that is being judged."""
         if (subject, held) not in self._views:
-            from .network import NetworkView
+            from .network.view import NetworkView
 
             self._views[subject, held] = NetworkView(
                 [(policy, self._index(policy)) for policy in self.policies_for(subject) if policy.network],
@@ -85,7 +85,7 @@ class Engine:
         return [grant for grant in own if not (grant.standing and self.governed)]
 
     def _index(self, policy: Policy) -> HostIndex[NetworkRule]:
-        from .network import index_policy
+        from .network.view import index_policy
 
         if id(policy) not in self._indexes:
             self._indexes[id(policy)] = index_policy(policy)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import shlex
 
-from .hosts import Target
 from .model import DEFAULT_DENY, DEFAULT_SANDBOX, Decision, Governance, Subject
-from .network import NetworkView
+from .network.hosts import Target
+from .network.view import NetworkView
 from .text import printable
 
 

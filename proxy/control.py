@@ -10,9 +10,9 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import Any
 
-from ..addons.gate import refusal_for
-from ..addons.sockets import OUT_OF_DESCRIPTORS_PAUSE, ready
-from .control_client import control_path, socket_path
+from ..egress.gate import refusal_for
+from ..egress.sockets import OUT_OF_DESCRIPTORS_PAUSE, ready
+from ..store.daemon.control_client import control_path, socket_path
 
 # A handler gets the request, the sockets sent with it, and a stack that is unwound when the caller disconnects.
 Handler = Callable[[dict[str, Any], list[socket.socket], AsyncExitStack], Awaitable[dict[str, Any]]]

@@ -14,22 +14,25 @@ from typing import Any
 
 import structlog
 
-from ..addons.dialer import Parent
-from ..addons.gate import Gate, refusal_for
-from ..addons.resolver import Resolver
+from ..egress.dialer import Parent
+from ..egress.gate import Gate, refusal_for
+from ..egress.resolver import Resolver
 from ..policy.model import Subject
-from ..store import daemon_info, log_schema, paths
-from ..store.log_writer import lost_by_append
-from . import messages, relay
-from .attach import serve_sandboxes
+from ..store import paths
+from ..store.daemon import info as daemon_info
+from ..store.log import schema as log_schema
+from ..store.log.writer import lost_by_append
+from . import logging as messages
 from .control import serve_control
-from .dns_server import serve_dns
-from .front import Front
+from .dns.server import serve_dns
+from .fast_path import relay
+from .listener import Front
 from .options import Options
 from .org_poller import poll_org
-from .otlp_export import export_decisions
-from .rejected import log_rejected
 from .runtime import Runtime
+from .sandbox_services.attach import serve_sandboxes
+from .telemetry.otlp_export import export_decisions
+from .transparent.rejected_packets import log_rejected
 
 _MAX_DESCRIPTORS = 1 << 18
 
@@ -71,7 +74,7 @@ async def _control(runtime: Runtime) -> AsyncIterator[None]:
 def _metrics(runtime: Runtime) -> AbstractAsyncContextManager[object]:
     if "metrics" not in runtime.options.listeners:
         return nullcontext()
-    from .metrics import serve_metrics
+    from .telemetry.metrics import serve_metrics
 
     return serve_metrics(runtime)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from ..policy.errors import SbxError
-from ..policy.hosts import LOCALHOST, Target, as_address, normalise_host, split_url
+from ..policy.network.hosts import LOCALHOST, Target, as_address, normalise_host, split_url
 
 
 class Options(NamedTuple):

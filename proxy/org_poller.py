@@ -13,8 +13,11 @@ from typing import Any
 import structlog
 
 from ..policy.errors import SbxError
-from ..store import files, org_bundle, org_state, org_sync
-from ..store.outbound import Route
+from ..store import files
+from ..store.daemon.outbound import Route
+from ..store.org import bundle as org_bundle
+from ..store.org import state as org_state
+from ..store.org import sync as org_sync
 from .runtime import Runtime
 
 # So that a fleet which starts together does not go on asking together.

@@ -8,13 +8,13 @@ import socket
 from collections.abc import Callable
 from typing import Any
 
-from ..addons.gate import Gate
+from ..egress.gate import Gate
 from ..policy.errors import SbxError
-from ..policy.hosts import Target, parse_target
-from ..store.outbound import Route, environment_proxy
-from ..store.own_listeners import OwnListeners
+from ..policy.network.hosts import Target, parse_target
+from ..store.daemon.outbound import Route, environment_proxy
+from ..store.daemon.own_listeners import OwnListeners
 from .control import Handler
-from .front import Front
+from .listener import Front
 from .options import Options
 
 _BACKLOG = 4096

@@ -9,9 +9,9 @@ import zlib
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..policy.errors import SbxError
-from ..policy.hosts import as_address
+from ..policy.network.hosts import as_address
 from . import files, paths
-from .variables import CA_VARIABLES
+from .variable_names import CA_VARIABLES
 
 if TYPE_CHECKING:
     from cryptography import x509

@@ -10,7 +10,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from .tables import FileError
+from .toml_reader import FileError
 
 MAX_FILE_BYTES = 32 << 20
 # These pass with no change to the file, so they must not be remembered as a file that does not load.

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 from ..policy.errors import SbxError
 from ..policy.model import DEFAULT_SANDBOX, Subject
 from . import files, paths
-from .policy_file import check_name
-from .tables import FileError
+from .policies.parse import check_name
+from .toml_reader import FileError
 
 VERSION = 1
 

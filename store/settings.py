@@ -6,10 +6,10 @@ import os
 from typing import NamedTuple
 
 from ..policy.errors import SbxError
-from ..policy.hosts import HostError, split_url
-from ..policy.patterns import HostPattern, parse_pattern
+from ..policy.network.hosts import HostError, split_url
+from ..policy.network.patterns import HostPattern, parse_pattern
 from . import files, paths
-from .tables import FileError, Table, read_toml, suggestion
+from .toml_reader import FileError, Table, read_toml, suggestion
 from .watched import Watched
 
 VERSION = 1

@@ -8,10 +8,10 @@ from typing import Any
 
 from publicsuffixlist import PSLFILE, PublicSuffixList  # type: ignore[import-untyped,unused-ignore]
 
-from ..policy.hosts import to_ascii
-from ..policy.patterns import HostPattern
+from ..policy.network.hosts import to_ascii
+from ..policy.network.patterns import HostPattern
 from . import files, paths
-from .tables import read_toml
+from .toml_reader import read_toml
 
 
 def has_one_owner(domain: str) -> bool:

@@ -9,10 +9,12 @@ from typing import NamedTuple
 from ..policy.engine import Engine
 from ..policy.errors import SbxError
 from ..policy.model import Decision, Subject
-from . import approvals, files, org_state, paths, sandboxes
-from .policy_file import load_policy
+from . import files, paths, sandboxes
+from .approvals import grants as approvals
+from .org import state as org_state
+from .policies.parse import load_policy
 from .sandboxes import Sandbox
-from .watched_folder import EditedPolicies, Folder
+from .watched import EditedPolicies, Folder
 
 
 class Snapshot(NamedTuple):

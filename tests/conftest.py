@@ -1,12 +1,16 @@
 import signal
+from contextlib import ExitStack
 
 import pytest
 from hypothesis import settings
 
 from support.certificates import Authority
+from support.gateway import Lab
 from support.origins import NAMES, HttpOrigin
 from support.programs import Sbx
 from support.resolver import Resolver
+
+pytest_plugins = ["support.shared_daemon"]
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
@@ -63,3 +67,23 @@ def origin(closing):
 @pytest.fixture
 def tls_origin(closing, authority):
     return closing(HttpOrigin(authority.server_context(*NAMES)))
+
+
+@pytest.fixture(params=[(), ("--no-fast-path",)], ids=["fast-path", "addons"])
+def path_flags(request):
+    return request.param
+
+
+@pytest.fixture
+def proxy(sbx, path_flags):
+    """A running daemon that allows origin.test, which lies on loopback."""
+    sbx.write_policy(allow=["origin.test", "localhost"])
+    sbx.start(*path_flags)
+    yield sbx
+    assert "level=error" not in sbx.output()
+
+
+@pytest.fixture
+def lab(tmp_path):
+    with ExitStack() as stack:
+        yield Lab(tmp_path, stack)

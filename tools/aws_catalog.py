@@ -8,11 +8,11 @@ import json
 import botocore
 from botocore.loaders import Loader
 
-from sbx.policy.api_guard import ApiGuard
-from sbx.policy.api_request import Call
-from sbx.policy.aws_catalog import Route, Service
-from sbx.store.aws_catalog import botocore_model, route_lines
-from sbx.store.packs import all_packs
+from sbx.apis.aws.catalog import Route, Service
+from sbx.apis.aws.load_catalog import botocore_model, route_lines
+from sbx.apis.request import Call
+from sbx.apis.rules import ApiGuard
+from sbx.store.policies.packs import all_packs
 
 HEADER = """\
 # Made by tools/aws_catalog.py from the service models of botocore (Apache-2.0). Do not edit.

@@ -17,10 +17,10 @@ from pathlib import Path
 from demo import Shell
 
 from sbx.cli.dashboard.app import Dashboard
-from sbx.policy.hosts import parse_target
-from sbx.store.events import Event
-from sbx.store.log_writer import LogWriter, Transfer
-from sbx.store.offline import check_network
+from sbx.egress.check import check_network
+from sbx.policy.network.hosts import parse_target
+from sbx.store.log.events import Event
+from sbx.store.log.writer import LogWriter, Transfer
 from sbx.store.snapshot import load_snapshot
 
 OUTPUT = Path(__file__).parent.parent / "docs" / "dashboard.svg"

@@ -16,8 +16,8 @@ from textual.widgets import Footer, Input, Static, Tab, Tabs
 
 from ...policy.errors import SbxError
 from ...policy.text import printable
-from ...store.approval_queue import Answer
-from ...store.log_reader import Filter
+from ...store.approvals.queue import Answer
+from ...store.log.reader import Filter
 from . import changes
 from .changes import Change
 from .details import describe

@@ -5,16 +5,19 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
-from ...policy.addresses import carried, classify
-from ...policy.bounds import Bounds
 from ...policy.errors import SbxError
 from ...policy.explain import network_remedy
-from ...policy.hosts import Target, as_address, bracketed, parse_target
 from ...policy.model import NetworkRule, Subject
-from ...store import approval_queue, approvals, local_rules, sandboxes
-from ...store.approval_queue import Answer, Pending
-from ...store.events import Event
-from ...store.policy_edit import local_path
+from ...policy.network.addresses import carried, classify
+from ...policy.network.hosts import Target, as_address, bracketed, parse_target
+from ...policy.network.http_limited_hosts import Bounds
+from ...store import sandboxes
+from ...store.approvals import grants as approvals
+from ...store.approvals import queue as approval_queue
+from ...store.approvals.queue import Answer, Pending
+from ...store.log.events import Event
+from ...store.policies import local_rules
+from ...store.policies.edit import local_path
 from ...store.snapshot import load_snapshot
 
 HOUR = 3600

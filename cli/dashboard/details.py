@@ -8,16 +8,16 @@ from rich.filesize import decimal
 from rich.table import Table
 from rich.text import Text
 
+from ...egress.check import check_network
 from ...policy.errors import SbxError
-from ...policy.hosts import parse_target
 from ...policy.model import DEFAULT_DENY
+from ...policy.network.hosts import parse_target
 from ...policy.text import printable
-from ...store import packs
-from ...store.events import Event
-from ...store.offline import check_network
+from ...store.log.events import Event
+from ...store.policies import packs
 from ...store.snapshot import Snapshot
 from ..output import short_time
-from ..rule_rows import RuleRow, rows_of
+from ..policy.rule_rows import RuleRow, rows_of
 from .feed import Entry
 
 

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Hashable
 from typing import Literal, NamedTuple
 
-from ...store import approval_queue, daemon_info, log_reader
-from ...store.approval_queue import Pending
-from ...store.events import Event
-from ...store.log_reader import Activity, Filter, LoggedEvent, Row
+from ...store.approvals import queue as approval_queue
+from ...store.approvals.queue import Pending
+from ...store.daemon import info as daemon_info
+from ...store.log import reader as log_reader
+from ...store.log.events import Event
+from ...store.log.reader import Activity, Filter, LoggedEvent, Row
 from ...store.snapshot import PolicySource, Snapshot
 
 Page = Literal["decisions", "timeline", "approvals"]

@@ -11,8 +11,8 @@ from textual.containers import Vertical
 from textual.widgets import DataTable, Sparkline, Static
 
 from ...policy.text import printable
-from ..fitted import styled
-from ..policy_log import VERDICT_WORDS, shown_host
+from ..policy.log import VERDICT_WORDS, shown_host
+from ..tables import styled
 from .feed import Entry
 
 # A column's header, its width, and the narrowest screen that shows it. WHAT takes the room that is left.

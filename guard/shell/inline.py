@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from itertools import dropwhile
 from typing import TYPE_CHECKING
 
-from ...store.packs import pack_names
+from ...store.policies.packs import pack_names
 from .values import FETCHED, MAX_READINGS, UNKNOWN, Call, is_blank, opaque, program_name
 from .words import unescape
 from .wrappers import package_program

@@ -19,7 +19,7 @@ from .syntax import Node
 from .values import FETCHED, MAX_READINGS, MAX_TEXT, UNKNOWN, Setting, is_blank
 
 if TYPE_CHECKING:
-    from .launcher import Launcher
+    from .analyser import Launcher
 
 # How many times nested loops may repeat one command before their variables count as unknown.
 _MAX_REPEATS = 256

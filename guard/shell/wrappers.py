@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from ...policy.commands import fits
-from ...store.packs import pack_names, shipped_table
+from ...store.policies.packs import pack_names, shipped_table
 from .argv import Argv, quote
 from .disk import Disk
 from .scope import NOT_SET, one_of
@@ -124,7 +124,7 @@ def _all_options(spec: Spec, words: Argv) -> Options:
 @contextmanager
 def _surroundings(walker: Walker, spec: Spec, options: Options) -> Iterator[Walker]:
     """The shell state that the wrapped command sees. What it changes stays with it, unless the wrapper is a builtin."""
-    from .launcher import remote_scope
+    from .analyser import remote_scope
 
     inner = type(walker)(walker.launcher, remote_scope(), Disk(real=False)) if spec.get("remote") else walker
     mark = inner.scope.mark()

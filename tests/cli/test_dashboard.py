@@ -13,12 +13,12 @@ import pytest
 from sbx.cli.dashboard import changes
 from sbx.cli.dashboard.app import Dashboard
 from sbx.cli.dashboard.feed import Feed, Query
+from sbx.egress.check import check_network
 from sbx.policy.errors import SbxError
-from sbx.policy.hosts import parse_target
+from sbx.policy.network.hosts import parse_target
 from sbx.store import sandboxes
-from sbx.store.log_reader import Filter
-from sbx.store.log_writer import LogWriter, Transfer, append
-from sbx.store.offline import check_network
+from sbx.store.log.reader import Filter
+from sbx.store.log.writer import LogWriter, Transfer, append
 from sbx.store.snapshot import load_snapshot
 from support.decisions import ALLOWED, command, connection
 from support.programs import BIN

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from sbx.cli import doctor_checks
-from sbx.store import org_enrolment
+from sbx.store.org import enrolment as org_enrolment
 from support.programs import BIN
 from support.terminal import on_terminal, plain
 

@@ -2,8 +2,8 @@ import os
 
 import pytest
 
-from sbx.guard.judge import judge
-from sbx.store.policy_file import parse_policy
+from sbx.guard.rules.judge import judge
+from sbx.store.policies.parse import parse_policy
 
 
 @pytest.fixture

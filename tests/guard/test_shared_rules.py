@@ -8,9 +8,8 @@ import threading
 import pytest
 
 from sbx import check_command
-from sbx.guard import gate
+from sbx.guard import admission, service
 from sbx.policy.model import Subject
-from sbx.store import guard_desk
 from sbx.store.snapshot import PolicySource
 from support.teams import Admin, policy_toml
 
@@ -36,9 +35,9 @@ def test_an_allow_is_an_exception_for_its_words_and_its_sandbox_only(sbx, state,
     sbx("policy", "allow", "command", "kubectl delete pod -n dev", "--sandbox", "build")
     assert not check_command("kubectl delete pod a -n dev").allowed
     monkeypatch.setenv("SANDBOX_NAME", "build")
-    assert gate.check("kubectl --namespace=dev delete pod a").decision.allowed
+    assert admission.check("kubectl --namespace=dev delete pod a").decision.allowed
     for text in ("pod a -n prod", "pod a -n dev -n prod", 'pod a -n "$NS"', "ns dev -n dev", "pod a -n dev; helm un a"):
-        assert not gate.check(f"kubectl delete {text}").decision.allowed, text
+        assert not admission.check(f"kubectl delete {text}").decision.allowed, text
 
 
 @pytest.mark.parametrize(
@@ -113,18 +112,18 @@ def test_in_a_sandbox_the_guard_gets_rules_and_support_from_the_desk_and_logs_th
 
     class Desk(socketserver.StreamRequestHandler):
         def handle(self):
-            self.wfile.write(guard_desk.answer(self.rfile.readline(), snapshot, Subject("box"), events.append))
+            self.wfile.write(service.answer(self.rfile.readline(), snapshot, Subject("box"), events.append))
 
     # A socket's path must be short.
     with tempfile.TemporaryDirectory() as folder, socketserver.UnixStreamServer(f"{folder}/desk", Desk) as server:
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         monkeypatch.setenv("SBX_GUARD_SOCKET", f"{folder}/desk")
         monkeypatch.setenv("SANDBOX_NAME", "another")
-        report = gate.admit("npm publish")
+        report = admission.admit("npm publish")
         server.shutdown()
-    assert gate.explanation(report)[-1] == "  support: Ask in the platform channel"
+    assert admission.explanation(report)[-1] == "  support: Ask in the platform channel"
     assert [(event.sandbox, event.type, event.rule_id) for event in events] == [("box", "command", "org_block")]
-    assert gate.admit("ls").decision.reason == "the daemon does not answer the guard"
+    assert admission.admit("ls").decision.reason == "the daemon does not answer the guard"
 
 
 @pytest.mark.parametrize(
@@ -132,7 +131,7 @@ def test_in_a_sandbox_the_guard_gets_rules_and_support_from_the_desk_and_logs_th
 )
 def test_the_desk_records_nothing_for_a_line_that_is_not_a_request(state, line):
     events = []
-    reply = guard_desk.answer(line, PolicySource().current(), Subject("box"), events.append)
+    reply = service.answer(line, PolicySource().current(), Subject("box"), events.append)
     assert (json.loads(reply), events) == ({"error": "not a request of the guard"}, [])
 
 

@@ -10,9 +10,9 @@ from sbx.policy.engine import Engine
 from sbx.policy.errors import SbxError
 from sbx.policy.filesystem import literal_pattern, parse_file_pattern
 from sbx.policy.globs import Glob
-from sbx.policy.hosts import Target
-from sbx.policy.http import parse_path_pattern
 from sbx.policy.model import FilesystemRule, Governance, Policy, Subject
+from sbx.policy.network.hosts import Target
+from sbx.policy.network.http_rules import parse_path_pattern
 from support.engines import allow, deny, view
 
 API = Target("api.example.com", 443)

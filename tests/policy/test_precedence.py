@@ -4,8 +4,8 @@ from hypothesis import strategies as st
 
 from sbx.policy.engine import Engine
 from sbx.policy.explain import network_remedy, refusal_text
-from sbx.policy.hosts import Target
 from sbx.policy.model import Decision, Governance, Grant, Subject
+from sbx.policy.network.hosts import Target
 from support.engines import allow, deny, policy, view
 
 API = Target("api.example.com", 443)

@@ -1,9 +1,8 @@
 import itertools
-from contextlib import ExitStack, closing
+from contextlib import closing
 
 import pytest
 
-from support.gateway import Lab
 from support.namespaces import need
 from support.programs import Sbx
 from support.resolver import Resolver
@@ -41,9 +40,3 @@ def lone_box(sbx, tmp_path):
     need_sandboxes()
     sbx.write_policy("mounts", text=MOUNT_ALL)
     return Box(sbx, "lone", tmp_path / "project")
-
-
-@pytest.fixture
-def lab(tmp_path):
-    with ExitStack() as stack:
-        yield Lab(tmp_path, stack)

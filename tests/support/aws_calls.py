@@ -7,8 +7,8 @@ import botocore.session
 from botocore.config import Config
 from botocore.serialize import create_serializer
 
-from sbx.policy.api_request import ApiRequest
-from sbx.policy.hosts import Target
+from sbx.apis.request import ApiRequest
+from sbx.policy.network.hosts import Target
 
 _SCALARS = {
     "integer": 1,

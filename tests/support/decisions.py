@@ -1,7 +1,7 @@
 """Making log events without a daemon."""
 
 from sbx.policy.model import Decision
-from sbx.store.events import Event
+from sbx.store.log.events import Event
 
 NO_RULE = Decision("deny", "domain-blocked", "default-deny")
 ALLOWED = Decision("allow", "domain-allowed", "", "a1", "local-policy", "local")

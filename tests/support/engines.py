@@ -3,8 +3,8 @@
 from ipaddress import ip_address
 
 from sbx.policy.engine import Engine
-from sbx.policy.hosts import parse_target
 from sbx.policy.model import NetworkRule, Policy, Subject
+from sbx.policy.network.hosts import parse_target
 
 
 def allow(*resources, **more):

@@ -5,7 +5,7 @@ from functools import cache
 
 import pytest
 
-from sbx.proxy.sandbox import requirements
+from sbx.sandbox import requirements
 
 from .programs import BIN, Process
 

@@ -6,7 +6,8 @@ import json
 
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 
-from sbx.store import org_keys, org_publish
+from sbx.store.org import keys as org_keys
+from sbx.store.org import publish as org_publish
 
 from .origins import HttpOrigin
 

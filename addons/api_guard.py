@@ -1,0 +1,149 @@
+"""The wire guard: the addon that holds calls to AWS and Kubernetes to the command rules."""
+
+from __future__ import annotations
+
+import asyncio
+from functools import lru_cache
+
+from ..apis import kubernetes
+from ..apis.aws import hosts as aws_hosts
+from ..apis.aws import load_catalog
+from ..apis.aws import recognise as aws_calls
+from ..apis.aws.catalog import Route, Routes, Service
+from ..apis.denials import aws_denial, explanation, kubernetes_denial
+from ..apis.request import ApiRequest, Call
+from ..apis.rules import ApiGuard, unreadable
+from ..egress.attempt import Caller, Reading
+from ..egress.gate import Gate
+from ..policy.model import Decision, Subject
+from ..policy.network.hosts import Target
+from ..policy.network.index import HostIndex
+from ..policy.network.patterns import parse_pattern
+from ..store.approvals import grants as approvals
+from ..store.log.events import Event
+from ..store.policies.packs import all_packs
+from ..store.snapshot import Snapshot
+from .exchange import Exchange, request_hook
+
+KUBERNETES = "kubernetes"
+
+
+class Wire:
+    def __init__(self, gate: Gate) -> None:
+        self._gate = gate
+        self._settings = gate.settings
+        self._routes: dict[str, tuple[Route, ...] | None] = {}
+        self._snapshot: Snapshot | None = None
+        self._guards: dict[Subject, ApiGuard] = {}
+        gate.readers.append(self._reading)
+
+    @request_hook
+    async def requestheaders(self, exchange: Exchange) -> None:
+        await self._check(exchange, body_is_in=False)
+
+    @request_hook
+    async def request(self, exchange: Exchange) -> None:
+        if exchange.flow.metadata.pop(__name__, False):
+            await self._check(exchange, body_is_in=True)
+
+    def _reading(self, _snapshot: Snapshot, caller: Caller, target: Target) -> Reading:
+        current = self._settings.current()
+        if _listed(current.wire_aws_endpoints, target) or _listed(current.wire_kubernetes_servers, target):
+            return Reading.REQUIRED
+        if current.wire_decrypt == "always" or (current.wire_decrypt == "run" and caller.trusts_ca):
+            host = aws_hosts.classify(target)
+            return Reading.REQUIRED if host and host.kind == "endpoint" else Reading.NONE
+        return Reading.NONE
+
+    async def _check(self, exchange: Exchange, *, body_is_in: bool) -> None:
+        request, current = exchange.api_request(), self._settings.current()
+        if _listed(current.wire_kubernetes_servers, request.target):
+            self._check_kubernetes(exchange, request, body_is_in)
+            return
+        is_endpoint = _listed(current.wire_aws_endpoints, request.target)
+        if is_endpoint or aws_hosts.classify(request.target) or aws_calls.signing_names(request):
+            await self._check_aws(exchange, request, body_is_in, is_endpoint)
+
+    def _check_kubernetes(self, exchange: Exchange, request: ApiRequest, body_is_in: bool) -> None:
+        if not self._guard(exchange).guards(KUBERNETES):
+            return
+        if kubernetes.needs_body(request) and not body_is_in:
+            _hold(exchange, kubernetes.MAX_OPTIONS_BYTES)
+        elif refusal := self._judge(exchange, kubernetes.recognise(request), KUBERNETES):
+            exchange.refuse(refusal[0], kubernetes_denial(refusal[1]))
+
+    async def _check_aws(self, exchange: Exchange, request: ApiRequest, body_is_in: bool, is_endpoint: bool) -> None:
+        catalog, guard = load_catalog.catalog(), self._guard(exchange)
+        services = aws_calls.services_of(request, catalog)
+        if guarded := [service.name for service in services if guard.guards(f"aws:{service.name}")]:
+            if aws_calls.needs_body(request, services) and not body_is_in:
+                _hold(exchange, aws_calls.MAX_FORM_BYTES)
+                return
+            call = aws_calls.recognise(request, services, catalog, await self._routes_of(services))
+        elif is_endpoint and not services and not aws_calls.is_plain_fetch(request):
+            # One host stands for every service here, so only a signature says which is meant.
+            call = Call(doubt="no signature says which service it is for")
+        elif aws_calls.has_small_form(request, services) and not body_is_in:
+            _hold(exchange, aws_calls.MAX_FORM_BYTES)
+            return
+        else:
+            # Only a catch-all applies. It stops what is recognised, and lets the rest go.
+            services = services or aws_calls.unlisted_services(request)
+            call = aws_calls.recognise(request, services, catalog, load_catalog.catch_all_routes(services))
+            call = call if exchange.oversized else call._replace(doubt="")
+        family = ":".join(["aws", *(guarded or [service.name for service in services])[:1]])
+        if refusal := self._judge(exchange, call, family):
+            exchange.refuse(refusal[0], aws_denial(request, services, refusal[1]))
+
+    def _judge(self, exchange: Exchange, call: Call, family: str) -> tuple[Event, str] | None:
+        """The log row and the message of a refusal. A call that some rule bears on is logged even if it passes."""
+        judged = self._guard(exchange).judge(call)
+        if call.doubt and not (judged and judged[0][1].verdict == "deny"):
+            judged = [(f"{family}:?", unreadable(call.doubt))]
+        subject, engine = exchange.snapshot.subject(exchange.visit.caller.sandbox), exchange.snapshot.engine
+        passed = []
+        for operation, found in judged:
+            decision = approvals.redeem_command(engine.grants_for(subject), found, approvals.API_PREFIX + operation)
+            if not decision.allowed:
+                return _event(exchange, operation, decision), explanation(operation, decision, engine.governance)
+            passed.append(_event(exchange, operation, decision))
+        for event in passed:
+            self._gate.recorder.record(event)
+        return None
+
+    def _guard(self, exchange: Exchange) -> ApiGuard:
+        if (snapshot := exchange.snapshot) is not self._snapshot:
+            self._snapshot, self._guards = snapshot, {}
+        subject = snapshot.subject(exchange.visit.caller.sandbox)
+        if subject not in self._guards:
+            self._guards[subject] = ApiGuard([*all_packs(), *snapshot.engine.command_policies(subject)])
+        return self._guards[subject]
+
+    async def _routes_of(self, services: list[Service]) -> Routes:
+        names = [service.name for service in services if service.is_rest]
+        for name in names:
+            if name not in self._routes:
+                # This may read one of botocore's models, which are large.
+                self._routes[name] = await asyncio.to_thread(load_catalog.routes, name)
+        return {name: routes for name in names if (routes := self._routes[name])}
+
+
+def _hold(exchange: Exchange, limit: int) -> None:
+    exchange.flow.metadata[__name__] = True
+    exchange.hold_body(limit)
+
+
+def _event(exchange: Exchange, operation: str, decision: Decision) -> Event:
+    visit, request = exchange.visit, exchange.flow.request
+    about = {"method": request.method, "path": request.path.partition("?")[0], "detail": str(visit.target)}
+    return Event.of(decision, visit.caller.sandbox, "command", approvals.API_PREFIX + operation, visit.proxy, **about)
+
+
+def _listed(patterns: tuple[str, ...], target: Target) -> bool:
+    """Patterns count as in a network rule, so that `localhost` is no way round a guard on 127.0.0.1."""
+    return bool(patterns) and any(one.port in (None, target.port) for one, _ in _index(patterns).for_host(target.host))
+
+
+@lru_cache(maxsize=8)
+def _index(patterns: tuple[str, ...]) -> HostIndex[None]:
+    return HostIndex((parse_pattern(pattern), None) for pattern in patterns)

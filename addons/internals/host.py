@@ -1,0 +1,115 @@
+"""mitmproxy, embedded: a `Master` with our addons alone, serving sockets that the daemon accepted."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+import logging
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+import structlog
+from mitmproxy import options
+from mitmproxy.addons.proxyserver import Proxyserver
+from mitmproxy.exceptions import AddonHalt
+from mitmproxy.master import Master
+from mitmproxy.proxy import commands
+from mitmproxy.proxy.mode_specs import ProxyMode
+from mitmproxy.proxy.server import LiveConnectionHandler
+
+from ...egress.client import Client
+from ...egress.gate import Gate, refusal_for
+from ..chain import make_addons
+from ..session import Session
+from .root_layer import RootLayer
+
+IDLE_SECONDS = 24 * 3600
+_CONGESTION_POLL = 0.005
+# What may wait for a peer that sends without reading, before it is no longer read from.
+_MAX_UNREAD = 4 << 20
+
+log = structlog.get_logger()
+
+
+class Embedded:
+    def __init__(self, gate: Gate, upstream_cas: Sequence[str]) -> None:
+        self._gate = gate
+        addons = make_addons(gate, upstream_cas)
+        self._master = Master(options.Options())
+        # Proxyserver never listens here. It is loaded for the options that it declares, which the layers read.
+        self._master.addons.add(Proxyserver(), *addons)
+        self._master.options.update(server=False, connection_strategy="lazy", websocket=False)
+        self._master._legacy_log_events.uninstall()
+        self._hooks = cache(lambda name: [getattr(addon, name) for addon in addons if hasattr(addon, name)])
+
+    async def serve(self, client: Client) -> None:
+        """Serve a client whose bytes are all unread; or, if its tunnel is already open, all since its CONNECT."""
+        reader, writer = await asyncio.open_connection(sock=client.socket)
+        try:
+            if writer.get_extra_info("peername") is None:
+                return
+            handler = _Handler(reader, writer, self._master.options, self._hooks)
+            session = handler.session = Session(self._gate, handler, client.seat, client.caller, client.destination)
+            if client.tunnel:
+                session.begin_tunnel(client.tunnel)
+            handler.layer = RootLayer(handler.layer.context, session)
+            try:
+                await handler.handle_client()
+            finally:
+                session.close()
+        finally:
+            writer.close()
+
+
+class _Handler(LiveConnectionHandler):
+    session: Session
+
+    def __init__(
+        self,
+        reader: asyncio.StreamReader,
+        writer: asyncio.StreamWriter,
+        settings: options.Options,
+        hooks: Callable[[str], list[Callable[..., Any]]],
+    ) -> None:
+        super().__init__(reader, writer, settings, ProxyMode.parse("regular"))
+        self.timeout_watchdog.timeout = IDLE_SECONDS
+        self._hooks = hooks
+
+    async def handle_hook(self, hook: commands.StartHook) -> None:
+        """Call the addons directly: mitmproxy's own dispatch would log an exception and carry on."""
+        try:
+            for method in self._hooks(hook.name):
+                if inspect.isawaitable(result := method(*hook.args())):
+                    await result
+        except AddonHalt:
+            pass
+        except Exception as error:
+            refusal_for(error)
+            self.session.cut()
+
+    async def drain_writers(self) -> None:
+        """Pause reading from a connection until what it sent has left.
+
+        mitmproxy waits for every connection at once, which deadlocks when both directions are full.
+        """
+        task = asyncio.current_task()
+        source = next((connection for connection, io in self.transports.items() if io.handler is task), None)
+        for connection, io in list(self.transports.items()):
+            if not isinstance(io.writer, asyncio.StreamWriter):
+                continue
+            waiting = io.writer.transport.get_write_buffer_size()
+            if waiting > (_MAX_UNREAD if connection is source else 0) or io.writer.is_closing():
+                try:
+                    await io.writer.drain()
+                except OSError:
+                    # A closed origin may have left an answer to be read, so its own task is left to find the end.
+                    if io.handler and connection is self.client:
+                        io.handler.cancel("the client has gone")
+        while source and any(congested(source) for congested in self.session.congestion):
+            await asyncio.sleep(_CONGESTION_POLL)
+
+    def log(self, message: str, level: int = logging.INFO, exc_info: Any = None) -> None:
+        # mitmproxy's messages quote what peers sent, which may be secret. The decision log has what users need.
+        if level >= logging.ERROR:
+            log.error("a connection failed inside mitmproxy", client=self.client.peername[0])

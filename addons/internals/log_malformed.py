@@ -1,0 +1,73 @@
+"""Logging a request that is turned down before any addon can judge it."""
+
+from __future__ import annotations
+
+import re
+from contextlib import suppress
+
+from mitmproxy.http import Headers
+from mitmproxy.proxy import events, layer
+from mitmproxy.proxy.layers import http
+from mitmproxy.proxy.layers.http._http1 import Http1Server
+
+from ...egress.attempt import Refused, Visit
+from ...egress.identity import STRANGER
+from ...egress.refusals import fail
+from ...egress.routing import bad_request
+from ...egress.sockets import head_of
+from ...policy.errors import SbxError
+from ...policy.network.hosts import Target, parse_target
+from ..session import Session, session_of
+
+MAX_HEAD = 256 * 1024
+
+_NOWHERE = Target("<unreadable>", 80)
+_REQUEST_LINE = re.compile(rb"(?:CONNECT (\S+)|\S+ (\w+://\S+)|\S+ \S+) (?:.* )?HTTP/")
+_HEADER = re.compile(rb"\n(host|proxy-authorization):[ \t]*([^\r\n]*)", re.IGNORECASE)
+
+
+def log_malformed(session: Session, data: bytes, reason: str = "the request is not valid HTTP") -> None:
+    """`data` starts with the request. It may tell which sandbox asked, and for which host.
+
+    The reason is never mitmproxy's, which quotes the request and so perhaps a secret.
+    """
+    refusal = bad_request(reason)
+    if session.tunnel:
+        visit = session.tunnel.within()
+    else:
+        target, authorization = _salvage(data, session.destination[1] if session.destination else 80)
+        visit = Visit(STRANGER, target, "transparent" if session.destination else "forward")
+        try:
+            session.identify(visit, authorization)
+        except Refused as stranger:
+            refusal = stranger
+    fail(session.gate, visit, refusal)
+
+
+def _salvage(data: bytes, default_port: int) -> tuple[Target, str | None]:
+    head = head_of(data) or data
+    # With no request line this may be the rest of a body, none of which belongs in the log.
+    if not (line := _REQUEST_LINE.match(head)):
+        return _NOWHERE, None
+    headers, target = Headers(_HEADER.findall(head)), _NOWHERE
+    for named in (headers.get("host", ""), (line[1] or line[2] or b"").decode(errors="replace")):
+        with suppress(SbxError):
+            target = parse_target(named, default_port)
+    return target, headers.get("proxy-authorization")
+
+
+class _LoggingHttp1Server(Http1Server):
+    def read_headers(self, event: events.ConnectionEvent) -> layer.CommandGenerator[None]:
+        # Some clients end a body with a spare line break, behind which mitmproxy would not see the next request.
+        data = bytes(self.buf).lstrip(b"\r\n")
+        self.buf.maybe_extract_at_most(len(self.buf) - len(data))
+        # The HTTP layer refuses a head that is too long, once it finds it still unread.
+        if isinstance(event, events.DataReceived) and len(data) > MAX_HEAD and not head_of(data[:MAX_HEAD]):
+            return
+        yield from super().read_headers(event)
+        if self.state == self.done and not self.request and (session := session_of(self.context.client)):
+            log_malformed(session, data)
+
+
+def install() -> None:
+    http.Http1Server = _LoggingHttp1Server  # type: ignore[attr-defined]

@@ -1,0 +1,196 @@
+"""The mitmproxy layer of a tunnel or a redirected connection: it holds the first bytes until they are judged."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+from mitmproxy.connection import Connection, ConnectionState, Server
+from mitmproxy.proxy import commands, events, layer
+from mitmproxy.proxy.context import Context
+from mitmproxy.proxy.layers import ClientTLSLayer, ServerTLSLayer
+from mitmproxy.proxy.layers.http import HTTPMode
+
+from ...egress.refusals import fail
+from ...egress.routing import Route, bad_request
+from ...egress.sniff import SILENCE, Opening, read_opening
+from ..session import Session
+from .http_layer import PolicedHttpLayer, is_backed_up
+
+# A redirected client that is silent this long may be waiting for the server to speak first.
+SERVER_FIRST_SECONDS = 0.3
+# How much longer a client may stay silent when only a name from it could get it through.
+PATIENCE_SECONDS = 4.0
+_WEB_PORTS = (80, 443)
+
+
+@dataclass
+class Arrival:
+    """`tentative` asks whether a silent client could be let through; if not, nothing is logged yet."""
+
+    session: Session
+    opening: Opening
+    tentative: bool = False
+    route: Route | None = None
+
+
+@dataclass
+class TunnelArrivalHook(commands.StartHook):
+    """The start of a tunnel has been read. An addon sets the route, or leaves it unset to close the tunnel."""
+
+    arrival: Arrival
+
+
+class TunnelLayer(layer.Layer):
+    def __init__(self, context: Context, session: Session) -> None:
+        super().__init__(context)
+        self._session = session
+        self._client = context.client
+        self._server: Server | None = None
+        self._child: layer.Layer | None = None
+        self._abandoned: Server | None = None
+        self._held = b""
+        # The client's first line, while it is relayed but could still turn out to be an HTTP request.
+        self._first_line: bytes | None = b""
+        self._relaying = self._closed = self._tried_silence = False
+        self._ended: set[Connection] = set()
+        self._layers: list[layer.Layer] = [self]
+        session.congestion.append(lambda _: any(map(is_backed_up, self._layers)))
+
+    def _handle_event(self, event: events.Event) -> layer.CommandGenerator[None]:
+        if self._closed or (isinstance(event, events.ConnectionEvent) and event.connection is self._abandoned):
+            return
+        if isinstance(event, events.Wakeup) and isinstance(event.command, _Silence):
+            if not (self._child or self._relaying or self._held):
+                yield from self._on_silence()
+        elif self._child:
+            yield from self._child.handle_event(event)
+        elif isinstance(event, events.Start):
+            yield from self._start()
+        elif isinstance(event, events.DataReceived):
+            yield from (
+                self._from_client(event.data) if event.connection is self._client else self._from_server(event.data)
+            )
+        elif isinstance(event, events.ConnectionClosed):
+            yield from self._on_end(event.connection)
+
+    def _start(self) -> layer.CommandGenerator[None]:
+        if self._session.destination and not self._session.tunnel:
+            yield _Silence(PATIENCE_SECONDS if self._session.destination[1] in _WEB_PORTS else SERVER_FIRST_SECONDS)
+        elif self._session.refusal:
+            self._tried_silence = True
+            yield _Silence(PATIENCE_SECONDS)
+        else:
+            yield from self._attach_server()
+
+    def _on_silence(self) -> layer.CommandGenerator[None]:
+        if self._tried_silence:
+            yield from self._judge(SILENCE)
+            return
+        self._tried_silence = True
+        arrival = Arrival(self._session, SILENCE, tentative=True)
+        yield TunnelArrivalHook(arrival)
+        if arrival.route:
+            yield from self._attach_server()
+        else:
+            yield _Silence(PATIENCE_SECONDS)
+
+    def _from_server(self, data: bytes) -> layer.CommandGenerator[None]:
+        if not self._relaying:
+            yield from self._judge(SILENCE)
+        if self._relaying:
+            self._count(0, len(data))
+            yield commands.SendData(self._client, data)
+
+    def _from_client(self, data: bytes) -> layer.CommandGenerator[None]:
+        self._held += data
+        if self._first_line is not None:
+            opening = read_opening(self._first_line + self._held)
+            if opening is None and not self._first_line:
+                return
+            if opening and opening.kind in ("tls", "http", "bad") and self._first_line:
+                assert self._session.tunnel
+                fail(self._session.gate, self._session.tunnel, bad_request("a request began like another protocol"))
+                yield from self._close()
+                return
+            unfinished = opening is None or opening.kind == "text"
+            self._first_line = self._first_line + self._held if unfinished else None
+            if opening and (not self._relaying or opening.kind in ("tls", "http", "bad")):
+                yield from self._judge(opening)
+        yield from self._flush()
+
+    def _judge(self, opening: Opening) -> layer.CommandGenerator[None]:
+        named = opening.kind == "http" or opening.server_name is not None
+        if named and self._session.destination and self._server and not self._relaying:
+            # The client was only slow. Its own name for the server beats the one guessed from the address.
+            yield commands.CloseConnection(self._server)
+            self._abandoned, self._server = self._server, None
+            self._session.end_tunnel()
+        arrival = Arrival(self._session, opening)
+        yield TunnelArrivalHook(arrival)
+        self._relaying = arrival.route == "relay"
+        if arrival.route is None:
+            yield from self._close()
+            return
+        if self._session.tunnel and not self._session.refusal and not self._server:
+            yield from self._attach_server()
+        if not self._relaying and not self._closed:
+            yield from self._hand_over(decrypt=arrival.route == "decrypt")
+
+    def _attach_server(self) -> layer.CommandGenerator[None]:
+        assert self._session.tunnel
+        self._server = Server(address=tuple(self._session.tunnel.target))  # type: ignore[arg-type]
+        if (yield commands.OpenConnection(self._server)):
+            yield from self._close()
+
+    def _hand_over(self, *, decrypt: bool) -> layer.CommandGenerator[None]:
+        context = self.context.fork()
+        context.server = self._server or Server(address=("unknown", 0))
+        stack: list[layer.Layer] = []
+        if decrypt and self._server:
+            stack.append(ServerTLSLayer(context))
+        if decrypt:
+            stack.append(ClientTLSLayer(context))
+        if self._session.destination and not self._server:
+            context.server.address = (str(self._session.destination[0]), self._session.destination[1])
+        stack.append(PolicedHttpLayer(context, HTTPMode.transparent, self._session))
+        for upper, lower in pairwise(stack):
+            upper.child_layer = lower  # type: ignore[attr-defined]
+        self._layers += stack
+        self._child = stack[0]
+        held, self._held = self._held, b""
+        yield from self._child.handle_event(events.Start())
+        yield from self._child.handle_event(events.DataReceived(self._client, held))
+
+    def _flush(self) -> layer.CommandGenerator[None]:
+        if self._relaying and self._held and self._server:
+            held, self._held = self._held, b""
+            self._count(len(held), 0)
+            yield commands.SendData(self._server, held)
+
+    def _on_end(self, connection: Connection) -> layer.CommandGenerator[None]:
+        self._ended.add(connection)
+        half_closed = len(self._ended) == 1 and connection.state is not ConnectionState.CLOSED
+        if half_closed and connection is self._client and not self._relaying:
+            yield from self._judge(SILENCE)
+        if half_closed and self._relaying and self._server:
+            if connection is self._client and self._session.tunnel:
+                self._session.gate.half_closed(self._session.tunnel)
+                yield from self._flush()
+            yield commands.CloseTcpConnection(self._server if connection is self._client else self._client, True)
+        else:
+            yield from self._close()
+
+    def _close(self) -> layer.CommandGenerator[None]:
+        self._closed, self._relaying = True, False
+        for connection in (self._server, self._client):
+            if connection and connection.state is not ConnectionState.CLOSED:
+                yield commands.CloseConnection(connection)
+
+    def _count(self, sent: int, received: int) -> None:
+        if self._session.tunnel:
+            self._session.gate.count(self._session.tunnel, sent, received)
+
+
+class _Silence(commands.RequestWakeup):
+    """Our own timer, as distinct from those of the layers below."""

@@ -1,0 +1,165 @@
+"""Reading a kit's YAML, which a stranger wrote.
+
+Only the tree of nodes is built, never Python values: no tag is run, every scalar stays the text that was typed, each
+mistake has a line, and aliases cost nothing until they are walked, which is counted.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
+from ruamel.yaml.events import CollectionEndEvent, CollectionStartEvent
+from ruamel.yaml.nodes import MappingNode, ScalarNode, SequenceNode
+
+from ...policy.errors import SbxError
+from ...policy.text import printable
+from ...store import files
+from ...store.toml_reader import FileError, suggestion
+
+T = TypeVar("T")
+
+MAX_CHARACTERS = 256 << 10
+MAX_DEPTH = 32
+MAX_VALUES = 50_000
+
+_REFERENCE = re.compile(r"\$\{\{\s*([\w.-]+)\s*\}\}")
+# Text pasted from a web page has these, and YAML takes them for letters.
+_NO_BREAK_SPACE = ("a no-break space stands where YAML needs a plain one", "type the line's spaces again")
+
+
+class Document:
+    """`arguments` are what `${{ kit.args.NAME }}` stands for, with None for one that has no value."""
+
+    def __init__(self, file: str) -> None:
+        self.file = file
+        self.arguments: dict[str, str | None] = {}
+        self._walked = 0
+
+    def root(self) -> Value:
+        text = files.read_text(self.file)
+        if len(text) > MAX_CHARACTERS:
+            raise FileError(self.file, 0, f"larger than the limit of {MAX_CHARACTERS >> 10} KiB")
+        try:
+            self._check_depth(text)
+            return Value(self, YAML(typ="safe", pure=True).compose(text), "the kit", 1)
+        except YAMLError as error:
+            if pasted := re.search(r"(?m)(^[ -]*|:)\xa0", text):
+                raise FileError(self.file, text.count("\n", 0, pasted.end()) + 1, *_NO_BREAK_SPACE) from None
+            mark = getattr(error, "problem_mark", None)
+            cause = printable(getattr(error, "problem", None) or str(error).partition("\n")[0], 200)
+            remedy = "put a host that starts with * in quotes" if re.search(r"(-|[\[,]) *\*[*.]", text) else ""
+            raise FileError(self.file, mark.line + 1 if mark else 0, f"not valid YAML: {cause}", remedy) from None
+
+    def walk(self, values: int) -> None:
+        self._walked += values
+        if self._walked > MAX_VALUES:
+            raise FileError(self.file, 0, f"stands for more than the limit of {MAX_VALUES} values")
+
+    def _check_depth(self, text: str) -> None:
+        depth = 0
+        for event in YAML(typ="safe", pure=True).parse(text):
+            depth += isinstance(event, CollectionStartEvent) - isinstance(event, CollectionEndEvent)
+            if depth > MAX_DEPTH:
+                raise FileError(self.file, event.start_mark.line + 1, f"nested deeper than the limit of {MAX_DEPTH}")
+
+
+class Value:
+    """One node. A key that is absent, or has nothing after it, reads as an empty mapping, list or text."""
+
+    def __init__(self, document: Document, node: Any, name: str, line: int) -> None:
+        is_null = isinstance(node, ScalarNode) and str(node.tag).endswith(":null")
+        self._node: Any = None if is_null else node
+        self._document, self._name, self._line = document, name, line
+
+    def __bool__(self) -> bool:
+        return self._node is not None
+
+    def __getitem__(self, key: str) -> Value:
+        entries = self.entries()
+        if misspelt := next((other for other in entries if other != key and other.lower() == key.lower()), None):
+            raise entries[misspelt].error(f'unknown key "{misspelt}"', f'did you mean "{key}"?')
+        return entries[key] if key in entries else self._child(None, f'"{key}"', self._line)
+
+    @property
+    def is_mapping(self) -> bool:
+        return isinstance(self._node, MappingNode)
+
+    def error(self, cause: str, remedy: str = "") -> FileError:
+        return FileError(self._document.file, self._line, printable(cause), printable(remedy))
+
+    def only(self, *known: str) -> Value:
+        """For a part in which a misspelt key could drop a deny or a bound."""
+        for key, value in self.entries().items():
+            if key not in known:
+                raise value.error(f'unknown key "{key}"', suggestion(key, known))
+        return self
+
+    def entries(self, depth: int = 0) -> dict[str, Value]:
+        own: dict[str, Value] = {}
+        merged: dict[str, Value] = {}
+        for key_node, node in self._children(MappingNode, "a mapping of keys to values"):
+            typed = str(key_node.value) if isinstance(key_node, ScalarNode) else "?"
+            key = typed.strip()
+            value = self._child(node, f'"{key}"', key_node.start_mark.line + 1)
+            if typed.startswith("\xa0"):
+                raise value.error(*_NO_BREAK_SPACE)
+            if key in own:
+                raise value.error(f'the key "{key}" is given twice', "join the two")
+            if key != "<<":
+                own[key] = value
+                continue
+            if depth > MAX_DEPTH:
+                raise value.error(f"merged deeper than the limit of {MAX_DEPTH}")
+            for source in [value] if value.is_mapping else value.items():
+                merged = source.entries(depth + 1) | merged
+        return merged | own
+
+    def items(self) -> list[Value]:
+        nodes = self._children(SequenceNode, "a list")
+        return [self._child(node, f"an entry of {self._name}", node.start_mark.line + 1) for node in nodes]
+
+    def one_or_more(self) -> list[Value]:
+        return [self] if isinstance(self._node, ScalarNode) else self.items()
+
+    def literal(self) -> str:
+        if self and not isinstance(self._node, ScalarNode):
+            raise self.error(f"{self._name} must be text", "put it in quotes")
+        return str(self._node.value).strip() if self else ""
+
+    def text(self) -> str:
+        return self.expand(self.literal())
+
+    def parsed(self, parse: Callable[[str], T], text: str | None = None) -> T:
+        """The text, or one that stands at this line, passed through `parse`, whose `SbxError` is given the line."""
+        expanded = self.text() if text is None else self.expand(text)
+        try:
+            return parse(expanded)
+        except SbxError as error:
+            raise self.error(str(error), error.remedy) from None
+
+    def expand(self, text: str) -> str:
+        def argument(found: re.Match[str]) -> str:
+            name = found[1].removeprefix("kit.args.")
+            if name == found[1] or name not in self._document.arguments:
+                raise self.error(f"{found[1]} is not one of the kit's arguments")
+            if (value := self._document.arguments[name]) is None:
+                raise self.error(f'the argument "{name}" has no value', f"add --kit-arg {name}=VALUE")
+            self._document.walk(len(value) // 64)
+            return value
+
+        self._document.walk(len(text) // 64)
+        return _REFERENCE.sub(argument, text).strip()
+
+    def _children(self, kind: type, description: str) -> list[Any]:
+        if self and not isinstance(self._node, kind):
+            raise self.error(f"{self._name} must be {description}")
+        children: list[Any] = self._node.value if self else []
+        self._document.walk(len(children))
+        return children
+
+    def _child(self, node: Any, name: str, line: int) -> Value:
+        return Value(self._document, node, name, line)

@@ -1,0 +1,1 @@
+"""Learning which hosts this machine's package managers use."""

@@ -1,0 +1,143 @@
+"""`sbx policy approval`."""
+
+from __future__ import annotations
+
+import click
+
+from ...store.approvals import grants as approvals
+from ...store.approvals import queue as approval_queue
+from ...store.approvals.grants import StoredGrant
+from ...store.approvals.queue import Answer, Pending
+from ...store.snapshot import load_snapshot
+from ..options import example, json_option, sandbox_argument, seconds
+from ..output import print_fields, print_json, print_table, say, short_time, timestamp
+
+_OPTIONS: dict[str, Answer] = {"allow": "always", "once": "once", "dismiss": "dismiss"}
+
+_id_argument = click.argument("identifier", metavar="ID")
+
+
+def _pending_json(pending: Pending) -> dict[str, object]:
+    return {
+        "id": pending.id,
+        "sandbox_name": pending.sandbox,
+        "type": pending.type,
+        "title": pending.resource,
+        "detail": pending.why,
+        "rule_id": pending.rule_id,
+        "proxy_type": pending.proxy,
+        "count": pending.times,
+        "created_at": timestamp(pending.first_seen),
+        "last_seen": timestamp(pending.last_seen),
+        "options": list(_OPTIONS),
+    }
+
+
+def _grant_json(stored: StoredGrant) -> dict[str, object]:
+    grant = stored.grant
+    return {
+        "id": grant.id,
+        "sandbox_name": grant.sandbox,
+        "type": grant.type,
+        "title": f"API calls under {grant.rule_id}" if grant.resource == approvals.API_PREFIX else grant.resource,
+        "rule_id": grant.rule_id,
+        "once": grant.once,
+        "expires_at": None if stored.expires is None else timestamp(stored.expires),
+    }
+
+
+def _lasts(stored: StoredGrant) -> str:
+    if stored.expires is None:
+        return "always"
+    return f"{'once, ' * stored.grant.once}until {short_time(stored.expires)}"
+
+
+@click.command(epilog=example("sbx policy approval ls", "sbx policy approval ls build --granted"))
+@sandbox_argument
+@click.option("--granted", is_flag=True, help="List the approvals that are in force instead.")
+@click.option("-q", "--quiet", is_flag=True, help="Print only the ids.")
+@json_option
+def ls(sandbox: str | None, granted: bool, quiet: bool, as_json: bool) -> None:
+    """List the refused requests and commands that an approval would let through."""
+    if granted:
+        grants = [stored for stored in approvals.granted() if sandbox in (None, stored.grant.sandbox)]
+        entries = list(map(_grant_json, grants))
+        headers, rest = ["LASTS"], [[_lasts(stored)] for stored in grants]
+    else:
+        waiting = approval_queue.waiting(load_snapshot(), sandbox)
+        entries = list(map(_pending_json, waiting))
+        headers = ["DETAIL", "LAST SEEN", "COUNT"]
+        rest = [[one.why, short_time(one.last_seen), str(one.times)] for one in waiting]
+    if quiet:
+        for entry in entries:
+            say(str(entry["id"]))
+    elif as_json:
+        print_json({"approvals": entries})
+    elif entries:
+        rows = [[one["id"], one["sandbox_name"], one["title"], *more] for one, more in zip(entries, rest, strict=True)]
+        print_table(["APPROVAL", "SANDBOX", "TITLE", *headers], rows, below=("DETAIL", "LAST SEEN", "LASTS"))
+    else:
+        say("No approvals are in force" if granted else "No requests are waiting for approval")
+
+
+@click.command(epilog=example("sbx policy approval inspect network:5f2c"))
+@_id_argument
+@json_option
+def inspect(identifier: str, as_json: bool) -> None:
+    """Show one waiting request. The first four digits of its id are enough."""
+    snapshot = load_snapshot()
+    pending = approval_queue.find(snapshot, identifier)
+    if as_json:
+        print_json(_pending_json(pending))
+        return
+    print_fields(
+        [
+            ("Approval", pending.id),
+            ("Sandbox", pending.sandbox),
+            ("Title", pending.resource),
+            ("Detail", pending.why),
+            ("Context", pending.detail),
+            ("Proxy", pending.proxy),
+            ("First seen", short_time(pending.first_seen)),
+            ("Last seen", short_time(pending.last_seen)),
+            ("Count", pending.times),
+            ("Cannot be approved", approval_queue.obstacle(snapshot, pending)),
+        ]
+    )
+
+
+@click.command(
+    epilog=example(
+        "sbx policy approval respond network:5f2c --for 1h", "sbx policy approval respond command:91ab --once"
+    )
+)
+@_id_argument
+@click.option("--once", is_flag=True, help="Allow the next attempt only.")
+@click.option("--for", "duration", metavar="TIME", callback=seconds, help="Allow for a time, such as 15m; up to 24h.")
+@click.option("--always", is_flag=True, help="Allow from now on.")
+@click.option("--dismiss", is_flag=True, help="Allow nothing, and take the request off the list.")
+@click.option("--option", type=click.Choice(list(_OPTIONS), False), help="Docker's spelling: allow is --always.")
+def respond(
+    identifier: str, once: bool, duration: float | None, always: bool, dismiss: bool, option: str | None
+) -> None:
+    """Answer a waiting request, for its sandbox only. The agent must then try again."""
+    flags: dict[Answer, bool] = {"once": once, "for": duration is not None, "always": always, "dismiss": dismiss}
+    answers = {answer for answer, given in flags.items() if given}
+    # `--option allow --for 1h` reads as one answer.
+    if option and not (option == "allow" and answers and not dismiss):
+        answers.add(_OPTIONS[option])
+    if len(answers) != 1:
+        raise click.UsageError("give one answer: --once, --for TIME, --always or --dismiss")
+    answer, snapshot = answers.pop(), load_snapshot()
+    pending = approval_queue.find(snapshot, identifier)
+    outcome = approval_queue.respond(snapshot, pending, answer, duration or 0)
+    say(f"Recorded answer {'Dismiss' if answer == 'dismiss' else 'Allow'}")
+    say(f"  {pending.resource} in sandbox {pending.sandbox}: {outcome}")
+
+
+@click.command(epilog=example("sbx policy approval rm approval-3be0a91c44d2"))
+@_id_argument
+def rm(identifier: str) -> None:
+    """Withdraw an approval that `ls --granted` shows."""
+    for grant in approvals.revoke(identifier):
+        say(f"Removed {grant.id}")

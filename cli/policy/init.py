@@ -1,0 +1,76 @@
+"""`sbx policy init` and `reset`."""
+
+from __future__ import annotations
+
+import sys
+
+import click
+
+from ...policy.errors import SbxError
+from ...store.approvals import grants as approvals
+from ...store.org import state as org_state
+from ...store.policies import edit as policy_edit
+from ...store.policies import presets
+from ..options import example, force_option
+from ..org import pull
+from ..output import confirm, note, report, say
+
+PRESET = click.Choice(list(presets.TITLES), case_sensitive=False)
+
+
+def begin_with(preset: str) -> None:
+    """Write a preset as the local policy, and say what it holds."""
+    presets.refuse_second(presets.chosen())
+    registries = _learn_registries() if preset == "balanced" else []
+    presets.apply(preset, registries)
+    say(f"Wrote the {presets.TITLES[preset]} preset to {policy_edit.local_path()}")
+    if governance := org_state.load().governance:
+        note(f"{governance.organization} manages this machine, so a local allow has no effect", "warning")
+
+
+def _learn_registries() -> list[str]:
+    from ...authoring.registries.discover import discover
+
+    hosts: list[str] = []
+    for finding in discover():
+        if finding.hosts:
+            say(f"Allowed for {finding.manager}: {', '.join(finding.hosts)}")
+        if finding.gap:
+            say(f"Could not learn for {finding.manager}: {finding.gap}")
+        hosts += finding.hosts
+    return list(dict.fromkeys(hosts))
+
+
+@click.command(epilog=example("sbx policy init balanced"))
+@click.argument("preset", type=PRESET)
+def init(preset: str) -> None:
+    """Begin the local policy from a preset.
+
+    `balanced` allows AI services, code hosts, container registries, toolchains, certificate checks, and the package
+    registries that this machine's package managers use.
+    """
+    begin_with(preset)
+
+
+@click.command(epilog=example("sbx policy reset -f"))
+@force_option
+def reset(force: bool) -> None:
+    """Remove every local rule and approval, and pull the organisation's policy if there is one.
+
+    The policy files are kept in a backup folder.
+    """
+    confirm("Remove every local rule and approval?", force)
+    backup = policy_edit.set_aside_all()
+    approvals.remove_all()
+    say(f"Removed the local rules. The old files are in {backup}" if backup else "There were no local rules.")
+    # The reset is done, so a pull that fails must not make it look undone.
+    try:
+        if pull():
+            return
+    except SbxError as error:
+        report(error, "warning")
+        return
+    if not force and sys.stdin.isatty():
+        begin_with(click.prompt("Preset to begin from", type=PRESET, default="balanced"))
+    else:
+        note("no local rule allows anything until you run: sbx policy init balanced")

@@ -1,0 +1,164 @@
+"""`sbx policy log`."""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+import click
+
+from ...store.log import reader as log_reader
+from ...store.log.reader import Filter, LoggedEvent, Row
+from ..options import example, json_option, sandbox_argument, seconds
+from ..output import heading, print_json, print_table, say, short_time, timestamp
+
+FOLLOW_BACKLOG = 10
+VERDICT_WORDS = {"allow": "ALLOW", "deny": "BLOCK", "ask": "ASK"}
+_POLL_SECONDS = 0.15
+_SECOND_LINE = ("PROXY", "RULE", "REASON", "RULE ID", "POLICY", "FIRST SEEN")
+
+
+def shown_host(kind: str, host: str) -> str:
+    """A row's HOST, which leaves out the usual web ports."""
+    return host.rpartition(":")[0] if kind == "network" and host.endswith((":80", ":443")) else host
+
+
+@click.command(epilog=example("sbx policy log", "sbx policy log build --since 10m --events", "sbx policy log --follow"))
+@sandbox_argument
+@click.option("--limit", type=click.IntRange(0, 2**31), default=0, metavar="N", help="Show only the newest N.")
+@click.option(
+    "--type", "kind", type=click.Choice(["all", "network", "command", "filesystem"], False), help="Only this type."
+)
+@click.option("--since", callback=seconds, metavar="AGE", help="Only what was seen within this time, such as 15m.")
+@click.option("--wide", is_flag=True, help="Add ports, rule ids, policies and first times; for events, byte counts.")
+@click.option("--events", is_flag=True, help="List single decisions in time order, not counters.")
+@click.option("-f", "--follow", is_flag=True, help="Keep listing decisions as they are made.")
+@json_option
+def log(
+    sandbox: str | None,
+    limit: int,
+    kind: str | None,
+    since: float | None,
+    wide: bool,
+    events: bool,
+    follow: bool,
+    as_json: bool,
+) -> None:
+    """Show what was blocked and what was allowed."""
+    where = Filter(sandbox, None if kind == "all" else kind, None if since is None else time.time() - since)
+    if follow:
+        with suppress(KeyboardInterrupt):
+            for page in _follow(where, limit or (None if since else FOLLOW_BACKLOG)):
+                _print_events(page, wide, as_json)
+    elif events:
+        for page in _history(where, limit or None):
+            _print_events(page, wide, as_json)
+    else:
+        _print_counters(log_reader.counters(where, limit), wide, as_json)
+
+
+def _print_counters(rows: Sequence[Row], wide: bool, as_json: bool) -> None:
+    blocked = [row for row in rows if row.verdict != "allow"]
+    allowed = [row for row in rows if row.verdict == "allow"]
+    if as_json:
+        entries = {"allowed": list(map(_counter_json, allowed)), "blocked": list(map(_counter_json, blocked))}
+        print_json({"updated_at": timestamp(time.time()), **entries})
+        return
+    if not rows:
+        say("No requests are logged that match.")
+    headers = ["SANDBOX", "TYPE", "HOST", "PROXY", "RULE", "REASON", "LAST SEEN", "COUNT"]
+    headers += ["RULE ID", "POLICY", "FIRST SEEN"] * wide
+    for title, colour, section in (("Blocked", "red", blocked), ("Allowed", "green", allowed)):
+        if section:
+            if blocked and section is allowed:
+                say()
+            heading(f"{title} requests:", colour)
+            print_table(headers, (_counter_cells(row, wide) for row in section), _SECOND_LINE)
+
+
+def _counter_cells(row: Row, wide: bool) -> list[object]:
+    host = row.host if wide else shown_host(row.type, row.host)
+    cells = [row.sandbox, row.type, host, row.proxy, row.rule, row.reason, short_time(row.last_seen), row.times]
+    return cells + [row.rule_id, row.policy, short_time(row.first_seen)] * wide
+
+
+def _counter_json(row: Row) -> dict[str, object]:
+    return {
+        "sandbox_id": row.sandbox,
+        "type": row.type,
+        "host": row.host,
+        "proxy_type": row.proxy,
+        "rule": row.rule,
+        "rule_id": row.rule_id,
+        "reason": row.reason,
+        "count": row.times,
+        "first_seen": timestamp(row.first_seen),
+        "last_seen": timestamp(row.last_seen),
+    }
+
+
+def _history(where: Filter, limit: int | None, cursor: int = 0) -> Iterator[list[LoggedEvent]]:
+    """The last `limit` events, or all after `cursor`, a page at a time."""
+    if limit is not None:
+        yield log_reader.latest_events(where, limit)
+        return
+    while page := log_reader.events_after(cursor, where):
+        cursor = page[-1].id
+        yield sorted(page, key=lambda logged: logged.event.time)
+
+
+def _follow(where: Filter, backlog: int | None) -> Iterator[list[LoggedEvent]]:
+    log_id, cursor = log_reader.log_id(), 0
+    while True:
+        newest = log_reader.last_event_id()
+        for page in _history(where, backlog, cursor):
+            newest = max([newest, *(logged.id for logged in page)])
+            yield page
+        time.sleep(_POLL_SECONDS)
+        current = log_reader.log_id()
+        log_id, cursor, backlog = current, newest if current == log_id else 0, None
+
+
+def _print_events(page: Sequence[LoggedEvent], wide: bool, as_json: bool) -> None:
+    for logged in page:
+        if as_json:
+            print_json(_event_json(logged), one_line=True)
+            continue
+        event = logged.event
+        what = f"{event.method} {event.host}{event.path}".lstrip()
+        start = [short_time(event.time), f"{VERDICT_WORDS[event.verdict]:<5}", event.sandbox]
+        why = [event.rule, event.reason]
+        if wide:
+            why += [event.rule_id, event.detail, f"sent={logged.sent} received={logged.received}"]
+        if sys.stdout.isatty():
+            from ..tables import print_entry
+
+            print_entry([*start, what], [event.proxy, *why])
+        else:
+            say("   ".join(filter(None, [*start, event.type, f"{event.proxy:<14}", what, *why])))
+
+
+def _event_json(logged: LoggedEvent) -> dict[str, object]:
+    event = logged.event
+    return {
+        "id": logged.id,
+        "time": timestamp(event.time),
+        "sandbox_id": event.sandbox,
+        "type": event.type,
+        "host": event.host,
+        "proxy_type": event.proxy,
+        "verdict": event.verdict,
+        "allowed": event.verdict == "allow",
+        "rule": event.rule,
+        "rule_id": event.rule_id,
+        "reason": event.reason,
+        "policy": event.policy,
+        "source": event.source,
+        "method": event.method,
+        "path": event.path,
+        "detail": event.detail,
+        "bytes_sent": logged.sent,
+        "bytes_received": logged.received,
+    }

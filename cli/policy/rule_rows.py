@@ -1,0 +1,100 @@
+"""Rules of every type in one shape, for listing."""
+
+from __future__ import annotations
+
+import shlex
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from ...policy.model import Policy
+
+_TYPE_ORDER = ("network", "http", "filesystem:read", "filesystem:write", "command")
+
+
+class RuleRow(NamedTuple):
+    """`type` is one of `network`, `http`, `filesystem:read`, `filesystem:write` and `command`."""
+
+    policy: Policy
+    id: str
+    name: str
+    type: str
+    decision: str
+    resources: tuple[str, ...]
+    active: bool
+    methods: tuple[str, ...] = ()
+    paths: tuple[str, ...] = ()
+    description: str = ""
+
+    @property
+    def status(self) -> str:
+        return "active" if self.active else "inactive"
+
+    @property
+    def family(self) -> str:
+        """The word that `sbx policy rm` takes for this rule."""
+        return "network" if self.type == "http" else self.type.partition(":")[0]
+
+    @property
+    def remove_command(self) -> str:
+        editable = self.policy.source == "local" and self.policy.file
+        return f"sbx policy rm {self.family} --id {shlex.quote(self.id)}" if editable else ""
+
+    def as_json(self) -> dict[str, object]:
+        scope = self.policy.scope
+        actions = {
+            "network": ["net:connect:tcp"],
+            "http": [f"http:request:{method.lower()}" for method in self.methods],
+            "command": ["command:run"],
+        }.get(self.type, [f"fs:mount:{self.type.partition(':')[2]}"])
+        entry: dict[str, object] = {
+            "id": self.id,
+            "name": self.name or self.id,
+            "policy_id": self.policy.name,
+            "policy_name": self.policy.name,
+            "scope": "global" if scope == "all" else scope,
+            "applies_to": scope,
+            "resource_type": self.type,
+            "decision": self.decision,
+            "resources": self.resources,
+            "source": self.policy.source,
+            "origin": "scoped" if scope.startswith("sandbox:") and self.policy.source != "org" else self.policy.source,
+            "layer": "org" if self.policy.source == "org" else "local",
+            "status": self.status,
+            "editable": bool(self.remove_command),
+            "actions": actions,
+        }
+        if scope.startswith("sandbox:"):
+            entry["sandbox_id"] = scope.removeprefix("sandbox:")
+        if self.methods:
+            targets = [{"host": host, "path": path} for host in self.resources for path in self.paths or ("/**",)]
+            entry |= {"methods": self.methods, "http_targets": targets}
+        if self.description:
+            entry["description"] = self.description
+        return entry
+
+
+def rows_of(policy: Policy, governed: bool) -> Iterator[RuleRow]:
+    for net in policy.network:
+        kind, active = "http" if net.methods else "network", policy.is_active(net.decision, governed)
+        yield RuleRow(policy, net.id, net.name, kind, net.decision, net.resources, active, net.methods, net.paths)
+    for mount in policy.filesystem:
+        active = policy.is_active(mount.decision, governed)
+        for action in mount.actions:
+            yield RuleRow(policy, mount.id, mount.name, f"filesystem:{action}", mount.decision, mount.resources, active)
+    for rule in policy.commands:
+        decision, active = "deny" if rule.action == "block" else rule.action, policy.is_active(rule.action, governed)
+        words = (" ".join(rule.command),)
+        yield RuleRow(policy, rule.id, rule.id, "command", decision, words, active, description=rule.description)
+
+
+def summary(rows: Iterable[RuleRow]) -> str:
+    """Resources counted by type, as in `network: 30 allow, 1 deny; filesystem read: 1 allow`."""
+    counts: Counter[tuple[str, str]] = Counter()
+    for row in rows:
+        counts[row.type, row.decision] += len(row.resources)
+    parts = []
+    for kind in _TYPE_ORDER:
+        if found := [f"{counts[kind, word]} {word}" for word in ("allow", "ask", "deny") if counts[kind, word]]:
+            parts.append(f"{kind.replace(':', ' ')}: {', '.join(found)}")
+    return "; ".join(parts)

@@ -1,0 +1,1 @@
+"""AWS keys, and signing a request again with them."""

@@ -1,0 +1,73 @@
+"""AWS keys, read from any of the forms in which AWS's tools print them."""
+
+from __future__ import annotations
+
+import json
+import re
+from datetime import UTC, datetime
+from importlib.util import find_spec
+from typing import NamedTuple
+
+from ...policy.errors import SbxError
+
+PLACEHOLDER_SECRET_KEY = "sbx/proxy/managed/secret/key/00000000000"
+
+_ASSIGNMENT = re.compile(r"""^\s*(?:export\s+|set\s+|\$env:)?(\w+)\s*=\s*["']?([^\s"']+)""", re.IGNORECASE | re.M)
+_KEY_ID = re.compile(r"[\w.@+-]+", re.ASCII)
+# The first line of the file that the console offers with a new key.
+_CSV_HEADING = "Access key ID,Secret access key"
+_REMEDY = "pipe in `aws configure export-credentials`, AWS_… assignments, or KEY_ID:SECRET_KEY[:SESSION_TOKEN]"
+
+
+class AwsKeys(NamedTuple):
+    """`expires` is a Unix time."""
+
+    key_id: str
+    secret_key: str
+    token: str = ""
+    expires: float | None = None
+
+    def __repr__(self) -> str:
+        return "AwsKeys(…)"
+
+
+def require_botocore() -> None:
+    if find_spec("botocore") is None:
+        raise SbxError("signing AWS requests needs botocore", "pip install 'sbx-policy[aws]'")
+
+
+def parse_keys(text: str) -> AwsKeys:
+    named = _named_values(text)
+    key_id, secret_key, token = (named.get(name, "") for name in ("accesskeyid", "secretaccesskey", "sessiontoken"))
+    if not (_KEY_ID.fullmatch(key_id) and secret_key and (secret_key + token).isprintable()):
+        raise SbxError("the secret does not hold an AWS access key id and a secret access key", _REMEDY)
+    return AwsKeys(key_id, secret_key, token, _moment(named.get("expiration") or named.get("credentialexpiration")))
+
+
+def _named_values(text: str) -> dict[str, str]:
+    """Names are brought to one form, so that `AccessKeyId` and `AWS_ACCESS_KEY_ID` are both `accesskeyid`."""
+    if text.startswith("{"):
+        try:
+            document = json.loads(text)
+            pairs = list((document.get("Credentials") or document.get("AccessKey") or document).items())
+        except (ValueError, AttributeError, RecursionError):
+            raise SbxError("the secret starts like JSON but is not a JSON object of keys", _REMEDY) from None
+    elif not (pairs := _ASSIGNMENT.findall(text)):
+        parts = re.split(r"\s*[:,]\s*|\s+", text.removeprefix(_CSV_HEADING).strip())
+        pairs = list(zip(("accesskeyid", "secretaccesskey", "sessiontoken"), parts, strict=False))
+        if len(parts) > len(pairs):
+            pairs = []
+    named = [(name.lower().replace("_", "").removeprefix("aws"), value) for name, value in pairs]
+    if sum(name == "accesskeyid" for name, _ in named) > 1:
+        raise SbxError("the secret holds the keys of several profiles", "aws configure export-credentials --profile P")
+    return {name: value for name, value in named if isinstance(value, str)}
+
+
+def _moment(text: str | None) -> float | None:
+    if not text:
+        return None
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        raise SbxError("the expiry time of the AWS keys is not in ISO 8601 form") from None
+    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()

@@ -1,0 +1,69 @@
+"""The daemon's way to the values of secrets: read off the event loop, once for all who wait, and then remembered."""
+
+from __future__ import annotations
+
+import asyncio
+import math
+import threading
+import time
+from concurrent.futures import Future
+from typing import NamedTuple
+
+from ..policy.errors import SbxError
+from . import backends
+from .bindings import Credential
+from .index import Index, check_value
+
+UNAVAILABLE = "secret-unavailable"
+
+# Longer than a command may take. A keyring that waits to be unlocked may never answer.
+WAIT_SECONDS = backends.COMMAND_SECONDS + 5
+# A failure is remembered this long, so that a sandbox cannot have a command run as fast as it can send.
+RETRY_SECONDS = 1.0
+# Temporary AWS keys are replaced this long before they run out.
+EXPIRY_MARGIN_SECONDS = 300
+
+
+class _Outcome(NamedTuple):
+    value: str
+    error: SbxError | None
+    good_until: float
+
+
+class Vault:
+    def __init__(self) -> None:
+        self._outcomes: dict[str, asyncio.Future[_Outcome]] = {}
+
+    async def value(self, held: Credential) -> str:
+        """Raises an `SbxError` that is safe to show to the sandbox."""
+        outcome = self._outcomes.get(held.secret.id)
+        if outcome is None or (outcome.done() and outcome.result().good_until <= time.time()):
+            future: Future[_Outcome] = Future()
+            # Not the loop's executor, which would keep the daemon from stopping while a keyring hangs.
+            threading.Thread(target=lambda: future.set_result(_read(held)), name="secret", daemon=True).start()
+            outcome = self._outcomes[held.secret.id] = asyncio.wrap_future(future)
+        try:
+            value, error, _ = await asyncio.wait_for(asyncio.shield(outcome), WAIT_SECONDS)
+        except TimeoutError:
+            raise SbxError(f"the keyring did not answer in {WAIT_SECONDS} seconds", "unlock the keyring") from None
+        if error:
+            raise SbxError(str(error), error.remedy)
+        return value
+
+    def keep_only(self, index: Index) -> None:
+        """Forget the values of secrets that were replaced or removed."""
+        current = {secret.id for secret in index.secrets}
+        self._outcomes = {key: outcome for key, outcome in self._outcomes.items() if key in current}
+
+
+def _read(held: Credential) -> _Outcome:
+    secret = held.secret
+    try:
+        value = backends.run(secret.command) if secret.command else backends.read(secret.id, secret.storage)
+        good_until = time.time() + secret.refresh if secret.command else math.inf
+        if (expires := check_value(secret, value)) is not None:
+            good_until = min(good_until, max(expires - EXPIRY_MARGIN_SECONDS, min(expires, time.time() + 30)))
+        return _Outcome(value, None, good_until)
+    except Exception as error:
+        shown = error if isinstance(error, SbxError) else SbxError(f"reading it gave {type(error).__name__}")
+        return _Outcome("", shown, time.time() + RETRY_SECONDS)

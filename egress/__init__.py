@@ -1,0 +1,1 @@
+"""The connection core: identify the client, judge, resolve, dial, limit and log. No mitmproxy."""

@@ -1,0 +1,81 @@
+"""One sandbox's connection or request to one target, and the ways in which it can fail."""
+
+from __future__ import annotations
+
+import socket
+import time
+from collections.abc import Callable
+from enum import IntEnum
+from typing import NamedTuple
+
+from ..policy.model import Decision, Grant
+from ..policy.network.addresses import Address
+from ..policy.network.hosts import Target
+from ..store.log.events import Proxy
+from ..store.log.recorder import Receipt
+from ..store.snapshot import Snapshot
+
+
+class Caller(NamedTuple):
+    """`trusts_ca` is true inside `sbx run`, where the proxy may therefore answer inside TLS."""
+
+    sandbox: str
+    trusts_ca: bool = False
+
+
+class Reading(IntEnum):
+    """How much the proxy needs to see the requests of a connection."""
+
+    NONE = 0
+    # To inject a secret: TLS through the forward proxy is decrypted, and all else passes unread.
+    WANTED = 1
+    # To decide: what cannot be read is refused.
+    REQUIRED = 2
+
+
+class Request(NamedTuple):
+    """`methods` holds the request's own method, then any that a header asks the origin to use in its place."""
+
+    methods: tuple[str, ...]
+    target: str
+
+
+class Refused(Exception):
+    def __init__(self, decision: Decision, status: int = 403) -> None:
+        super().__init__(decision.reason)
+        self.decision = decision
+        self.status = status
+
+
+class Unreachable(OSError):
+    """An allowed target could not be reached. This is no refusal."""
+
+
+class Visit:
+    """Filled in by the `Gate` as it goes: the decision, then the addresses that passed, then the one that answered."""
+
+    def __init__(self, caller: Caller, target: Target, proxy: Proxy, request: Request | None = None) -> None:
+        self.caller = caller
+        self.target = target
+        self.proxy = proxy
+        self.request = request
+        self.began = time.monotonic()
+        self.decision: Decision | None = None
+        # The state of the policy when the visit was last judged.
+        self.snapshot: Snapshot | None = None
+        # A single-use approval that this visit spent, and which goes on covering it.
+        self.grant: Grant | None = None
+        self.addresses: list[Address] | None = None
+        self.address: Address | None = None
+        self.socket: socket.socket | None = None
+        # True once the bytes are relayed with nobody reading them.
+        self.blind = False
+        self.receipt: Receipt | None = None
+        self.cut: Callable[[], object] | None = None
+
+    def within(self, request: Request | None = None) -> Visit:
+        """A visit to the same place on the same authority: a request in this tunnel, or this request's connection."""
+        inner = Visit(self.caller, self.target, self.proxy, request)
+        inner.grant, inner.addresses, inner.address = self.grant, self.addresses, self.address
+        inner.snapshot = self.snapshot
+        return inner

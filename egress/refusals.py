@@ -1,0 +1,61 @@
+"""Logging a visit that failed, and telling the client why."""
+
+from __future__ import annotations
+
+from http import HTTPStatus
+from typing import NamedTuple
+
+from ..policy.explain import network_remedy, refusal_text
+from ..policy.text import printable
+from .attempt import Unreachable, Visit
+from .gate import Gate, refusal_for
+
+ESTABLISHED = b"HTTP/1.1 200 Connection established\r\n\r\n"
+
+
+class Reply(NamedTuple):
+    status: int
+    body: str
+    rule: str = ""
+
+    @property
+    def headers(self) -> dict[str, str]:
+        headers = {"Content-Type": "text/plain; charset=utf-8", "X-Content-Type-Options": "nosniff"}
+        if self.rule:
+            headers["X-Sbx-Rule"] = printable(self.rule, 200).encode("ascii", "backslashreplace").decode()
+        if self.status == HTTPStatus.PROXY_AUTHENTICATION_REQUIRED:
+            headers["Proxy-Authenticate"] = 'Basic realm="sbx"'
+        return headers
+
+    @property
+    def phrase(self) -> str:
+        """Most clients show only the status line of a refused CONNECT, so that says where to look."""
+        phrase = HTTPStatus(self.status).phrase
+        return f"{phrase} (blocked by policy; see sbx policy log)" if self.status == HTTPStatus.FORBIDDEN else phrase
+
+    def encode(self) -> bytes:
+        """The reply as the last message of an HTTP/1.1 connection."""
+        body = self.body.encode()
+        headers = {**self.headers, "Content-Length": len(body), "Connection": "close"}
+        lines = [f"HTTP/1.1 {self.status} {self.phrase}", *(f"{name}: {value}" for name, value in headers.items())]
+        return "\r\n".join(lines).encode() + b"\r\n\r\n" + body
+
+
+def fail(gate: Gate, visit: Visit, error: Exception) -> Reply:
+    """Log why a visit ends here. One that was allowed but found nobody home is logged as allowed."""
+    if isinstance(error, Unreachable) and visit.decision:
+        gate.record(visit, visit.decision._replace(reason=visit.decision.reason or f"unreachable: {error}"))
+        return unreachable(visit, str(error))
+    refusal = refusal_for(error)
+    gate.record(visit, refusal.decision, "forward" if visit.proxy == "forward-bypass" else None)
+    governance = gate.snapshot.engine.governance
+    view = gate.view(visit) if refusal.decision.rule_id else None
+    subject = gate.snapshot.subject(visit.caller.sandbox)
+    remedy = network_remedy(refusal.decision, subject, visit.target, governance, view)
+    return Reply(
+        refusal.status, refusal_text(refusal.decision, str(visit.target), remedy, governance), refusal.decision.rule
+    )
+
+
+def unreachable(visit: Visit, cause: str) -> Reply:
+    return Reply(HTTPStatus.BAD_GATEWAY, printable(f"Cannot reach {visit.target}, which policy allows: {cause}") + "\n")

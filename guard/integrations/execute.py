@@ -1,0 +1,68 @@
+"""Becoming the command, so that its input, output, signals and exit status are its own."""
+
+from __future__ import annotations
+
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+from ...policy.model import Policy
+from ...policy.text import printable
+from ..admission import Command, admit, explanation, headline
+from .locations import is_shim
+from .shims import on_path
+
+# The tools that this process has already become, so that another tool's shim cannot send it round in a circle.
+_PASSED = "SAFEBOX_PASSED"
+
+
+def run_text(text: str, own: Policy | None) -> int:
+    shell = next((path for path in on_path("bash") if not is_shim(path)), "/bin/sh")
+    return _become(shell, ["bash", "-c", "--", text], _environment()) if _admitted(text, own) else 1
+
+
+def run_shim(tool: str, real: str, shim: str, arguments: Sequence[str]) -> int:
+    environment = _environment()
+    owner, *passed = environment.get(_PASSED, "").split(os.pathsep)
+    passed = passed if owner == str(os.getpid()) else []
+    if not _admitted((tool, *arguments), None):
+        return 1
+    found = on_path(tool)
+    after = found.index(shim) + 1 if (shim := os.path.abspath(shim)) in found else 0
+    usable = (path for path in (*found[after:], *found[:after]) if path not in passed and not is_shim(path))
+    if not (real := real or next(usable, "")):
+        print(f"error: {printable(tool)} is not on PATH, apart from its shim", file=sys.stderr)
+        return 127
+    environment[_PASSED] = os.pathsep.join([str(os.getpid()), *passed, real])
+    return _become(real, [real, *arguments], environment)
+
+
+def _admitted(command: Command, own: Policy | None) -> bool:
+    report = admit(command, own=own)
+    if not report.decision.allowed:
+        print(headline(report.decision), *explanation(report), sep="\n", file=sys.stderr)
+    return report.decision.allowed
+
+
+def _environment() -> dict[str, str]:
+    """The environment that this process was given. Python adds LC_CTYPE to its own when the locale is C."""
+    environment = dict(os.environ)
+    try:
+        with open("/proc/self/environ", "rb") as file:
+            given = dict(os.fsdecode(entry).partition("=")[::2] for entry in file.read().split(b"\0"))
+    except OSError:
+        return environment
+    environment.pop("LC_CTYPE", None)
+    return environment | {name: value for name, value in given.items() if name == "LC_CTYPE"}
+
+
+def _become(path: str, argv: list[str], environment: dict[str, str]) -> int:
+    # Python ignores these, and the command would inherit that.
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(number, signal.SIG_DFL)
+    try:
+        os.execve(path, argv, environment)
+    except OSError as error:
+        print(f"error: cannot start {printable(path)}: {error.strerror}", file=sys.stderr)
+        return 126

@@ -1,0 +1,38 @@
+"""Where the guard puts itself in the way of commands."""
+
+from __future__ import annotations
+
+import os
+
+SHIM_FOLDER = "~/.safebox/bin"
+SHIM_START = b"#!/bin/sh\n# A safebox shim."
+
+# Under the home folder.
+AGENT_SETTINGS = {
+    "claude": ".claude/settings.json",
+    "codex": ".codex/hooks.json",
+    "gemini": ".gemini/settings.json",
+    "cursor": ".cursor/hooks.json",
+    "copilot": ".copilot/hooks/safebox.json",
+}
+
+
+def is_shim(path: str) -> bool:
+    try:
+        if not os.path.isfile(path):
+            return False
+        with open(path, "rb") as file:
+            return file.read(len(SHIM_START)) == SHIM_START
+    except (OSError, ValueError):
+        return False
+
+
+def launch_words() -> list[str]:
+    """A command that starts `safebox` whatever PATH, PYTHONPATH and the current folder hold."""
+    import sys
+
+    import tree_sitter
+
+    start = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "start.py")
+    libraries = os.path.dirname(os.path.dirname(os.path.abspath(tree_sitter.__file__)))
+    return [sys.executable, "-I", "-S", start, libraries]

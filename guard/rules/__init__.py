@@ -1,0 +1,1 @@
+"""Matching the commands that the shell analysis found against command rules."""

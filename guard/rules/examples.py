@@ -1,0 +1,45 @@
+"""Checking the `match` and `not_match` examples of rules."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+
+from ...policy.errors import SbxError
+from ...policy.model import Decision, Policy
+from ...store import files, paths
+from ..redact import summary
+from .judge import judge
+
+
+def check_examples(policy: Policy) -> None:
+    """Raise for the first example that its rule gets wrong. They are judged apart from this machine's settings."""
+    for rule in policy.commands:
+        alone = [policy._replace(commands=(rule,))]
+        for example, expected in (*((one, True) for one in rule.match), *((one, False) for one in rule.not_match)):
+            report = judge(
+                example, alone, packs=False, folder="/nonexistent", environment={"HOME": os.path.expanduser("~")}
+            )
+            if any(step.decision.rule_id == rule.id for step in report.steps) != expected:
+                wrong = "does not match its example" if expected else "matches its not_match example"
+                message = f'{policy.file or policy.name}: the rule {rule.id} {wrong} "{summary(example)}"'
+                raise SbxError(message, "correct the rule or the example")
+
+
+def refusal_for_examples(policies: Iterable[Policy]) -> Decision | None:
+    """Check the policies that have changed since they last passed."""
+    import zlib
+
+    for policy in policies:
+        mark = paths.state_path("checked", f"{zlib.crc32(f'{policy.file} {policy.name}'.encode(errors='replace')):08x}")
+        with suppress(SbxError):
+            if files.read_text(mark) == ascii(policy.commands):
+                continue
+        try:
+            check_examples(policy)
+        except SbxError as error:
+            return Decision("deny", "policy-error", str(error), remedy=error.remedy)
+        with suppress(OSError):
+            files.write_atomic(mark, ascii(policy.commands))
+    return None

@@ -1,0 +1,137 @@
+"""What can be established about a command beyond its words. Each check gives a sentence, or nothing."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+
+from ...policy.commands import fits
+from ...store import paths
+from ...store.policies.packs import shipped_table
+from ..integrations.locations import AGENT_SETTINGS, SHIM_FOLDER, is_shim
+from ..shell.analyser import listed
+from ..shell.argv import edits_in_place, operands_of, values_of
+from ..shell.strings import matches
+from ..shell.values import UNSET, Call, is_blank, is_known, shown
+from .grammar import Arguments
+
+TERRAFORMS = ("terraform", "tofu", "terragrunt")
+_DISKS = "/dev/sd*|/dev/hd*|/dev/vd*|/dev/xvd*|/dev/nvme*|/dev/mmcblk*|/dev/disk*|/dev/rdisk*|/dev/mapper/*|/dev/md*"
+
+
+def findings(call: Call, arguments: Arguments, folder: str) -> dict[str, str]:
+    """`folder` is where the agent is working."""
+    found = {}
+    if call.program in TERRAFORMS:
+        found["destructive-plan"] = _plan(call, arguments)
+    if call.program in ("rm", "chmod", "chown"):
+        found["vital-path"] = next(_vital(call, arguments, folder), "")
+    if call.program in ("gsutil", "gcloud") and any(re.search(r"^gs://.*/\*+$", word) for word in call.argv):
+        found["every-object"] = "the address ends in a wildcard"
+    for path in _changed_files(call):
+        if fits(_DISKS, path):
+            found["device"] = f"{shown(path)} is a disk"
+        elif not call.setting.remote and _belongs_to_guard(path, call):
+            found["guard-file"] = f"{shown(path)} belongs to the guard"
+    return {name: text for name, text in found.items() if text}
+
+
+def _plan(call: Call, arguments: Arguments) -> str:
+    def located(name: str) -> list[str]:
+        return call.paths(os.path.join(arguments.last("-chdir", "-working-dir") or "", name))
+
+    verb, *operands = arguments.words or [""]
+    if verb == "plan" and (out := arguments.last("-out")):
+        destroys = arguments.last("-destroy", "-replace") not in (None, "false") or any(map(is_blank, operands))
+        for path in located(out):
+            call.disk.plans[path] = destroys or call.disk.plans.get(path, False)
+    if verb != "apply" or not operands or (arguments.doubtful and "=" in operands[-1]):
+        return ""
+    from .terraform_plan import destroyed
+
+    places = located(operands[-1])
+    if any(call.disk.plans.get(path) for path in places):
+        return "the plan is made with -destroy or -replace"
+    readable = False
+    for path in places:
+        if path in call.disk.plans:
+            readable = True
+        elif (
+            call.disk.real and not call.disk.wrote(path) and os.path.lexists(real := call.disk.origins.get(path, path))
+        ):
+            addresses = destroyed(real)
+            if addresses:
+                count = f"{len(addresses)} resource{'s' * (len(addresses) > 1)}"
+                return (
+                    f"the plan destroys or replaces {count}: {', '.join(addresses[:10])}{', …' * (len(addresses) > 10)}"
+                )
+            readable = addresses is not None
+    return "" if readable else "the plan file cannot be read, so it may destroy resources"
+
+
+def _vital(call: Call, arguments: Arguments, folder: str) -> Iterator[str]:
+    vital = shipped_table("shell/programs").values["vital"]
+    homes = {os.path.normpath(home) for home in (*call.scope.texts("HOME"), os.path.expanduser("~"))}
+    for name in arguments.words[call.program != "rm" :]:
+        # With its variable empty, "$DIR"/* is the root.
+        name = name if call.setting.lenient or name.count(UNSET) > 1 else name.replace(UNSET, "")
+        if not name or is_blank(name[0]):
+            continue
+        for path in call.paths(name):
+            # `rm` takes a link away without following it, unless the name goes on past it.
+            follows = call.disk.real and is_known(path) and name.endswith(("/", "*"))
+            whole = re.sub(r"(/(\.?\*+|\.\[!\.\]\*|\.\?\?\*))+$", "", path).replace("//", "/") or "/"
+            for target in {whole, os.path.realpath(whole) if follows else whole}:
+                personal = call.program == "rm" and any(
+                    fits(target, home) or home.startswith(f"{target}/") or _is_under(target, home, vital["home"])
+                    for home in homes
+                )
+                system = any(matches(target, one) for one in vital["system"].split())
+                if target == "/" or system or personal or re.fullmatch(r"/(home|Users)/[^/]+", target):
+                    yield f"it reaches all of {shown(target)}"
+                elif call.program == "rm" and call.disk.real and _holds_repository(target, folder):
+                    yield f"it reaches all of {shown(target)}, the repository being worked in"
+
+
+def _is_under(path: str, home: str, names: str) -> bool:
+    return os.path.dirname(path) == home and os.path.basename(path) in names.split()
+
+
+def _holds_repository(path: str, folder: str) -> bool:
+    if not f"{folder}/".startswith(path.removesuffix("/.git") + "/"):
+        return False
+    while folder != path.removesuffix("/.git") and not os.path.exists(f"{folder}/.git"):
+        folder = os.path.dirname(folder)
+    return path.endswith("/.git") or os.path.exists(f"{path}/.git") or folder != path
+
+
+def _changed_files(call: Call) -> list[str]:
+    program, names = call.program, operands_of(call.argv)
+    options = shipped_table("shell/programs").values["destinations"].get(program, "").split()
+    if program == "dd":
+        names = [word[3:] for word in names if word.startswith("of=")]
+    elif program in ("sed", "perl") and not edits_in_place(call.argv):
+        return []
+    elif folders := values_of(call.argv, options):
+        names = [*folders, *(os.path.join(folders[-1], os.path.basename(name)) for name in names)]
+    elif program == "sqlite3" and {"-readonly", "--readonly"} & {*call.argv}:
+        return []
+    elif program in listed("copiers"):
+        names = [*names[-1:], *(os.path.join(names[-1], os.path.basename(name)) for name in names[:-1])]
+    elif program not in listed("editors") and not program.startswith(("mkfs", "wipefs")):
+        return []
+    return [path for name in names if name != "/dev/null" for path in call.paths(name)]
+
+
+def _belongs_to_guard(path: str, call: Call) -> bool:
+    home = os.path.expanduser("~")
+    folders = [paths.config_dir(), paths.state_dir(), os.path.dirname(os.path.expanduser(SHIM_FOLDER)), paths.shipped()]
+    files = [os.path.join(home, name) for name in AGENT_SETTINGS.values()]
+    removes = call.program in ("rm", "mv") and not f"{home}/".startswith(f"{path}/")
+    for one in {path, os.path.realpath(path) if is_known(path) else path}:
+        if any(f"{one}/".startswith(f"{folder}/") for folder in folders):
+            return True
+        if any(fits(one, own) or (removes and own.startswith(f"{one}/")) for own in (*folders, *files)):
+            return True
+    return is_known(path) and is_shim(path)

@@ -1,0 +1,126 @@
+"""Reading a program's arguments as that program would. The grammars' keys are explained in `commands/index.toml`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cache
+from itertools import pairwise
+
+from ...policy.commands import fits
+from ...store.policies.packs import grammar_for
+from ..shell.values import is_blank, is_exact
+
+OFF = ("false", "False", "FALSE", "f", "F", "0")
+
+
+class Arguments:
+    """`words` are those that are not options. One at a place in `doubtful` may be the value of an unlisted option."""
+
+    def __init__(self) -> None:
+        self.words: list[str] = []
+        self.doubtful: set[int] = set()
+        # Each option's values in order; "true" where it was given none.
+        self.options: dict[str, list[str]] = {}
+        # How many words follow "--", and so cannot be options whatever they hold.
+        self.after_dashes = 0
+        # Whether an unknown word stands before the subcommand, where only options can.
+        self.unknown_options = False
+        self.asks_help = False
+
+    def last(self, *names: str) -> str | None:
+        return next((self.options[name][-1] for name in names if name in self.options), None)
+
+
+class Grammar:
+    def __init__(self, program: str) -> None:
+        self.settings = grammar_for(program)
+        self._style = self.settings.get("style", "getopt" if self.settings else "plain")
+        self._short: dict[str, str] = self.settings.get("short", {})
+        self._values = {*self.names("values"), *self.names("statements"), *self.names("scripts")}
+        self._switches = {*self.names("switches"), *self.names("help")}
+
+    def names(self, key: str) -> list[str]:
+        return str(self.settings.get(key, "")).split()
+
+    def read(self, argv: Sequence[str]) -> Arguments:
+        """Read the arguments that follow the program's name."""
+        found = Arguments()
+        # A line of a CRLF script ends in a carriage return, which some programs overlook.
+        waiting = [word.rstrip("\r") for word in reversed(argv)]
+        ended = doubtful = False
+        while waiting:
+            word = waiting.pop()
+            if word == "--" and not ended:
+                ended = not self.settings.get("reopens")
+            elif word.startswith("-") and word != "-" and not ended:
+                doubtful = self._option(word, waiting, found)
+                continue
+            elif found.words or word not in self.names("prefixes"):
+                if doubtful:
+                    found.doubtful.add(len(found.words))
+                found.after_dashes += ended
+                found.words.append(word.lower() if self.settings.get("fold_case") else word)
+            doubtful = False
+        self._finish(found)
+        return found
+
+    def _finish(self, found: Arguments) -> None:
+        first = next((n for n, word in enumerate(found.words) if not is_blank(word)), 0)
+        found.unknown_options = first > 0
+        verb = self._verb(found)
+        if verb is not None:
+            del found.words[verb + 1 :]
+        # Unknown words are options if a subcommand follows them, or a group with its verb.
+        if first and (found.words[first] in self.names("subcommands") or (verb or 0) > first):
+            del found.words[:first]
+            found.doubtful = {place - first for place in found.doubtful if place > first}
+        found.asks_help = any(found.last(name) not in (None, *OFF) for name in self.names("help"))
+        found.asks_help |= len(found.words) <= 3 and found.words[-1:] == [self.settings.get("help_word")]
+        found.asks_help &= not any(is_blank(found.last(name) or "") for name in self.names("help"))
+
+    def _verb(self, found: Arguments) -> int | None:
+        verbs, leading = "|".join(self.names("verbs")), True
+        for place, word in enumerate(found.words if verbs else ()):
+            if fits(verbs, word) and not (leading and word in self.names("groups")):
+                return place
+            leading &= is_blank(word) or place in found.doubtful or word in self.names("prefixes")
+        # No listed verb is there, so it is the first known word that follows a noun and is none itself.
+        nouns = "|".join(self.names("nouns"))
+        for place, (before, word) in enumerate(pairwise(found.words) if nouns else (), 1):
+            if fits(nouns, before) and not fits(nouns, word) and is_exact(word) and place not in found.doubtful:
+                return place
+        return None
+
+    def _option(self, word: str, waiting: list[str], found: Arguments) -> bool:
+        """Note an option with its value, and say whether the next word might be its value after all."""
+        name, equals, value = word.partition("=")
+        if self._style == "go":
+            name = "-" + name.lstrip("-")
+        elif self._style == "getopt" and not word.startswith("--"):
+            for position, letter in enumerate(word[1:], 2):
+                name, rest = self._short.get(f"-{letter}", f"-{letter}"), word[position:]
+                if not rest or rest[0] == "=" or name in self._values or name in self.names("attached"):
+                    equals, value = rest, rest.removeprefix("=")
+                    break
+                found.options.setdefault(name, []).append("true")
+        elif self.settings.get("abbreviations") and name not in self._values and name not in self._switches:
+            longer = [known for known in (*self._values, *self._switches) if known.startswith(name)]
+            name = min(longer, key=len, default=name)
+        listed = name in self._values or name in self._switches or name in self.names("attached")
+        takes = "" if listed or name.startswith("--no-") else self.settings.get("unlisted", "")
+        if not equals:
+            following = bool(waiting) and (name in self._values or (bool(takes) and not waiting[-1].startswith("-")))
+            # Before any word, an unlisted option may as well be a switch that the command follows.
+            if following and (name in self._values or len(found.words) > 1):
+                value, equals = waiting.pop(), "="
+                while takes == "values" and found.words[2:] and waiting and not waiting[-1].startswith("-"):
+                    waiting.pop()
+        found.options.setdefault(name, []).append(value if equals else "true")
+        if name.startswith("--no-") and f"--{name[5:]}" in found.options:
+            found.options[f"--{name[5:]}"].append("false")
+        return not listed and not equals
+
+
+@cache
+def grammar(program: str) -> Grammar:
+    return Grammar(program)

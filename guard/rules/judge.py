@@ -1,0 +1,189 @@
+"""From a command to a decision: every program that it could start is held against the rules."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache, lru_cache
+
+from ...policy.commands import NO_RULE, CommandRule, Match, decide_command, fits
+from ...policy.model import Decision, Policy, failure
+from ...store.policies.packs import all_packs, load_pack, pack_names, packs_for, shipped_table
+from ..shell.analyser import Launcher, local_scope
+from ..shell.values import Call, Unanalysable, is_blank, is_exact
+from .findings import findings
+from .grammar import Arguments, grammar
+from .matching import MAYBE, NO, YES, covers, word_fits
+
+_STRICTNESS = ("allow", "ask", "deny")
+# The packs whose rules go by a finding and not by a program.
+_FINDING_PACKS = {"guard-file": "guard", "device": "rm"}
+
+
+class Step:
+    """One command that was found. `note` says more about why it got its decision."""
+
+    def __init__(self, argv: Sequence[str], via: Sequence[str], decision: Decision, note: str = "") -> None:
+        self.argv, self.via, self.decision, self.note = argv, via, decision, note
+
+
+class Report:
+    """`deciding` is the first of the steps with the strictest verdict. `support` is the organisation's message."""
+
+    def __init__(self, steps: list[Step]) -> None:
+        self.steps = steps
+        self.deciding = max(steps, key=_weight, default=Step((), (), NO_RULE))
+        self.decision = self.deciding.decision
+        self.support = ""
+
+
+def _weight(step: Step) -> tuple[int, bool]:
+    return _STRICTNESS.index(step.decision.verdict), bool(step.decision.rule_id)
+
+
+def refused(decision: Decision) -> Report:
+    return Report([Step((), (), decision)])
+
+
+def judge(
+    command: str | tuple[str, ...],
+    policies: Sequence[Policy] = (),
+    *,
+    packs: bool = True,
+    folder: str | None = None,
+    environment: Mapping[str, str] = os.environ,
+) -> Report:
+    """Judge a shell text, or a program's real arguments. Nothing is run, and any error is a refusal."""
+    steps: list[Step] = []
+    try:
+        folder = os.path.abspath(folder or _current_folder())
+        bench = _Bench(policies, packs, folder, steps)
+        Launcher(bench.observe).analyse(command, local_scope(environment, folder))
+    except Unanalysable as error:
+        steps.append(Step((), (), Decision("deny", error.rule, str(error), remedy=error.remedy)))
+    except Exception as error:
+        steps.append(Step((), (), failure(error)))
+    return Report(steps)
+
+
+def _current_folder() -> str:
+    try:
+        return os.getcwd()
+    except FileNotFoundError:
+        # The folder was deleted, and the agent needs `cd` to get out of it.
+        return os.environ.get("PWD") or "/nonexistent"
+
+
+class _Bench:
+    def __init__(self, policies: Sequence[Policy], packs: bool, folder: str, steps: list[Step]) -> None:
+        self._policies, self._packs, self._folder, self._steps = policies, packs, folder, steps
+        self._context = None
+        if any(rule.when for policy in policies for rule in policy.commands):
+            from .context import Context
+
+            self._context = Context()
+
+    def observe(self, call: Call) -> None:
+        if is_exact(call.program):
+            steps = list(self._judge(call))
+        else:
+            steps = [
+                step for guess in self._candidates(call) for step in self._judge(guess) if not step.decision.allowed
+            ]
+            for step in steps:
+                step.note = f"the program's name is not known, and it may be {step.argv[0]}"
+        step = max(steps, key=_weight, default=Step((), (), NO_RULE))
+        if step.decision.rule_id or not (call.setting.guess or call.program == ">"):
+            self._steps.append(Step(call.argv, call.setting.via, step.decision, step.note))
+
+    def _candidates(self, call: Call) -> Iterator[Call]:
+        """The call as each program that rules name, if its arguments say enough to tell."""
+        own = (rule for policy in self._policies for rule in policy.commands)
+        arguments = grammar("").read(call.argv[1:])
+        verb = next((word for place, word in enumerate(arguments.words) if place not in arguments.doubtful), "")
+        everyday = shipped_table("shell/programs").values["everyday"].get(verb) if is_blank(call.program) else None
+        hinted = {name for word in call.argv[1:41] for name in _hinted_by(word)}
+        names = [name for name in pack_names() if name in hinted] if everyday is None else everyday.split()
+        names += [name for rule in own for one in rule.spellings for name in one[0].split("|")]
+        for name in dict.fromkeys(names):
+            if word_fits(name, call.program) and name not in ("sql", "k"):
+                setting = call.setting._replace(guess=True, stdin=None, remote=True)
+                yield Call((name, *call.argv[1:]), setting, call.scope, call.disk, supposed=True)
+
+    def _judge(self, call: Call) -> Iterator[Step]:
+        reader = grammar(call.program)
+        for extra in self._from_environment(call):
+            arguments = reader.read([*call.argv[1:], *extra])
+            yield self._step(call, arguments)
+            if self._context:
+                self._context.note(call, arguments)
+        if arguments.asks_help:
+            return
+        if reader.settings.get("reads_commands") and not arguments.words:
+            for line in (call.setting.stdin or "").splitlines():
+                yield self._step(call, reader.read([*call.argv[1:], *(word.strip("\"'") for word in line.split())]))
+        if "statements" in reader.settings:
+            from .sql import client_input, statements
+
+            sql = Call(("sql",), call.setting, call.scope, call.disk)
+            found = (words for text in client_input(call, reader, arguments) for words in statements(text, reader))
+            for words in dict.fromkeys(map(tuple, found)):
+                yield self._step(sql, grammar("sql").read(words), client=(call.program, arguments))
+
+    def _from_environment(self, call: Call) -> list[list[str]]:
+        """Each reading of the further arguments that variables such as TF_CLI_ARGS_apply give."""
+        reader = grammar(call.program)
+        if not (name := reader.settings.get("environment")):
+            return [[]]
+        verb = "".join(reader.read(call.argv[1:]).words[:1])
+        return [
+            [word.strip("\"'") for word in f"{general} {own}".split()]
+            for general in call.scope.environment(name)
+            for own in call.scope.environment(f"{name}_{verb}")
+        ]
+
+    def _step(self, call: Call, arguments: Arguments, client: tuple[str, Arguments] | None = None) -> Step:
+        """An allow rule that covers a database `client` covers its statements as well."""
+        found = findings(call, arguments, self._folder)
+        packs = packs_for(call.program) + [load_pack(_FINDING_PACKS[name]) for name in found if name in _FINDING_PACKS]
+        matches: dict[int, Match] = {}
+        notes = {}
+        for policy in (*self._policies, *(packs if self._packs else ())):
+            for rule in policy.commands:
+                level = covers(rule, call.program, arguments) if not rule.finding or rule.finding in found else NO
+                if client and rule.action == "allow" and not rule.finding:
+                    level = max(level, covers(rule, *client))
+                if call.setting.guess and (level < YES or (call.supposed and not _telling(rule, call))):
+                    continue
+                if level and rule.when and self._context:
+                    level = min(level, self._context.holds(rule, call, arguments))
+                if level == YES or (level == MAYBE and rule.action != "allow"):
+                    matches[id(rule)] = policy, rule
+                    doubt = "a value that cannot be known may make it match" if level == MAYBE else ""
+                    notes[rule.id] = "; ".join(filter(None, (rule.description, found.get(rule.finding), doubt)))
+        decision = decide_command(matches.values())
+        return Step(call.argv, (), decision, notes.get(decision.rule_id, ""))
+
+
+@cache
+def _hints() -> dict[str, set[str]]:
+    """Patterns, each with the programs that a shipped rule can stop only if some argument fits it."""
+    hints = {"* *": {program for program in pack_names() if "statements" in grammar(program).settings}}
+    for program, *words in (one for pack in all_packs() for rule in pack.commands for one in rule.spellings):
+        last = next((word for word in reversed(words) if not word.startswith("-")), "-*")
+        hints.setdefault(last, set()).update(program.split("|"))
+    return hints
+
+
+@lru_cache(maxsize=4096)
+def _hinted_by(word: str) -> set[str]:
+    word = word.lower().rstrip("\r")
+    return {program for pattern, programs in _hints().items() if fits(pattern, word) for program in programs}
+
+
+def _telling(rule: CommandRule, call: Call) -> bool:
+    """Whether a match says something about a call whose program is only supposed. A bare name matches anything."""
+    if rule.finding:
+        return rule.finding == "vital-path"
+    named = [one for one in rule.spellings if fits(one[0], call.program)]
+    return all(len(one) > 1 or rule.requires_any for one in named)

@@ -1,0 +1,117 @@
+"""Whether a rule covers a command, when parts of the command may be unknown."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+
+from ...policy.commands import CommandRule, fits
+from ..shell.values import MARKERS, is_blank, is_exact, is_known, program_name
+from .grammar import OFF, Arguments, grammar
+
+NO, MAYBE, YES = range(3)
+
+
+def covers(rule: CommandRule, program: str, arguments: Arguments) -> int:
+    """NO, MAYBE or YES, going by words and options alone."""
+    best = NO
+    for spelling in rule.spellings:
+        if fits(spelling[0] if "*" in spelling[0] or "|" in spelling[0] else program_name(spelling[0]), program):
+            best = max(best, _covers(rule, _wanted(program, spelling), program, arguments))
+    if best and (arguments.asks_help or any(_present(token, program, arguments) == YES for token in rule.unless)):
+        return NO
+    return NO if best == MAYBE and rule.literal else best
+
+
+@lru_cache(maxsize=4096)
+def _wanted(program: str, spelling: tuple[str, ...]) -> Arguments:
+    """A rule's own words, read by the same grammar as the command, so that `-n web` and `--namespace=web` agree."""
+    return grammar(program).read(spelling[1:])
+
+
+def _covers(rule: CommandRule, wanted: Arguments, program: str, arguments: Arguments) -> int:
+    # An allow must hold on the plain reading, while a block holds on any.
+    doubtful = set() if rule.action == "allow" else arguments.doubtful
+    level = _words(wanted.words, arguments.words[:40], doubtful, open_ended=not wanted.options)
+    if not level:
+        return NO
+    spare = _spare(rule, arguments.words[len(wanted.words) : len(arguments.words) - arguments.after_dashes])
+    for name, values in wanted.options.items():
+        level = min(level, max(spare, _option(name, values[-1], arguments, any_of=rule.action != "allow")))
+    if rule.requires_any:
+        level = min(level, max(spare, *(_present(token, program, arguments) for token in rule.requires_any)))
+    return level
+
+
+def _spare(rule: CommandRule, operands: Sequence[str]) -> int:
+    """Whether an unknown word among the operands may be an option that the rule looks for."""
+    usual = rule.usual_operands if rule.shipped else rule.usual_operands or 0
+    if usual is None or len(operands) <= usual:
+        return NO
+    return MAYBE if any(map(is_blank, operands[: usual if rule.ends_in_list else None])) else NO
+
+
+def _words(patterns: Sequence[str], words: Sequence[str], doubtful: set[int], *, open_ended: bool) -> int:
+    known: dict[tuple[int, int], int] = {}
+
+    def level(at: int, position: int) -> int:
+        if (at, position) not in known:
+            known[at, position] = work_out(at, position)
+        return known[at, position]
+
+    def work_out(at: int, position: int) -> int:
+        if at == len(patterns):
+            return YES
+        if position == len(words):
+            return NO
+        word = words[position]
+        if patterns[at] == "**":
+            return max(level(at + 1, position), level(at, position + 1))
+        best = word_fits(patterns[at], word)
+        best = best and min(best, level(at + 1, position + 1))
+        # A wholly unknown word may be an option or nothing, and as the last word it may be all the rest.
+        if position in doubtful or is_blank(word):
+            best = max(best, level(at, position + 1))
+        if is_blank(word) and position == len(words) - 1 and open_ended and at < 2:
+            best = max(best, MAYBE)
+        return best
+
+    return level(0, 0)
+
+
+def word_fits(pattern: str, word: str) -> int:
+    if fits(pattern, word):
+        return YES
+    if is_exact(word):
+        return NO
+    shape = re.sub(rf"[{MARKERS}?|]|\[[^][]*\]", "*", word)
+    start, end = shape.partition("*")[0], shape.rpartition("*")[2]
+    for choice in pattern.split("|"):
+        before, star, after = choice.partition("*")
+        after = after.rpartition("*")[2]
+        overlap = (before.startswith(start) or start.startswith(before)) and (
+            after.endswith(end) or end.endswith(after)
+        )
+        if overlap if star else fits(shape, choice):
+            return MAYBE
+    return NO
+
+
+def _present(token: str, program: str, arguments: Arguments) -> int:
+    """Whether an option is in force, or a word is there."""
+    if not token.startswith("-"):
+        if any(fits(token, word) for word in arguments.words):
+            return YES
+        return MAYBE if {"*", "./*"} & {*arguments.words} else NO
+    wanted = _wanted(program, (program, token)).options
+    return min((_option(name, values[-1], arguments) for name, values in wanted.items()), default=NO)
+
+
+def _option(name: str, pattern: str, arguments: Arguments, *, any_of: bool = False) -> int:
+    if name not in arguments.options:
+        return MAYBE if any(not is_known(other) and word_fits(name, other) for other in arguments.options) else NO
+    values = arguments.options[name]
+    if pattern != "true":
+        return max(word_fits(pattern, value) for value in (values if any_of else values[-1:]))
+    return NO if values[-1] in OFF else MAYBE if is_blank(values[-1]) else YES

@@ -1,0 +1,92 @@
+"""What a database client is told to do. Each SQL statement becomes the words of a program called `sql`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from itertools import pairwise
+
+from ..shell.disk import TOO_LARGE
+from ..shell.values import MARKERS, MAX_TEXT, TRUSTED, UNKNOWN, UNSEEN, Call, over_limit
+from .grammar import Arguments, Grammar
+
+_MONGO = {"dropDatabase": "drop database", "drop": "drop table", "deleteMany": "delete", "remove": "delete"}
+# What ALTER TABLE can drop without losing data.
+_NOT_DATA = ("constraint", "default", "not", "index", "key", "primary", "foreign", "check", "identity", "expression")
+_MAX_INCLUDES = 8
+_MAX_BODIES = 8
+
+
+def client_input(call: Call, grammar: Grammar, arguments: Arguments) -> list[str]:
+    """The texts that a client would run: from its options, its files, or else its input."""
+    texts = [text for name in grammar.names("statements") for text in arguments.options.get(name, ())]
+    if "statements_after" in grammar.settings:
+        texts += arguments.words[grammar.settings["statements_after"] :]
+    if call.supposed:
+        # Any program may take `-f FILE`, so the file says nothing about one that is not known.
+        return texts
+    texts += [call.read(file) for name in grammar.names("scripts") for file in arguments.options.get(name, ())]
+    if not texts or "-cmd" in arguments.options:
+        texts.append(call.setting.stdin or "")
+    includes = re.findall(r"(?im)^[ \t]*(?:\\ir?|\\\.|\.read|source)[ \t]+['\"]?([^\s;'\"]+)", "\n".join(texts))
+    texts += map(call.read, includes[:_MAX_INCLUDES])
+    if TOO_LARGE in texts:
+        raise over_limit(f"the SQL file is larger than {MAX_TEXT:,} bytes")
+    if arguments.words[:1] == [grammar.settings.get("scratch")] and not re.search(r"(?i)attach|\.open", "".join(texts)):
+        return []
+    return [text.replace(UNSEEN, "").replace(TRUSTED, "") for text in texts]
+
+
+def statements(text: str, grammar: Grammar, depth: int = 0) -> Iterator[list[str]]:
+    """Each statement's first words in lower case, followed by `where` if it has such a clause."""
+    if grammar.settings.get("javascript"):
+        code = re.sub(r"""'[^']*'|"[^"]*\"""", "x", text)
+        yield from (
+            _MONGO[name].split() for name in re.findall(r"\.(\w+)\(\s*(?:\{\s*\}\s*)?\)", code) if name in _MONGO
+        )
+        return
+    words: list[str] = []
+    for token in _tokens(text + "\n;", mysql=bool(grammar.settings.get("backslashes"))):
+        word = token[0].lower()
+        # The body of a DO block or a function, and the text that EXECUTE is given, are judged like any other SQL.
+        runs = {"do", "as"} & {*words[-3:]} if token["body"] else {"execute", "exec", "immediate"} & {*words[-2:]}
+        if runs and (token["body"] or word[0] == "'") and depth < _MAX_BODIES:
+            yield from statements(token["body"] or token[0][1:-1], grammar, depth + 1)
+        if word.startswith("\\gexec"):
+            yield [UNKNOWN]
+        if token["end"] or word in ("begin", "go") or (word in ("then", "loop", "else") and not _in_expression(words)):
+            yield from _summaries(words)
+            words = []
+        elif not token["skip"]:
+            words.append(word)
+
+
+def _in_expression(words: list[str]) -> bool:
+    """Whether THEN or ELSE belongs to this statement, and does not start another."""
+    return "case" in words[-40:] or words[:1] == ["merge"]
+
+
+def _tokens(text: str, *, mysql: bool) -> Iterator[re.Match[str]]:
+    string = r"'(?:[^'\\]|\\.)*+'|\"(?:[^\"\\]|\\.)*+\"" if mysql else r"\b[eE]'(?:[^'\\]|\\.)*+'|'[^']*'|\"[^\"]*\""
+    comment = r"--(?=\s)[^\n]*|#[^\n]*|/\*!\d*|\*/" if mysql else r"--[^\n]*"
+    # To MySQL, two dollar signs are a usual choice of delimiter.
+    dollars = r"(?P<body>(?!))" if mysql else r"(?<!\w)(?P<tag>\$(?:[a-zA-Z_]\w*)?\$)(?P<body>.*?)(?:(?P=tag)|\Z)"
+    # A backslash command, such as `\c shop`, ends with its line and not with a semicolon.
+    ends = r";|\\[gG]\b|\\[a-z]+[^\n;]*|(?<![^\n])\.[a-z]+[^\n]*|\$\$"
+    skipped = rf"{comment}|/\*.*?(?:\*/|\Z)"
+    return re.finditer(rf"(?s)(?P<skip>{skipped})|{dollars}|(?P<end>{ends})|{string}|`[^`]*`|[\w{MARKERS}]+", text)
+
+
+def _summaries(words: list[str]) -> Iterator[list[str]]:
+    if words[:2] == ["explain", "analyze"]:
+        words = words[2 + (words[2:3] == ["verbose"]) :]
+    if words[:1] == ["with"] and ("delete", "from") in (pairs := list(pairwise(words))):
+        words = words[pairs.index(("delete", "from")) :]
+    if "returning" in words:
+        words = words[: words.index("returning")]
+    if words[:2] == ["alter", "table"]:
+        yield from (["drop", "column"] for one, what in pairwise(words) if one == "drop" and what not in _NOT_DATA)
+    # In `DELETE FROM t $filter`, the unknown part may well be empty, so it excuses nothing. Nor does `WHERE 1=1`.
+    condition = words[words.index("where") + 1 :] if "where" in words else ["true"]
+    if words:
+        yield words[:3] + ["where"] * (condition not in (["true"], ["1"], ["1", "1"]))

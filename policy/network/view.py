@@ -1,0 +1,171 @@
+"""Network decisions for one subject: the name, then each address, then each HTTP request."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from ..model import APPROVED, AUDITED, DEFAULT_DENY, Decision, Grant, NetworkRule, Policy, decided_by
+from . import http_rules
+from .addresses import LOOPBACK, Address, AddressClass, carried, classify
+from .hosts import LOCALHOST, Target, as_address
+from .index import HostIndex
+from .patterns import HostPattern, parse_pattern
+
+_REMEMBERED = 1024
+_NO_RULE = Decision("deny", "domain-blocked", DEFAULT_DENY)
+_AUDITED = Decision("allow", AUDITED, f"{DEFAULT_DENY}, let through in audit mode")
+
+
+class _Hit(NamedTuple):
+    pattern: HostPattern
+    rule: NetworkRule
+    policy: Policy
+
+    @property
+    def decision(self) -> Decision:
+        return decided_by(
+            self.policy, self.rule, "domain-blocked" if self.rule.decision == "deny" else "domain-allowed"
+        )
+
+
+def index_policy(policy: Policy) -> HostIndex[NetworkRule]:
+    return HostIndex((parse_pattern(resource), rule) for rule in policy.network for resource in rule.resources)
+
+
+def request_text(target: Target, method: str, path: str) -> str:
+    """How an approval names one HTTP request."""
+    return f"{method.upper()} {target}{path.partition('?')[0]}"
+
+
+class NetworkView:
+    """The network rules that apply to one subject. With a `refusal`, that is the answer to everything."""
+
+    def __init__(
+        self,
+        indexed: Sequence[tuple[Policy, HostIndex[NetworkRule]]],
+        *,
+        governed: bool,
+        audit: bool,
+        grants: Iterable[Grant],
+        refusal: Decision | None,
+    ) -> None:
+        self._indexed = indexed
+        self._governed = governed
+        self._refusal = refusal
+        self._fallback = _AUDITED if audit and not governed else _NO_RULE
+        self._grants = {} if governed else {grant.resource: grant for grant in grants}
+        # A view never changes, and traffic goes to the same few places again and again.
+        self.connect = lru_cache(_REMEMBERED)(self._connect)
+        self.address_refusal = lru_cache(_REMEMBERED)(self._address_refusal)
+        self.must_read = lru_cache(_REMEMBERED)(self._must_read)
+
+    def _connect(self, target: Target) -> Decision:
+        """Judge a name before anything is looked up. A target that is an address is judged by its class as well."""
+        hits = self._hits(target)
+        decision = self._host_deny(hits) or _first(hits, "allow") or self._unmatched(target)
+        if not decision.allowed:
+            return decision
+        literal = as_address(target.host)
+        addresses = LOOPBACK if target.host == LOCALHOST else () if literal is None else (literal,)
+        refusals = [self.address_refusal(target, address) for address in addresses]
+        return (all(refusals) and next(iter(refusals), None)) or decision
+
+    def _address_refusal(self, target: Target, address: Address) -> Decision | None:
+        """Why an allowed target may not be reached at this address, if it may not."""
+        if deny := self._host_deny(self._address_hits(address, target.port)):
+            return deny._replace(reason=f"{deny.reason} (address {address})")
+        name_allows = [hit for hit in self._hits(target) if hit.rule.decision == "allow"]
+        for inner in carried(address):
+            place = classify(inner)
+            if not self._opens(target, name_allows, inner, place):
+                named = LOCALHOST if place.kind == "loopback" else str(inner)
+                return Decision(
+                    "deny",
+                    "address-blocked",
+                    f"{place.kind} address {inner}",
+                    remedy=str(Target(named if place.needs_own_rule else target.host, target.port)),
+                )
+        return None
+
+    def _must_read(self, target: Target) -> bool:
+        """Whether the verdict on an allowed connection depends on the requests inside it."""
+        hits = self._hits(target)
+        if any(hit.rule.methods and hit.rule.decision == "deny" for hit in hits):
+            return True
+        return bool(hits) and all(hit.rule.methods for hit in hits)
+
+    def request(self, target: Target, method: str, path: str) -> Decision:
+        """Judge one HTTP request. An HTTP allow opens only what it matches, and cannot narrow a host allow."""
+        decision = self.connect(target)
+        if not decision.allowed or not self.must_read(target):
+            return decision
+        hits = self._hits(target)
+        verdicts = []
+        for reading in http_rules.readings(path):
+            matching = [
+                hit for hit in hits if not hit.rule.methods or http_rules.covers(hit.rule, method.upper(), reading)
+            ]
+            if deny := _first(matching, "deny"):
+                return deny
+            verdicts.append(_first(matching, "allow"))
+        return (all(verdicts) and verdicts[0]) or self._unmatched(target, request_text(target, method, path))
+
+    def lifting(self, target: Target, rule_id: str) -> tuple[list[str], bool]:
+        """The patterns to take out of a deny that also covers other hosts, and whether an allow is still needed."""
+        hits = self._hits(target)
+        patterns = [str(hit.pattern) for hit in hits if hit.rule.id == rule_id and len(hit.rule.resources) > 1]
+        return patterns, not (_first(hits, "allow") or self._unmatched(target).allowed)
+
+    def lookup(self, host: str) -> tuple[Decision, int]:
+        """Judge a DNS question, which has no port: the name is answered if some port is open. Also gives that port."""
+        hits = self._hits_on_any_port(host)
+        ports = {hit.pattern.port for hit in hits if hit.pattern.port}
+        ports |= {int(text.rpartition(":")[2]) for text in self._grants if text.rpartition(":")[0] == host}
+        unnamed_port = next(port for port in range(65535, 0, -1) if port not in ports)
+        decisions = [(self.connect(Target(host, port)), port) for port in (unnamed_port, *sorted(ports))]
+        return next((pair for pair in decisions if pair[0].allowed), decisions[0])
+
+    def _opens(self, target: Target, name_allows: list[_Hit], address: Address, place: AddressClass) -> bool:
+        if place.kind == "public":
+            return True
+        # An HTTP allow speaks for its own host only, so it opens an address only when that is the target.
+        is_target = target.host in (str(address), LOCALHOST if place.kind == "loopback" else None)
+        allows = [
+            hit.pattern
+            for hit in self._address_hits(address, target.port)
+            if hit.rule.decision == "allow" and (is_target or not hit.rule.methods)
+        ]
+        approved = str(target) in self._grants
+        if place.needs_own_rule:
+            named = any(pattern.network is None or pattern.network.prefixlen >= place.widest for pattern in allows)
+            return named or (approved and is_target and place.kind == "loopback")
+        return bool(allows) or approved or any(hit.pattern.kind in ("name", "everything") for hit in name_allows)
+
+    def _unmatched(self, target: Target, request: str = "") -> Decision:
+        if grant := self._grants.get(request) or self._grants.get(str(target)):
+            return Decision("allow", APPROVED, rule_id=grant.id, source="local")
+        return self._fallback
+
+    def _host_deny(self, hits: Iterable[_Hit]) -> Decision | None:
+        return self._refusal or _first((hit for hit in hits if not hit.rule.methods), "deny")
+
+    def _hits(self, target: Target) -> list[_Hit]:
+        return [hit for hit in self._hits_on_any_port(target.host) if hit.pattern.port in (None, target.port)]
+
+    def _hits_on_any_port(self, host: str) -> list[_Hit]:
+        return [hit for policy, index in self._indexed for hit in self._active(policy, index.for_host(host))]
+
+    def _address_hits(self, address: Address, port: int) -> list[_Hit]:
+        hits = (hit for policy, index in self._indexed for hit in self._active(policy, index.for_address(address)))
+        return [hit for hit in hits if hit.pattern.port in (None, port)]
+
+    def _active(self, policy: Policy, found: Iterable[tuple[HostPattern, NetworkRule]]) -> Iterator[_Hit]:
+        return (
+            _Hit(pattern, rule, policy) for pattern, rule in found if policy.is_active(rule.decision, self._governed)
+        )
+
+
+def _first(hits: Iterable[_Hit], decision: str) -> Decision | None:
+    return next((hit.decision for hit in hits if hit.rule.decision == decision), None)

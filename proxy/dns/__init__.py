@@ -1,0 +1,1 @@
+"""The DNS server that sandboxes use, which answers for allowed names only."""

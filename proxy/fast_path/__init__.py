@@ -1,0 +1,1 @@
+"""The fast path: tunnels that need no decryption are judged here and relayed without mitmproxy."""

@@ -1,0 +1,123 @@
+"""The daemon's side of the relay process: handing it tunnels, cutting them, and counting their bytes."""
+
+from __future__ import annotations
+
+import asyncio
+import itertools
+import os
+import socket
+import subprocess
+import sys
+from contextlib import suppress
+from functools import partial
+
+import structlog
+
+from ...egress.attempt import Visit
+from ...egress.connection_limits import Seat
+from ...egress.gate import Gate
+from . import relay_process
+from .relay_process import CLIENT_DONE, ENDED, ORDER, ORDERS_PER_MESSAGE, REPORT, REPORTS_PER_MESSAGE
+
+AVAILABLE = hasattr(os, "splice")
+_RETRY_SECONDS = 0.01
+
+log = structlog.get_logger()
+
+
+class Relay:
+    def __init__(self, gate: Gate) -> None:
+        self._gate = gate
+        self._loop = asyncio.get_running_loop()
+        self._numbers = itertools.count(1)
+        self._tunnels: dict[int, tuple[Visit, Seat]] = {}
+        self._orders: list[tuple[int, tuple[socket.socket, ...]]] = []
+        self._channel: socket.socket | None = None
+        self._start()
+
+    def carry(self, visit: Visit, seat: Seat, client: socket.socket) -> None:
+        """Take over a judged tunnel, with its sockets and its seat."""
+        assert visit.socket
+        if self._channel is None:
+            self._start()
+        number = next(self._numbers)
+        server, visit.socket = visit.socket, None
+        self._tunnels[number] = (visit, seat)
+        self._gate.watch(visit, partial(self._order, number))
+        self._order(number, client, server)
+
+    def close(self) -> None:
+        """End every tunnel, after a last count of its bytes."""
+        if channel := self._channel:
+            with suppress(OSError):
+                channel.shutdown(socket.SHUT_WR)
+                channel.settimeout(2)
+                while self._take_reports(channel):
+                    pass
+            self._stop(channel)
+
+    def _start(self) -> None:
+        ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        with theirs:
+            self._process = subprocess.Popen([sys.executable, "-IS", relay_process.__file__], stdin=theirs.fileno())
+        ours.setblocking(False)
+        self._channel = ours
+        self._loop.add_reader(ours, self._on_reports, ours)
+
+    def _stop(self, channel: socket.socket) -> None:
+        self._loop.remove_reader(channel)
+        channel.close()
+        self._channel = None
+        self._process.kill()
+        self._process.wait()
+        while self._orders:
+            for sock in self._orders.pop()[1]:
+                sock.close()
+        for number in list(self._tunnels):
+            self._ended(number)
+
+    def _order(self, number: int, *sockets: socket.socket) -> None:
+        if not self._orders:
+            self._loop.call_soon(self._send_orders)
+        self._orders.append((number, sockets))
+
+    def _send_orders(self) -> None:
+        while self._orders and self._channel:
+            batch = self._orders[:ORDERS_PER_MESSAGE]
+            message = b"".join(ORDER.pack(number, bool(pair)) for number, pair in batch)
+            sockets = [sock for _, pair in batch for sock in pair]
+            try:
+                socket.send_fds(self._channel, [message], [sock.fileno() for sock in sockets])
+            except OSError:
+                self._loop.call_later(_RETRY_SECONDS, self._send_orders)
+                return
+            del self._orders[: len(batch)]
+            for sock in sockets:
+                sock.close()
+
+    def _on_reports(self, channel: socket.socket) -> None:
+        try:
+            alive = self._take_reports(channel)
+        except BlockingIOError:
+            return
+        except OSError:
+            alive = False
+        if not alive:
+            log.error("the relay process ended, and its tunnels with it; the next tunnel starts another")
+            self._stop(channel)
+
+    def _take_reports(self, channel: socket.socket) -> bool:
+        message = channel.recv(REPORT.size * REPORTS_PER_MESSAGE)
+        for number, sent, received, state in REPORT.iter_unpack(message):
+            visit = self._tunnels[number][0]
+            self._gate.count(visit, sent, received)
+            if state == CLIENT_DONE:
+                self._gate.half_closed(visit)
+            elif state == ENDED:
+                self._ended(number)
+        return bool(message)
+
+    def _ended(self, number: int) -> None:
+        visit, seat = self._tunnels.pop(number)
+        self._gate.release(visit)
+        self._gate.crowd.leave(seat)

@@ -1,0 +1,110 @@
+"""Accepting connections, and sending each to the fast path or to mitmproxy."""
+
+from __future__ import annotations
+
+import asyncio
+import socket
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+from ..addons.internals.host import Embedded
+from ..egress.attempt import Caller, Refused, Visit
+from ..egress.client import Client
+from ..egress.gate import Gate, refusal_for
+from ..egress.identity import STRANGER, identify
+from ..egress.routing import bad_request
+from ..egress.sockets import OUT_OF_DESCRIPTORS_PAUSE, tune
+from ..policy.network.hosts import Target
+from .fast_path.handler import FastPath
+
+_ACCEPTS_PER_TURN = 16
+
+
+class Front:
+    def __init__(self, gate: Gate, upstream_cas: Sequence[str], *, fast: bool) -> None:
+        self.gate = gate
+        self._embedded = Embedded(gate, upstream_cas)
+        self._fast_path = FastPath(gate) if fast else None
+
+    def listen(self, sock: socket.socket, *, transparent: bool = False, caller: Caller | None = None) -> Listener:
+        """Serve a listening socket until the result is closed. With a `caller`, all who reach it are that sandbox."""
+        return Listener(self, sock, transparent, caller)
+
+    def close(self) -> None:
+        if self._fast_path:
+            self._fast_path.close()
+
+    async def serve(self, client: Client, transparent: bool) -> None:
+        handed_to_mitmproxy = False
+        try:
+            client.socket.setblocking(False)
+            if transparent and not client.find_destination():
+                self._log_direct(client)
+            elif not (self._fast_path and await self._fast_path.take(client)):
+                handed_to_mitmproxy = True
+                await self._embedded.serve(client)
+        except OSError:
+            pass
+        except Exception as error:
+            refusal_for(error)
+        finally:
+            if not client.relayed:
+                if client.tunnel:
+                    self.gate.release(client.tunnel)
+                self.gate.crowd.leave(client.seat)
+                # mitmproxy's transport closes its socket itself, once the last bytes are sent.
+                if not handed_to_mitmproxy:
+                    client.socket.close()
+
+    def _log_direct(self, client: Client) -> None:
+        address, port = client.listener
+        visit = Visit(STRANGER, Target(str(address), port), "network")
+        with suppress(Refused):
+            visit.caller = client.caller or identify(self.gate.refresh(), client.peer, redirected=True)
+        self.gate.record(visit, bad_request("this port takes only redirected connections").decision)
+
+
+class Listener:
+    def __init__(self, front: Front, sock: socket.socket, transparent: bool, caller: Caller | None) -> None:
+        self._front, self._socket, self._transparent, self._caller = front, sock, transparent, caller
+        self._loop = asyncio.get_running_loop()
+        self._serving: dict[asyncio.Task[None], Client] = {}
+        # The sockets that it accepts inherit the options.
+        tune(sock)
+        if not transparent and hasattr(socket, "TCP_DEFER_ACCEPT"):
+            # A client of a forward proxy always speaks first, so the kernel can wait for that in our place.
+            sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_DEFER_ACCEPT, 1)
+        self._resume()
+
+    def close(self) -> None:
+        """Stop accepting, and hang up on the clients that the relay does not have."""
+        if self._socket.fileno() >= 0:
+            self._loop.remove_reader(self._socket)
+            self._socket.close()
+        for client in self._serving.values():
+            client.hang_up()
+
+    def _resume(self) -> None:
+        if self._socket.fileno() >= 0:
+            self._loop.add_reader(self._socket, self._accept)
+
+    def _accept(self) -> None:
+        arrived = list(self._arrivals())
+        with self._front.gate.one_refresh():
+            for sock, peer in arrived:
+                client = Client(sock, peer[0], self._caller, self._front.gate.crowd)
+                task = self._loop.create_task(self._front.serve(client, self._transparent))
+                self._serving[task] = client
+                task.add_done_callback(self._serving.pop)
+
+    def _arrivals(self) -> Iterator[tuple[socket.socket, Any]]:
+        try:
+            for _ in range(_ACCEPTS_PER_TURN):
+                yield self._socket.accept()
+        except (BlockingIOError, ConnectionError):
+            pass
+        except OSError:
+            self._front.gate.crowd.close_silent(seconds=1)
+            self._loop.remove_reader(self._socket)
+            self._loop.call_later(OUT_OF_DESCRIPTORS_PAUSE, self._resume)

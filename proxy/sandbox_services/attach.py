@@ -1,0 +1,90 @@
+"""Serving the sockets that `sbx run` made inside a sandbox. Whoever reaches one of them is that sandbox."""
+
+from __future__ import annotations
+
+import asyncio
+import socket
+from collections import Counter
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, closing
+from functools import partial
+from typing import Any
+
+import structlog
+
+from ...egress.attempt import Caller
+from ...guard import service
+from ...policy.errors import SbxError
+from ...policy.model import DEFAULT_SANDBOX
+from ...store import sandboxes
+from ...system import trusted_programs
+from ..dns.server import answer_lookups
+from ..runtime import Runtime
+from ..stream_server import conversations
+from ..transparent.rejected_packets import record_packets
+from .browser import Browser
+
+log = structlog.get_logger()
+
+
+@asynccontextmanager
+async def serve_sandboxes(runtime: Runtime) -> AsyncIterator[None]:
+    attached = _Attached(runtime)
+    runtime.handlers["attach"] = attached.attach
+    runtime.status.append(lambda: {"runs": dict(attached.runs)})
+    yield
+
+
+class _Attached:
+    """`runs` counts the commands that are running in each sandbox."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self.runs: Counter[str] = Counter()
+        self._gate, self._front = runtime.gate, runtime.front
+        self._browser = Browser(runtime.gate)
+
+    async def attach(
+        self, request: dict[str, Any], sockets: list[socket.socket], stack: AsyncExitStack
+    ) -> dict[str, Any]:
+        name = request["sandbox"]
+        if name != DEFAULT_SANDBOX and name not in self._gate.refresh().sandboxes:
+            raise sandboxes.unknown(name)
+        # The sandbox can have the daemon run a browser or a secret's command, and must not get to supply either.
+        if dropped := trusted_programs.distrust(request.get("writable", ())):
+            log.warning("took folders that a sandbox can write to off PATH", sandbox=name, folders=dropped)
+        self.runs[name] += 1
+        stack.callback(self._leave, name)
+        for role, sock in zip(request["roles"], sockets, strict=True):
+            await self._serve(role, sock, Caller(name, trusts_ca=True), stack)
+        return {}
+
+    async def _serve(self, role: str, sock: socket.socket, caller: Caller, stack: AsyncExitStack) -> None:
+        match role:
+            case "forward" | "transparent":
+                stack.enter_context(closing(self._front.listen(sock, transparent=role == "transparent", caller=caller)))
+            case "rejected":
+                stack.enter_context(record_packets(self._gate, sock, caller))
+            case "dns":
+                await stack.enter_async_context(answer_lookups(self._gate, sock, caller))
+            case "browser":
+                await stack.enter_async_context(conversations(sock, partial(self._browser.talk, caller)))
+            case "guard":
+                await stack.enter_async_context(conversations(sock, partial(self._answer_guard, caller)))
+            case _:
+                raise SbxError("the daemon is older than this sbx", "sbx daemon stop, and run it again")
+
+    async def _answer_guard(self, caller: Caller, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        line = await reader.readuntil(b"\n")
+        snapshot = self._gate.refresh()
+        # A removed sandbox's own rules are gone, so an answer might allow what they blocked.
+        if caller.sandbox == DEFAULT_SANDBOX or caller.sandbox in snapshot.sandboxes:
+            writer.write(service.answer(line, snapshot, snapshot.subject(caller.sandbox), self._gate.recorder.record))
+
+    def _leave(self, name: str) -> None:
+        self.runs -= Counter([name])
+        if name not in self.runs and name != DEFAULT_SANDBOX and not self._has_sources(name):
+            self._gate.answers.forget(name)
+
+    def _has_sources(self, name: str) -> bool:
+        sandbox = self._gate.snapshot.sandboxes.get(name)
+        return bool(sandbox and sandbox.sources)

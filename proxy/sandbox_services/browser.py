@@ -1,0 +1,112 @@
+"""Opening a URL in this machine's browser for a sandbox, if the policy would let that sandbox fetch it."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import re
+import shlex
+import subprocess
+import threading
+import time
+from collections import deque
+from urllib.parse import quote
+
+from ...egress.attempt import Caller, Refused, Request, Unreachable, Visit
+from ...egress.gate import Gate
+from ...egress.refusals import fail
+from ...egress.routing import bad_request
+from ...policy.errors import SbxError
+from ...policy.model import Decision
+from ...policy.network.hosts import Target, parse_target
+from ...system.trusted_programs import find_program
+
+MAX_URL = 8192
+OPENS_PER_MINUTE = 6
+
+# No login, and no backslash before the query: browsers and libraries disagree on where the host of such a URL is.
+_URL = re.compile(r"(?i)(https?)://([^/?#\\@\s]+)((?:/[^?#\\]*)?(?:[?#].*)?)")
+_PORTS = {"http": 80, "https": 443}
+_NOWHERE = Target("invalid-url", 443)
+# An opener that is still running after this long has become the browser.
+_OPENER_SECONDS = 2.0
+
+_SWITCHED_OFF = Decision(
+    "deny", "browser-disabled", "browser.enabled is off", remedy="sbx settings set browser.enabled true"
+)
+_TOO_MANY = Decision(
+    "deny", "rate-limit", f"more than {OPENS_PER_MINUTE} URLs in a minute", remedy="wait, and try again"
+)
+
+
+class Browser:
+    def __init__(self, gate: Gate) -> None:
+        self._gate = gate
+        self._opened: deque[tuple[float, str]] = deque()
+
+    async def talk(self, caller: Caller, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        """The other end is `sandbox/xdg_open.py`."""
+        url = b""
+        while len(url) <= MAX_URL and (more := await reader.read(MAX_URL)):
+            url += more
+        writer.write((await self._open(caller, url.decode(errors="replace"))).encode())
+
+    async def _open(self, caller: Caller, text: str) -> str:
+        gate, visit = self._gate, Visit(caller, _NOWHERE, "browser-open")
+        try:
+            scheme, visit.target, rest = _read_url(text)
+            visit.request = Request(("GET",), rest.partition("#")[0])
+            if not gate.settings.current().browser_enabled:
+                raise Refused(_SWITCHED_OFF)
+            gate.refresh()
+            gate.admit(visit)
+            await gate.vet(visit)
+            self._take_turn(caller.sandbox)
+            # The browser gets the host as it was judged, not as it was spelt.
+            await _show(f"{scheme}://{str(visit.target).removesuffix(f':{_PORTS[scheme]}')}{rest}")
+        except Exception as error:
+            return fail(gate, visit, error).body
+        gate.record(visit)
+        return "ok\n"
+
+    def _take_turn(self, sandbox: str) -> None:
+        now = time.monotonic()
+        while self._opened and self._opened[0][0] < now - 60:
+            self._opened.popleft()
+        if sum(name == sandbox for _, name in self._opened) >= OPENS_PER_MINUTE:
+            raise Refused(_TOO_MANY)
+        self._opened.append((now, sandbox))
+
+
+def _read_url(text: str) -> tuple[str, Target, str]:
+    """The scheme, the target, and the rest with all escaped that an opener's shell script might trip over."""
+    if len(text) > MAX_URL or not text.isprintable() or not (url := _URL.fullmatch(text)):
+        raise bad_request("only a plain http or https URL can be opened")
+    try:
+        target = parse_target(f"{url[1]}://{url[2]}")
+    except SbxError as error:
+        raise bad_request(str(error)) from None
+    return url[1].lower(), target, "/" + quote(url[3].removeprefix("/"), safe="/?#%&=+:,;@!*[]")
+
+
+def _opener(url: str) -> list[str]:
+    if words := shlex.split(os.environ.get("BROWSER", "").partition(os.pathsep)[0]):
+        return [word.replace("%s", url) for word in words] if any("%s" in word for word in words) else [*words, url]
+    if program := find_program("xdg-open"):
+        return [program, url]
+    raise Unreachable("the host has no xdg-open, and the daemon no BROWSER variable")
+
+
+async def _show(url: str) -> None:
+    command, nothing = _opener(url), subprocess.DEVNULL
+    try:
+        opener = subprocess.Popen(command, stdin=nothing, stdout=nothing, stderr=nothing, start_new_session=True)
+    except OSError as error:
+        raise Unreachable(f"the host's browser did not start: {error.strerror}") from None
+    # A thread reaps it, since asyncio would kill a browser that outlives the daemon.
+    threading.Thread(target=opener.wait, name="browser", daemon=True).start()
+    deadline = time.monotonic() + _OPENER_SECONDS
+    while opener.returncode is None and time.monotonic() < deadline:
+        await asyncio.sleep(0.02)
+    if opener.returncode:
+        raise Unreachable(f"the host's browser exited with status {opener.returncode}")

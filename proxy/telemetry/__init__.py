@@ -1,0 +1,1 @@
+"""Exporting the decision log over OTLP, and Prometheus metrics."""

@@ -1,0 +1,103 @@
+"""Prometheus metrics. They are read from the log when scraped, so they cost a request nothing and count the guard."""
+
+from __future__ import annotations
+
+import socket
+import threading
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import ExitStack, asynccontextmanager, suppress
+from socketserver import ThreadingTCPServer
+
+from prometheus_client import CollectorRegistry, MetricsHandler, ProcessCollector
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from ... import __version__
+from ...policy.errors import SbxError
+from ...store import sandboxes
+from ...store.approvals import queue as approval_queue
+from ...store.log import export_cursor
+from ...store.log import reader as log_reader
+from ...store.log import writer as log_writer
+from ...store.org import sync as org_sync
+from ...store.snapshot import PolicySource
+from ..runtime import Runtime
+from . import otlp_export
+
+_CLIENT_SECONDS = 10
+
+
+@asynccontextmanager
+async def serve_metrics(runtime: Runtime) -> AsyncIterator[None]:
+    with ExitStack() as stack:
+        for address in runtime.options.listeners.get("metrics", ()):
+            server = stack.enter_context(_Server(runtime.bind("metrics", address), lambda: runtime.gate.recorder.lost))
+            threading.Thread(target=server.serve_forever, args=(0.2,), name="metrics", daemon=True).start()
+            stack.callback(server.shutdown)
+        yield
+
+
+class _Server(ThreadingTCPServer):
+    """The library's own server cannot take a socket that is already bound."""
+
+    daemon_threads = True
+
+    def __init__(self, listener: socket.socket, lost_events: Callable[[], int]) -> None:
+        registry = CollectorRegistry()
+        registry.register(_State(lost_events))
+        ProcessCollector(registry=registry)
+        handler = type("Handler", (MetricsHandler,), {"registry": registry, "timeout": _CLIENT_SECONDS})
+        super().__init__(listener.getsockname(), handler, bind_and_activate=False)
+        self.socket.close()
+        self.socket = listener
+
+    def handle_error(self, request: object, client_address: object) -> None:
+        """A client that hangs up is no news, and one whose scrape failed sees that for itself."""
+
+
+class _State(Collector):
+    """No label holds a host or a command: the sandbox chooses those, so there would be no bound on the series."""
+
+    def __init__(self, lost_events: Callable[[], int]) -> None:
+        self._lost_events = lost_events
+        self._source = PolicySource()
+        self._lock = threading.Lock()
+
+    def collect(self) -> list[Metric]:
+        with self._lock:
+            metrics = [*self._policy(), *_governance()]
+            # A damaged log must not hide the metrics that tell of trouble.
+            with suppress(SbxError):
+                metrics += self._log()
+            return metrics
+
+    def _policy(self) -> Iterator[Metric]:
+        build = GaugeMetricFamily("sbx_build_info", "The running release.", labels=["version"])
+        build.add_metric([__version__], 1)
+        yield build
+        snapshot = self._source.current()
+        yield GaugeMetricFamily("sbx_policy_errors", "Policy and state files that do not load.", len(snapshot.problems))
+        lost = self._lost_events() + log_writer.lost_by_append()
+        yield CounterMetricFamily("sbx_log_events_lost", "Decisions that the log could not take.", lost)
+
+    def _log(self) -> Iterator[Metric]:
+        decisions = CounterMetricFamily("sbx_decisions", "Decisions.", labels=["sandbox", "type", "proxy", "verdict"])
+        with log_reader.opened() as database:
+            database.create_function("lasting_name", 1, sandboxes.lasting_name)
+            query = "SELECT lasting_name(sandbox), type, proxy, verdict, sum(count) FROM counters GROUP BY 1, 2, 3, 4"
+            for *labels, count in database.execute(query):
+                decisions.add_metric(labels, count)
+        yield decisions
+        waiting = approval_queue.waiting(self._source.current())
+        yield GaugeMetricFamily("sbx_approvals_pending", "Requests that wait for a person.", len(waiting))
+        if otlp_export.is_wanted():
+            yield GaugeMetricFamily("sbx_export_backlog", "Decisions not yet exported.", export_cursor.backlog())
+
+
+def _governance() -> Iterator[Metric]:
+    if status := org_sync.status():
+        yield GaugeMetricFamily("sbx_org_sync_ok", "1 if the last pull worked and the bundle is fresh.", status.ok)
+        yield GaugeMetricFamily("sbx_org_serial", "The serial of the bundle in force.", status.serial)
+        yield GaugeMetricFamily("sbx_org_last_sync_timestamp_seconds", "The last pull that worked.", status.synced_at)
+        if status.expires_at:
+            yield GaugeMetricFamily("sbx_org_expiry_timestamp_seconds", "When it goes stale.", status.expires_at)

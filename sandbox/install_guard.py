@@ -1,0 +1,102 @@
+"""Putting the command guard inside a sandbox."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+
+from ..guard.integrations.agent_settings import installed_hooks, set_hook
+from ..guard.integrations.locations import AGENT_SETTINGS, SHIM_START, is_shim, launch_words
+from ..guard.integrations.shims import guarded_programs
+from ..guard.policy_client import SOCKET_VARIABLE
+from ..policy.model import Policy
+from ..system.trusted_programs import SYSTEM_PATH
+from .layout import RUNTIME, Layout
+from .linux import kernel
+from .linux.launch import Sockets
+from .linux.stage import BIN, Stage
+
+SOCKET = f"{RUNTIME}/guard.sock"
+VARIABLES = {SOCKET_VARIABLE: SOCKET}
+
+_AGENTS = {"claude": "claude", "codex": "codex", "gemini": "gemini", "cursor-agent": "cursor", "copilot": "copilot"}
+
+
+def named_programs(policies: Iterable[Policy]) -> set[str]:
+    """The programs that a user's, a kit's or an organisation's rules block or ask about by name."""
+    rules = (rule for policy in policies for rule in policy.commands if rule.action != "allow")
+    names = (name for rule in rules for spelling in rule.spellings for name in spelling[0].split("|"))
+    return {name for name in names if re.fullmatch(r"\w[\w.+-]*", name) and name not in ("sbx", "safebox")}
+
+
+def furnish(stage: Stage, *, path: Sequence[str], also: Iterable[str], command: str) -> Sockets:
+    """Guard the packs' programs and `also` those that other rules name, where they are on `path` or in the system."""
+    folders = _program_folders(path)
+    copies = {tool: _copies(stage.layout, folders, tool) for tool in {*guarded_programs(), *also}}
+    _shim(stage, {tool: found for tool, found in copies.items() if not all(map(is_shim, found))})
+    _hook(stage, _agents_present(stage.layout, path, command))
+    return [("guard", stage.listen(SOCKET))]
+
+
+def warnings(layout: Layout, *, path: Sequence[str], command: str) -> Iterator[str]:
+    """The agents that will run without the hook, because a workspace supplies their settings."""
+    home = os.path.realpath(os.path.expanduser("~"))
+    for agent in _agents_present(layout, path, command):
+        if layout.shows(os.path.join(home, AGENT_SETTINGS[agent])) and agent not in installed_hooks():
+            remedy = f"add it with: safebox setup --agent {agent}"
+            yield f"{agent}'s settings come from a workspace, and lack the guard's hook; {remedy}"
+
+
+def _program_folders(path: Sequence[str]) -> list[str]:
+    return list(dict.fromkeys(map(os.path.realpath, (*path, *SYSTEM_PATH))))
+
+
+def _agents_present(layout: Layout, path: Sequence[str], command: str) -> list[str]:
+    folders, started = _program_folders(path), os.path.basename(command)
+    return [agent for program, agent in _AGENTS.items() if program == started or _copies(layout, folders, program)]
+
+
+def _copies(layout: Layout, folders: Sequence[str], tool: str) -> list[str]:
+    paths = (os.path.join(folder, tool) for folder in folders)
+    return [path for path in paths if os.access(path, os.X_OK) and os.path.isfile(path) and layout.shows(path)]
+
+
+def _shim(stage: Stage, copies: dict[str, list[str]]) -> None:
+    """A shim takes the place of each copy, so a tool that is not installed does not seem to be.
+
+    A copy that must stay where it is gets a shim ahead of it on PATH instead.
+    """
+    movable = [path for found in copies.values() for path in found if _can_move(stage, path)]
+    aside = stage.set_aside([path for path in movable if not is_shim(path)])
+    covers: dict[str, bytes] = {}
+    for tool, found in copies.items():
+        first = next(path for path in found if not is_shim(path))
+        if first not in aside:
+            stage.write(f"{BIN}/{tool}", _script(tool, aside.get(os.path.realpath(first), "")), 0o755)
+        # The user's own shims would look along PATH, and find only ours.
+        covers |= {path: _script(tool, aside.get(path) or aside.get(first, first)) for path in found if path in movable}
+    for path, script in covers.items():
+        kernel.cover(path, stage.write(f"{RUNTIME}/shims{path}", script, 0o755))
+
+
+def _can_move(stage: Stage, path: str) -> bool:
+    """A workspace is the user's, shims themselves run on sh and Python, and a Python goes by where it lies."""
+    runs_shims = os.path.realpath(path) in map(os.path.realpath, ("/bin/sh", sys.executable))
+    return stage.layout.kind(path) == "read" and not runs_shims and not os.path.basename(path).startswith("python")
+
+
+def _script(tool: str, real: str) -> bytes:
+    """It names the daemon's socket itself, so that it works in an emptied environment too."""
+    command = shlex.join([*launch_words(), "shim", tool, real])
+    return SHIM_START + os.fsencode(f'\nexport {SOCKET_VARIABLE}={SOCKET}\nexec {command} "$0" "$@"\n')
+
+
+def _hook(stage: Stage, agents: Sequence[str]) -> None:
+    """A hook sees the agent's whole shell command, and so also guards what has no shim, such as `rm`."""
+    # This process is about to become the sandbox, with an environment of its own.
+    os.environ["HOME"] = stage.home
+    for agent in agents:
+        set_hook(agent)

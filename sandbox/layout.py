@@ -1,0 +1,105 @@
+"""A sandbox's file tree as a value, and the bubblewrap arguments that build it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Container
+from typing import Literal, NamedTuple
+
+from ..policy.errors import SbxError
+from ..system.file_paths import ancestors, is_within, links_on_the_way
+
+# The sandbox's own files: sockets, shims and the CA bundle.
+RUNTIME = "/run/sbx"
+MAX_MOUNTS = 1000
+
+Kind = Literal["read", "write", "hidden", "own"]
+
+
+class _Mount(NamedTuple):
+    """`read` and `write` show a host path at the same place; `own` is anything else, built by `arguments`."""
+
+    kind: Kind
+    arguments: tuple[str, ...] = ()
+
+
+class Layout:
+    """Paths have their links resolved. The deepest mount above a path decides what is seen there."""
+
+    def __init__(self) -> None:
+        self._mounts: dict[str, _Mount] = {}
+        self._links: dict[str, str] = {}
+
+    def __contains__(self, path: str) -> bool:
+        return path in self._mounts
+
+    def kind(self, path: str) -> Kind | None:
+        return self._mounts[holder].kind if (holder := self._holder(path)) else None
+
+    def shows(self, path: str) -> bool:
+        """Whether the host's file of that name can be seen."""
+        return self.kind(path) in ("read", "write")
+
+    def leads_to(self, path: str) -> bool:
+        """Whether anything of that name will exist."""
+        return self.shows(path) or any(is_within(other, path) for other in (*self._mounts, *self._links))
+
+    def share(self, path: str, kind: Literal["read", "write"]) -> None:
+        self._mounts[path] = _Mount(kind)
+
+    def hide(self, path: str, but: Container[str] = ()) -> None:
+        """Put an empty, read-only file or folder in the place of one that would be seen. The mounts in `but` stay."""
+        if self.shows(path) and os.path.exists(path) and path not in but:
+            for covered in [other for other in self._mounts if is_within(other, path) and other not in but]:
+                del self._mounts[covered]
+            self._mounts[path] = _Mount("hidden")
+
+    def own(self, path: str, *arguments: str) -> None:
+        self._mounts[path] = _Mount("own", arguments)
+
+    def link(self, path: str, text: str) -> None:
+        self._links[path] = text
+
+    def keep_links(self, path: str) -> None:
+        """Let a path be spelt inside as it is outside."""
+        self._links |= links_on_the_way(path)
+
+    def arguments(self, empty_file: str) -> list[str]:
+        if len(self._mounts) > MAX_MOUNTS:
+            raise SbxError(
+                f"the sandbox would need more than {MAX_MOUNTS} mounts, most of them to hide paths",
+                "deny whole folders instead of their files, or mount a smaller workspace",
+            )
+        arguments: list[str] = []
+        # These are made read-only last, once any mount points in them exist.
+        sealed = ["/"]
+        for path, mount in sorted(self._mounts.items()):
+            if mount.kind == "write":
+                arguments += [*self._pins(path), "--bind", path, path]
+            elif mount.kind == "read":
+                arguments += ["--ro-bind", path, path]
+            elif mount.kind == "own":
+                arguments += [*mount.arguments, path]
+            elif os.path.isdir(path):
+                arguments += ["--tmpfs", path]
+                sealed.append(path)
+            else:
+                arguments += ["--ro-bind", empty_file, path]
+        for path, text in sorted(self._links.items()):
+            if self.kind(path) in (None, "own") and not any(is_within(other, path) for other in self._mounts):
+                arguments += ["--symlink", text, path]
+        return [*arguments, *(word for path in sealed for word in ("--remount-ro", path))]
+
+    def _holder(self, path: str) -> str | None:
+        return next((place for place in (path, *ancestors(path)) if place in self._mounts), None)
+
+    def _pins(self, workspace: str) -> list[str]:
+        """Keep the folders above a hidden or read-only path from being renamed, which would undo it for the next run.
+
+        A mount point cannot be renamed, even where another mount hides it. So these are made in a first copy of the
+        workspace that the real one covers, and moving a file between such folders is still a plain rename.
+        """
+        inner = (path for path in self._mounts if self._holder(os.path.dirname(path)) == workspace)
+        folders = {folder for path in inner for folder in ancestors(path) if not is_within(workspace, folder)}
+        pins = [word for folder in sorted(folders, reverse=True) for word in ("--tmpfs", folder)]
+        return ["--bind", workspace, workspace, *pins] if pins else []

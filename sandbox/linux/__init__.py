@@ -1,0 +1,1 @@
+"""The Linux back end of `sbx run`: namespaces, nftables, seccomp and bubblewrap."""

@@ -1,0 +1,179 @@
+"""Starting a sandbox.
+
+The launcher forks. The child enters new user, mount and network namespaces, where it is root. It sets up routes and
+firewall rules, makes the listening sockets, sends them to the launcher for the daemon, stages the sandbox's own files,
+and becomes bubblewrap. That builds the file tree, enters a further user namespace, from which the rules cannot be
+changed, drops every capability and runs `init.py`, which starts the command.
+"""
+
+from __future__ import annotations
+
+import json
+import marshal
+import os
+import pwd
+import signal
+import socket
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NamedTuple, NoReturn
+
+from ...policy.errors import SbxError
+from ...store import files
+from ...store.daemon import info as daemon_info
+from .. import requirements
+from ..layout import RUNTIME, Layout
+from ..supervisor import Supervisor
+from ..terminal import Terminal
+from . import init, kernel, network, seccomp, xdg_open
+from .stage import BIN, Stage, python
+
+CA_BUNDLE = f"{RUNTIME}/ca-bundle.pem"
+BROWSER = f"{BIN}/xdg-open"
+
+Sockets = list[tuple[str, socket.socket]]
+# Adds files to the sandbox from inside its namespaces, and gives any sockets that it made there.
+Furnish = Callable[[Stage], Sockets]
+
+_ORDERS = f"{RUNTIME}/orders"
+_BROWSER_SOCKET = f"{RUNTIME}/browser.sock"
+_BROWSER_NAMES = ("xdg-open", "sensible-browser", "x-www-browser")
+_SYSTEM_BUNDLES = ("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem")
+_ISOLATION = (
+    *("--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try"),
+    *("--cap-drop", "ALL", "--as-pid-1", "--die-with-parent"),
+)
+# The host's own device files, which bubblewrap shows inside.
+_DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty")
+_MAX_SOCKETS = 16
+# The real program would edit a policy in the sandbox's own home folder, and seem to have worked.
+_SBX_INSIDE = """#!/bin/sh
+echo "error: this is a sandbox, and its policy and log are out of reach" >&2
+echo "  try: have a person run this command outside it" >&2
+exit 1
+"""
+
+
+class Plan(NamedTuple):
+    hostname: str
+    command: list[str]
+    variables: dict[str, str]
+    folder: str
+    layout: Layout
+    home_files: dict[str, str]
+    ca_bundle: str
+    bwrap: str
+    nft: str
+
+
+def stage_folder() -> str:
+    """Stays empty: each sandbox mounts over it in its own namespace."""
+    return os.path.realpath(files.make_private(daemon_info.run_path("stage")))
+
+
+def launch(plan: Plan, furnish: Furnish, serve: Callable[[Sockets], None]) -> int:
+    """Run the command, and give its exit status or raise `Interrupted`. It starts once `serve` has returned."""
+    terminal = Terminal.open()
+    channel, far_end = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+    if (pid := os.fork()) == 0:
+        channel.close()
+        _child(plan, furnish, far_end, terminal)
+    far_end.close()
+    supervisor = Supervisor(channel, terminal)
+    try:
+        serve(_receive_sockets(channel))
+        supervisor.run()
+    except BaseException:
+        os.kill(pid, signal.SIGKILL)
+        raise
+    finally:
+        channel.close()
+        status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+    if not supervisor.started:
+        raise SbxError("bubblewrap could not build the sandbox", "sbx doctor")
+    if interrupt := supervisor.interrupt():
+        raise interrupt
+    return status if status >= 0 else 128 - status
+
+
+def _receive_sockets(channel: socket.socket) -> Sockets:
+    message, descriptors, _, _ = socket.recv_fds(channel, 65536, _MAX_SOCKETS)
+    report = json.loads(message) if message else {"error": "the sandbox's set-up was killed", "remedy": ""}
+    if "error" in report:
+        raise SbxError(report["error"], report["remedy"])
+    return [(role, socket.socket(fileno=fd)) for role, fd in zip(report["roles"], descriptors, strict=True)]
+
+
+def _child(plan: Plan, furnish: Furnish, channel: socket.socket, terminal: Terminal | None) -> NoReturn:
+    try:
+        # Out of the terminal's reach: the launcher decides which signals go on.
+        os.setsid()
+        arguments, sockets = _set_up(plan, furnish, terminal)
+        filter_file = os.memfd_create("seccomp")
+        os.pwrite(filter_file, seccomp.program(os.uname().machine), 0)
+        report = json.dumps({"roles": [role for role, _ in sockets]})
+        socket.send_fds(channel, [report.encode()], [sock.fileno() for _, sock in sockets])
+        if terminal:
+            terminal.replace_streams()
+        _pass_only(filter_file, channel.fileno())
+        first = [*python(init.__file__), str(channel.fileno()), _ORDERS]
+        os.execve(plan.bwrap, ["bwrap", *arguments, "--seccomp", str(filter_file), "--", *first], {})
+    except Exception as error:
+        known = error if isinstance(error, SbxError) else SbxError(f"the sandbox could not be set up: {error}")
+        channel.send(json.dumps({"error": str(known), "remedy": known.remedy}).encode())
+    finally:
+        os._exit(1)
+
+
+def _set_up(plan: Plan, furnish: Furnish, terminal: Terminal | None) -> tuple[list[str], Sockets]:
+    uid, gid, accounts = os.geteuid(), os.getegid(), _accounts(plan.variables)
+    folder = stage_folder()
+    try:
+        kernel.enter_namespaces()
+        stage = Stage(folder, plan.layout)
+    except OSError as error:
+        raise requirements.no_namespaces(error.strerror or "") from None
+    os.chdir("/")
+    for device in _DEVICES if uid == 0 else ():
+        kernel.freeze(device)
+    sockets = [*network.set_up(plan.nft), ("browser", stage.listen(_BROWSER_SOCKET)), *furnish(stage)]
+    for name in _BROWSER_NAMES:
+        stage.write_script(f"{BIN}/{name}", xdg_open.__file__, _BROWSER_SOCKET)
+    stage.write(f"{BIN}/sbx", _SBX_INSIDE, 0o755)
+    for name, text in plan.home_files.items():
+        stage.write_home(name, text)
+    stage.write(CA_BUNDLE, plan.ca_bundle)
+    system_files = {
+        **dict.fromkeys(_SYSTEM_BUNDLES, plan.ca_bundle),
+        "/etc/resolv.conf": "nameserver 127.0.0.1\n",
+        "/etc/hosts": "".join(f"127.0.0.1 {name}\n::1 {name}\n" for name in ("localhost", plan.hostname)),
+        "/etc/hostname": f"{plan.hostname}\n",
+        "/etc/passwd": accounts,
+    }
+    for path, text in system_files.items():
+        stage.replace(path, text)
+    on_terminal = (terminal.streams[0], terminal.wanted) if terminal else (None, False)
+    stage.write(_ORDERS, marshal.dumps((plan.command, plan.variables, *on_terminal)), 0o600)
+    identity = ("--uid", str(uid), "--gid", str(gid), "--hostname", plan.hostname, "--chdir", plan.folder)
+    return [*_ISOLATION, *identity, *plan.layout.arguments(stage.write(f"{RUNTIME}/empty", b"", 0o444))], sockets
+
+
+def user_name() -> str:
+    with suppress(KeyError):
+        return pwd.getpwuid(os.geteuid()).pw_name
+    return "sandbox"
+
+
+def _accounts(variables: dict[str, str]) -> str:
+    """The user may be known only to a directory service, and ssh takes the home folder from here, not from HOME."""
+    uid, home = os.geteuid(), variables["HOME"]
+    lines = {0: "root:x:0:0::/root:/bin/sh", 65534: "nobody:x:65534:65534::/nonexistent:/bin/false"}
+    lines[uid] = f"{user_name()}:x:{uid}:{os.getegid()}::{home}:{variables.get('SHELL', '/bin/sh')}"
+    return "\n".join([*lines.values(), ""])
+
+
+def _pass_only(*kept: int) -> None:
+    """Whatever else the caller left open might be a way to the host."""
+    for descriptor in map(int, os.listdir("/proc/self/fd")):
+        with suppress(OSError):
+            os.set_inheritable(descriptor, descriptor <= 2 or descriptor in kept)

@@ -1,0 +1,91 @@
+"""Working out all that a sandbox will have, before any of it is made."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+
+from ..credentials.sandbox_env import sandbox_variables
+from ..policy.engine import Engine
+from ..policy.errors import SbxError
+from ..store import ca
+from ..store.log import writer as log_writer
+from ..store.sandboxes import Sandbox
+from ..system.file_paths import is_within
+from ..system.trusted_programs import find_program, search_path
+from . import host_settings, mount_plan, requirements
+from .layout import Layout
+from .linux import launch, network
+from .linux.launch import Plan
+from .linux.stage import BIN
+from .toolchains import SBX_FOLDERS
+from .workspaces import MountJudge, Workspace, is_reserved, writable_paths
+
+# For a user whose home folder is the root or is missing, as a service account's may be.
+_SPARE_HOME = "/home/sandbox"
+
+
+def plan(
+    engine: Engine, sandbox: Sandbox, workspaces: Sequence[Workspace], command: Sequence[str], given: Mapping[str, str]
+) -> Plan:
+    """`given` are variables that beat all others. The mount decisions are logged, also when one is a refusal."""
+    if not engine.policies and not engine.refusal:
+        raise SbxError("there is no policy yet, so no folder may be mounted", "sbx policy init balanced")
+    # An earlier sandbox may have left a program in a workspace that is on PATH.
+    writable = writable_paths(workspaces)
+    bwrap, nft = (requirements.program(name, writable) for name in ("bwrap", "nft"))
+    real_home = os.path.realpath(os.path.expanduser("~"))
+    home = real_home if os.path.isdir(real_home) and not is_reserved(real_home) else _SPARE_HOME
+    judge = MountJudge(engine, sandbox.subject, real_home)
+    try:
+        layout = mount_plan.plan(workspaces, judge, home, launch.stage_folder())
+    finally:
+        log_writer.append(judge.events)
+    folder, user = _starting_folder(workspaces, layout, home), launch.user_name()
+    hostname = sandbox.name[:63]
+    # The listener says which sandbox this is, so the token stays outside.
+    handed = sandbox_variables(sandbox._replace(token=""), network.FORWARD_ADDRESS, launch.CA_BUNDLE, own_loopback=True)
+    variables = {
+        **host_settings.variables(),
+        **handed,
+        **dict.fromkeys(("NO_PROXY", "no_proxy"), ",".join([handed["NO_PROXY"], *network.own_names(hostname)])),
+        # Root's tar gives files to their owners in the archive, and fails where there is only one user.
+        **({"TAR_OPTIONS": "--no-same-owner"} if os.geteuid() == 0 else {}),
+        "PATH": os.pathsep.join(dict.fromkeys([BIN, *search_path()])),
+        "HOME": home,
+        "PWD": folder,
+        "USER": user,
+        "LOGNAME": user,
+        "BROWSER": launch.BROWSER,
+        **given,
+    }
+    return Plan(
+        hostname=hostname,
+        command=list(command),
+        variables=variables,
+        folder=folder,
+        layout=layout,
+        home_files=host_settings.home_files(find_program("git", writable)),
+        ca_bundle=ca.bundle(),
+        bwrap=bwrap,
+        nft=nft,
+    )
+
+
+def cautions(plan: Plan) -> Iterator[str]:
+    """What the sandbox can write that is sure to run outside it."""
+    if plan.layout.kind(os.path.realpath(os.path.expanduser("~"))) == "write":
+        yield "the workspace is your home folder, so the sandbox can change your shell's start-up files"
+    if any(plan.layout.kind(os.path.realpath(path)) == "write" for path in SBX_FOLDERS):
+        yield "sbx is installed in the workspace, so the sandbox can change sbx itself"
+    elif any(plan.layout.kind(os.path.realpath(path)) == "write" for path in sys.path):
+        yield "PYTHONPATH leads into the workspace, so the sandbox can add to the modules that sbx loads"
+
+
+def _starting_folder(workspaces: Sequence[Workspace], layout: Layout, home: str) -> str:
+    with suppress(FileNotFoundError):
+        if layout.shows(os.getcwd()) and any(is_within(os.getcwd(), workspace.path) for workspace in workspaces):
+            return os.getcwd()
+    return next((workspace.path for workspace in workspaces if os.path.isdir(workspace.path)), home)

@@ -1,0 +1,1 @@
+"""Approvals: the queue of refused requests that wait for a person, and the grants that the answers become."""

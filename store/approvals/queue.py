@@ -1,0 +1,178 @@
+"""The requests that wait for a person, and answering them. The log's writer queues them; `approvals` holds grants."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from contextlib import suppress
+from typing import Literal, NamedTuple
+from urllib.parse import unquote
+
+from ...policy.engine import Engine
+from ...policy.errors import SbxError
+from ...policy.filesystem import literal_pattern
+from ...policy.model import APPROVED, DEFAULT_DENY, Decision, Grant, NetworkRule
+from ...policy.network.hosts import Target, parse_target, split_port
+from ...policy.network.http_rules import parse_method, parse_path_pattern, readings
+from ...policy.network.view import request_text
+from .. import paths
+from ..log.reader import opened
+from ..policies import local_rules
+from ..snapshot import Snapshot
+from . import grants as approvals
+
+Answer = Literal["once", "for", "always", "dismiss"]
+
+# The longest approval for a time, which is also how long an approval for one use waits to be used.
+MAX_SECONDS = 24 * 3600
+
+
+class Pending(NamedTuple):
+    """A refused request and its repeats. `method` and `path` are set only where HTTP rules did the refusing."""
+
+    sandbox: str
+    type: Literal["network", "command"]
+    host: str
+    rule_id: str
+    proxy: str
+    method: str
+    path: str
+    detail: str
+    times: int
+    first_seen: float
+    last_seen: float
+
+    @property
+    def resource(self) -> str:
+        """Exactly what an approval would open. A name lookup has no port, and stands for 443."""
+        if self.type == "command":
+            return self.host
+        return request_text(self.target, self.method, self.path) if self.method else str(self.target)
+
+    @property
+    def target(self) -> Target:
+        return parse_target(self.host)
+
+    @property
+    def id(self) -> str:
+        """Made from the content, so that an answer can only ever be to the request that the person saw."""
+        content = "\n".join((self.sandbox, self.host, self.resource, self.rule_id))
+        return f"{self.type}:{hashlib.sha256(content.encode()).hexdigest()[:16]}"
+
+    @property
+    def why(self) -> str:
+        if self.type == "command":
+            return f"the rule {self.rule_id} asks first"
+        if split_port(self.host)[1] is None:
+            return "no rule allows looking up this name"
+        return f"no rule allows this {'request' if self.method else 'host'}"
+
+
+def waiting(snapshot: Snapshot, sandbox: str | None = None) -> list[Pending]:
+    """The requests that an approval would let through, newest first."""
+    queued = (one for one in _queued(snapshot) if sandbox in (None, one.sandbox))
+    return [one for one in queued if not obstacle(snapshot, one)]
+
+
+def find(snapshot: Snapshot, text: str) -> Pending:
+    """A request by its id, or by a start of its hash that no other has."""
+    wanted = text.strip().lower().rpartition(":")[2]
+    found = [one for one in _queued(snapshot) if len(wanted) >= 4 and one.id.partition(":")[2].startswith(wanted)]
+    if len(found) != 1:
+        cause = "several requests have an id that starts" if found else "no waiting request has the id"
+        raise SbxError(f'{cause} "{text}"', "sbx policy approval ls")
+    return found[0]
+
+
+def obstacle(snapshot: Snapshot, pending: Pending) -> str:
+    """Why an approval would not let this request through; empty if it would."""
+    engine = snapshot.engine
+    if engine.refusal:
+        return engine.refusal.reason
+    if pending.type == "command":
+        return ""
+    if engine.governance:
+        return f"{engine.governance.organization} manages this machine, and only it can allow a host"
+    if pending.path.endswith("…"):
+        return "its path is too long for the log to hold whole, so only a rule can allow it"
+    now = _decide(engine, snapshot, pending)
+    if now.reason != DEFAULT_DENY:
+        return "it is already allowed" if now.allowed else f"it is refused for another reason: {now.reason}"
+    trial = Engine(engine.policies, grants=[_grant(pending)], previous=engine)
+    then = _decide(trial, snapshot, pending)
+    return "" if then.rule == APPROVED else f"only a rule opens the {then.reason}"
+
+
+def respond(snapshot: Snapshot, pending: Pending, answer: Answer, seconds: float = 0) -> str:
+    """Answer a request, take it off the queue, and say what was done. `seconds` goes with the answer `for`."""
+    outcome = "nothing was allowed" if answer == "dismiss" else _allow(snapshot, pending, answer, seconds)
+    with opened() as database:
+        database.execute("DELETE FROM pending WHERE (sandbox, type, host, rule_id) = (?, ?, ?, ?)", pending[:4])
+    return outcome
+
+
+def _allow(snapshot: Snapshot, pending: Pending, answer: Answer, seconds: float) -> str:
+    if cause := obstacle(snapshot, pending):
+        raise SbxError(f"{pending.resource} cannot be approved: {cause}")
+    grant, governance = _grant(pending), snapshot.engine.governance
+    if answer == "for":
+        if not 0 < seconds <= MAX_SECONDS:
+            raise SbxError("an approval for a time lasts more than 0s and at most 24h")
+        grant = approvals.add(grant, seconds)
+        if pending.type == "command" and not pending.host.startswith(approvals.API_PREFIX):
+            approvals.open_api(grant, seconds)
+        return f"allowed for a time ({grant.id})"
+    if answer == "once" or governance:
+        grant = approvals.add(grant._replace(once=True), MAX_SECONDS)
+        narrowed = f", not always, as {governance.organization} manages this machine" if governance else ""
+        return f"allowed once{narrowed if answer == 'always' else ''} ({grant.id})"
+    if (rule := _rule(pending)) is None:
+        return f"allowed always ({approvals.add(grant._replace(standing=True)).id})"
+    (added,) = local_rules.add(rule, pending.sandbox)
+    return f"allowed always (rule {added.rule.id} in {added.policy})"
+
+
+def _grant(pending: Pending) -> Grant:
+    return Grant("", pending.sandbox, pending.type, pending.resource, pending.rule_id)
+
+
+def _rule(pending: Pending) -> NetworkRule | None:
+    """A rule that allows this request and no other. None if there is no such rule, as for a path with `%2F`."""
+    if pending.type == "command":
+        return None
+    rule = NetworkRule("", "allow", (str(pending.target),), APPROVED)
+    if not pending.method:
+        return rule
+    # The sandbox chose the method and the path, so neither may be read as a wildcard.
+    with suppress(SbxError, UnicodeDecodeError):
+        method, path = parse_method(pending.method), literal_pattern(unquote(pending.path, errors="strict"))
+        if method != "ANY" and len(readings(pending.path)) == 1 and path == path.strip():
+            return rule._replace(methods=(method,), paths=(parse_path_pattern(path),))
+    return None
+
+
+def _decide(engine: Engine, snapshot: Snapshot, pending: Pending) -> Decision:
+    view = engine.network(snapshot.subject(pending.sandbox)._replace(audit=False))
+    if pending.method:
+        return view.request(pending.target, pending.method, pending.path)
+    return view.connect(pending.target)
+
+
+def _queued(snapshot: Snapshot) -> list[Pending]:
+    if not os.path.exists(paths.log_path()):
+        return []
+    with opened() as database:
+        rows = database.execute("SELECT * FROM pending ORDER BY last_seen DESC").fetchall()
+    return [one for row in rows if (one := _narrowed(snapshot, Pending(*row)))]
+
+
+def _narrowed(snapshot: Snapshot, pending: Pending) -> Pending | None:
+    """Keep the method and path only if the host itself is open. None if the log's text is not a host."""
+    whole_host = pending._replace(method="", path="")
+    if pending.type == "command":
+        return whole_host
+    try:
+        host_is_open = _decide(snapshot.engine, snapshot, whole_host).allowed
+    except SbxError:
+        return None
+    return pending if host_is_open and pending.path.startswith("/") else whole_host

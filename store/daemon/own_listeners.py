@@ -1,0 +1,37 @@
+"""Telling whether an address is one of the daemon's own listeners, which no rule opens."""
+
+from __future__ import annotations
+
+import socket
+from collections.abc import Iterable
+from ipaddress import ip_address
+
+from ...policy.model import Decision
+from ...policy.network.addresses import Address, carried
+from ...policy.network.hosts import parse_target
+
+OWN_LISTENER = Decision("deny", "address-blocked", "one of the daemon's own listeners")
+
+
+class OwnListeners:
+    def __init__(self, listeners: Iterable[str] = ()) -> None:
+        self._by_port: dict[int, list[Address]] = {}
+        for host, port in map(parse_target, listeners):
+            self._by_port.setdefault(port, []).append(ip_address(host))
+
+    def include(self, address: Address, port: int) -> bool:
+        return any(
+            inner == bound or inner.is_unspecified or (bound.is_unspecified and is_local(inner))
+            for bound in self._by_port.get(port, ())
+            for inner in carried(address)
+        )
+
+
+def is_local(address: Address) -> bool:
+    """Only an address of this machine can be bound."""
+    try:
+        with socket.socket(socket.AF_INET if address.version == 4 else socket.AF_INET6) as probe:
+            probe.bind((str(address), 0))
+    except OSError:
+        return False
+    return True

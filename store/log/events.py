@@ -1,0 +1,62 @@
+"""The one kind of record that every decision becomes."""
+
+from __future__ import annotations
+
+import time
+from typing import Literal, NamedTuple
+
+from ...policy.model import Decision
+from ...policy.text import printable
+
+EventType = Literal["network", "command", "filesystem"]
+Proxy = Literal["forward", "forward-bypass", "transparent", "network", "browser-open", "guard", "mount"]
+
+
+class Event(NamedTuple):
+    """`host` is `host:port` for a connection, a name for a lookup, a command's text, or a path. Never a secret."""
+
+    time: float
+    sandbox: str
+    type: EventType
+    host: str
+    proxy: Proxy
+    verdict: str
+    rule: str
+    rule_id: str = ""
+    reason: str = ""
+    policy: str = ""
+    source: str = ""
+    method: str = ""
+    path: str = ""
+    detail: str = ""
+
+    @classmethod
+    def of(
+        cls,
+        decision: Decision,
+        sandbox: str,
+        type: EventType,
+        host: str,
+        proxy: Proxy,
+        *,
+        method: str = "",
+        path: str = "",
+        detail: str = "",
+    ) -> Event:
+        """Record a decision now. Text is made printable and bounded here, so that no reader has to."""
+        return cls(
+            time.time(),
+            printable(sandbox, 80),
+            type,
+            printable(host, 500),
+            proxy,
+            decision.verdict,
+            printable(decision.rule, 200),
+            printable(decision.rule_id, 200),
+            printable(decision.reason, 500),
+            printable(decision.policy, 200),
+            decision.source,
+            printable(method, 32),
+            printable(path, 500),
+            printable(detail),
+        )

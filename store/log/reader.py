@@ -1,0 +1,154 @@
+"""Reading the decision log."""
+
+from __future__ import annotations
+
+import os
+import sqlite3
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from typing import Any, NamedTuple
+
+from ...policy.errors import SbxError
+from .. import paths
+from . import schema as log_schema
+from .events import Event
+from .writer import SLOT_SECONDS
+
+
+class Filter(NamedTuple):
+    """`since` is a Unix time. `text` is looked for in the host, rule and reason."""
+
+    sandbox: str | None = None
+    type: str | None = None
+    since: float | None = None
+    text: str | None = None
+    allowed: bool | None = None
+
+
+class Row(NamedTuple):
+    """A counter: all decisions that were alike."""
+
+    sandbox: str
+    type: str
+    host: str
+    proxy: str
+    verdict: str
+    rule: str
+    rule_id: str
+    reason: str
+    policy: str
+    source: str
+    times: int
+    first_seen: float
+    last_seen: float
+
+
+class LoggedEvent(NamedTuple):
+    id: int
+    event: Event
+    sent: int
+    received: int
+
+
+class Activity(NamedTuple):
+    start: float
+    allowed: int
+    blocked: int
+    bytes: int
+
+
+@contextmanager
+def opened() -> Iterator[sqlite3.Connection]:
+    """A connection to the log, whose faults are raised as errors that a person can act on."""
+    path = paths.log_path()
+    try:
+        with closing(log_schema.connect(path)) as database:
+            yield database
+    except sqlite3.Error as error:
+        remedy = "the next decision sets the file aside and starts a new log" if log_schema.is_damage(error) else ""
+        raise SbxError(f"cannot read {path}: {error}", remedy) from None
+
+
+def counters(where: Filter, limit: int = 0) -> list[Row]:
+    """Counters, newest first."""
+    condition, values = _condition(where, "last_seen")
+    query = f"SELECT * FROM counters WHERE {condition} ORDER BY last_seen DESC LIMIT ?"
+    return [Row(*row) for row in _select(query, *values, limit or -1)]
+
+
+def latest_events(where: Filter, limit: int, cursor: int = 0) -> list[LoggedEvent]:
+    """The last `limit` events whose id is above `cursor`, in time order."""
+    condition, values = _condition(where, "time")
+    found = _select(
+        f"SELECT * FROM events WHERE id > ? AND {condition} ORDER BY id DESC LIMIT ?", cursor, *values, limit
+    )
+    return sorted(map(_logged, found), key=lambda logged: logged.event.time)
+
+
+def events_after(cursor: int, where: Filter, limit: int = 5000) -> list[LoggedEvent]:
+    """Up to `limit` events whose id is above `cursor`, in the order written. Ids are never used twice in one log."""
+    condition, values = _condition(where, "time")
+    query = f"SELECT * FROM events WHERE id > ? AND {condition} ORDER BY id LIMIT ?"
+    return [_logged(row) for row in _select(query, cursor, *values, limit)]
+
+
+def events_with_ids(ids: Sequence[int]) -> list[LoggedEvent]:
+    return [_logged(row) for row in _select(f"SELECT * FROM events WHERE id IN ({', '.join('?' * len(ids))})", *ids)]
+
+
+def sandbox_names() -> list[str]:
+    """Every sandbox that the log has heard of."""
+    return [row[0] for row in _select("SELECT sandbox FROM usage ORDER BY sandbox")]
+
+
+def last_event_id() -> int:
+    return next((row[0] or 0 for row in _select("SELECT max(id) FROM events")), 0)
+
+
+def log_id() -> str:
+    """A random name for this log file, which tells it from the one that it replaced. Empty if there is no log yet."""
+    return next((row[0] for row in _select("SELECT value FROM meta WHERE key = 'log_id'")), "")
+
+
+def activity(seconds: int, sandbox: str | None = None) -> list[Activity]:
+    """Totals for each slot of the last `seconds`, oldest first, with the quiet slots as zeros."""
+    now = int(time.time() // SLOT_SECONDS)
+    slots = range(now - seconds // SLOT_SECONDS + 1, now + 1)
+    query = (
+        "SELECT slot, sum(allowed), sum(blocked), sum(bytes) FROM activity "
+        "WHERE slot >= ?1 AND (?2 IS NULL OR sandbox = ?2) GROUP BY slot"
+    )
+    sums = {slot: rest for slot, *rest in _select(query, slots.start, sandbox)}
+    return [Activity(slot * SLOT_SECONDS, *sums.get(slot, (0, 0, 0))) for slot in slots]
+
+
+def _select(query: str, *values: object) -> list[Any]:
+    for is_last in (False, True):
+        if not os.path.exists(paths.log_path()):
+            break
+        try:
+            with opened() as database:
+                return database.execute(query, values).fetchall()
+        except SbxError:
+            # The file may have been deleted, or set aside, in the middle of the reading.
+            if is_last:
+                raise
+            time.sleep(0.1)
+    return []
+
+
+def _condition(where: Filter, time_column: str) -> tuple[str, list[object]]:
+    tests = {
+        "sandbox = ?": where.sandbox,
+        "type = ?": where.type,
+        "(verdict = 'allow') = ?": where.allowed,
+        f"{time_column} >= ?": where.since,
+        "instr(lower(host || ' ' || rule || ' ' || reason), lower(?))": where.text,
+    }
+    given = {test: value for test, value in tests.items() if value is not None}
+    return " AND ".join(given) or "1", list(given.values())
+
+
+def _logged(row: Any) -> LoggedEvent:
+    return LoggedEvent(row[0], Event(*row[1:-2]), *row[-2:])

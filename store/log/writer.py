@@ -1,0 +1,227 @@
+"""Writing the decision log. Every limit is per sandbox, so that one sandbox cannot push out another's rows."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import sqlite3
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from ...policy.errors import SbxError
+from ...policy.model import DEFAULT_DENY
+from .. import files, paths
+from . import schema as log_schema
+from .events import Event
+
+MAX_EVENTS = 500_000
+MAX_EVENT_DAYS = 30
+# For each sandbox, type and verdict. Past it, the rows seen longest ago are folded into one.
+MAX_COUNTERS = 2_000
+MAX_PENDING = 100
+FURTHER = "<further entries>"
+SLOT_SECONDS = 10
+ACTIVITY_SECONDS = 24 * 3600
+# Limits are applied each time a sandbox has added this many events.
+_TRIM_EVERY = 200
+
+_COUNT = """
+INSERT INTO counters VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
+    count = count + excluded.count, policy = excluded.policy, source = excluded.source,
+    first_seen = min(first_seen, excluded.first_seen), last_seen = max(last_seen, excluded.last_seen)
+"""
+_QUEUE = """
+INSERT INTO pending VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
+    count = count + excluded.count, last_seen = excluded.last_seen, method = excluded.method, path = excluded.path
+"""
+_ACTIVITY = """
+INSERT INTO activity VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
+    allowed = allowed + excluded.allowed, blocked = blocked + excluded.blocked, bytes = bytes + excluded.bytes
+"""
+
+
+class Transfer(NamedTuple):
+    """Bytes to add to an event. A negative `event_id` counts back from the end of the batch that it is written with."""
+
+    event_id: int
+    sandbox: str
+    sent: int
+    received: int
+
+
+class LogWriter:
+    """One connection to the log. A damaged file is set aside and a new one begun."""
+
+    def __init__(self, timeout: float = 10.0) -> None:
+        self._path = paths.log_path()
+        self._timeout = timeout
+        self._database: sqlite3.Connection | None = None
+        self._inode = 0
+
+    def write(self, events: Sequence[Event], transfers: Sequence[Transfer] = ()) -> int:
+        """Write all or nothing, and give the id of the first event. The others follow it without a gap."""
+        return self._transaction(lambda database: _insert(database, events, transfers))
+
+    def expire(self) -> None:
+        """Drop what is past its age."""
+        self._transaction(_expire)
+
+    def close(self) -> None:
+        if self._database:
+            self._database.close()
+            self._database = None
+
+    def _transaction(self, work: Callable[[sqlite3.Connection], int]) -> int:
+        try:
+            return self._attempt(work)
+        except sqlite3.DatabaseError as error:
+            if not log_schema.is_damage(error):
+                raise
+            # Renamed before it is closed: closing would fold the write-ahead file into the evidence.
+            log_schema.set_aside(self._path, self._inode)
+            self.close()
+            return self._attempt(work)
+
+    def _attempt(self, work: Callable[[sqlite3.Connection], int]) -> int:
+        if self._database is None or self._inode != self._current_inode():
+            self.close()
+            self._inode = self._current_inode()
+            self._database = log_schema.connect(self._path, self._timeout)
+            self._inode = self._current_inode()
+        with self._database:
+            self._database.execute("BEGIN IMMEDIATE")
+            return work(self._database)
+
+    def _current_inode(self) -> int:
+        return (files.stamp(self._path) or (0,))[0]
+
+
+WRITE_ERRORS = (sqlite3.Error, OSError, SbxError)
+
+
+def append(events: Sequence[Event], timeout: float = 3.0) -> bool:
+    """Write events now, for a short-lived process. If the log cannot take them, the loss is counted and False given."""
+    writer = LogWriter(timeout)
+    try:
+        writer.write(events)
+    except WRITE_ERRORS:
+        count_lost(len(events))
+        return False
+    finally:
+        writer.close()
+    return True
+
+
+def count_lost(events: int) -> None:
+    # The count is the size of a file that is all hole, so it can grow on a full disk.
+    with suppress(OSError), open(_losses_path(), "ab") as losses:
+        fcntl.flock(losses, fcntl.LOCK_EX)
+        losses.truncate(lost_by_append() + events)
+
+
+def lost_by_append() -> int:
+    """The decisions that processes other than the running daemon could not write."""
+    return (files.stamp(_losses_path()) or (0, 0))[1]
+
+
+def _losses_path() -> str:
+    return os.path.join(paths.state_dir(), "log.lost")
+
+
+def _insert(database: sqlite3.Connection, events: Sequence[Event], transfers: Sequence[Transfer]) -> int:
+    database.executemany(f"INSERT INTO events VALUES (NULL, {'?, ' * len(Event._fields)}0, 0)", events)
+    after: int = database.execute("SELECT last_insert_rowid() + 1").fetchone()[0]
+    database.executemany(
+        "UPDATE events SET sent = sent + ?, received = received + ? WHERE id = ? AND sandbox = ?",
+        [(t.sent, t.received, t.event_id if t.event_id >= 0 else after + t.event_id, t.sandbox) for t in transfers],
+    )
+    _count(database, events)
+    _note_activity(database, events, transfers)
+    for sandbox, added in Counter(event.sandbox for event in events).items():
+        (total,) = database.execute(
+            "INSERT INTO usage VALUES (?1, ?2) ON CONFLICT DO UPDATE SET events = events + ?2 RETURNING events",
+            (sandbox, added),
+        ).fetchall()[0]
+        if total // _TRIM_EVERY != (total - added) // _TRIM_EVERY:
+            _trim(database, sandbox, total)
+    return after - len(events)
+
+
+def _count(database: sqlite3.Connection, events: Sequence[Event]) -> None:
+    groups: dict[tuple[str, ...], list[Event]] = {}
+    for event in events:
+        groups.setdefault(event[1:11], []).append(event)
+    database.executemany(_COUNT, [(*key, len(same), same[0].time, same[-1].time) for key, same in groups.items()])
+    asked = [(same[-1], len(same), same[0].time) for same in groups.values() if _awaits_approval(same[-1])]
+    database.executemany(
+        _QUEUE,
+        [
+            (e.sandbox, e.type, e.host, e.rule_id, e.proxy, e.method, e.path, e.detail, count, first, e.time)
+            for e, count, first in asked
+        ],
+    )
+    for sandbox in {event.sandbox for event, _, _ in asked}:
+        database.execute(
+            "DELETE FROM pending WHERE rowid IN (SELECT rowid FROM pending WHERE sandbox = ? "
+            "ORDER BY type = 'command' DESC, last_seen DESC LIMIT -1 OFFSET ?)",
+            (sandbox, MAX_PENDING),
+        )
+
+
+def _awaits_approval(event: Event) -> bool:
+    return event.verdict == "ask" or (event.type == "network" and event.reason == DEFAULT_DENY)
+
+
+def _note_activity(database: sqlite3.Connection, events: Sequence[Event], transfers: Sequence[Transfer]) -> None:
+    totals: dict[tuple[int, str], list[int]] = {}
+    for event in events:
+        totals.setdefault((int(event.time // SLOT_SECONDS), event.sandbox), [0, 0, 0])[event.verdict != "allow"] += 1
+    now = int(time.time() // SLOT_SECONDS)
+    for transfer in transfers:
+        totals.setdefault((now, transfer.sandbox), [0, 0, 0])[2] += transfer.sent + transfer.received
+    database.executemany(_ACTIVITY, [(*key, *sums) for key, sums in totals.items()])
+
+
+def _trim(database: sqlite3.Connection, sandbox: str, total: int) -> None:
+    if total > MAX_EVENTS:
+        database.execute(
+            "DELETE FROM events WHERE id IN (SELECT id FROM events WHERE sandbox = ? ORDER BY id LIMIT ?)",
+            (sandbox, total - MAX_EVENTS),
+        )
+        database.execute("UPDATE usage SET events = ? WHERE sandbox = ?", (MAX_EVENTS, sandbox))
+    crowded = database.execute(
+        "SELECT type, verdict, count(*) - ?2 FROM counters WHERE sandbox = ?1 GROUP BY 1, 2 HAVING count(*) > ?2",
+        (sandbox, MAX_COUNTERS),
+    ).fetchall()
+    for kind, verdict, excess in crowded:
+        folded = database.execute(
+            "DELETE FROM counters WHERE rowid IN (SELECT rowid FROM counters WHERE sandbox = ? AND type = ? "
+            "AND verdict = ? AND host != ? ORDER BY last_seen LIMIT ?) RETURNING proxy, count, first_seen, last_seen",
+            (sandbox, kind, verdict, FURTHER, excess),
+        ).fetchall()
+        database.executemany(
+            _COUNT, [(sandbox, kind, FURTHER, proxy, verdict, "", "", "", "", "", *rest) for proxy, *rest in folded]
+        )
+    _expire(database)
+
+
+def _expire(database: sqlite3.Connection) -> int:
+    now = time.time()
+    database.execute("DELETE FROM activity WHERE slot < ?", ((now - ACTIVITY_SECONDS) // SLOT_SECONDS,))
+    database.execute("DELETE FROM pending WHERE last_seen < ?", (now - MAX_EVENT_DAYS * 86400,))
+    # Ids rise with time, so the old events are a run at the start and need no index of their own.
+    expired: list[tuple[int, str]] = []
+    for event_id, sandbox, moment in database.execute("SELECT id, sandbox, time FROM events ORDER BY id LIMIT 20000"):
+        if moment >= now - MAX_EVENT_DAYS * 86400:
+            break
+        expired.append((event_id, sandbox))
+    if expired:
+        database.execute("DELETE FROM events WHERE id <= ?", (expired[-1][0],))
+        gone = Counter(sandbox for _, sandbox in expired)
+        database.executemany(
+            "UPDATE usage SET events = events - ? WHERE sandbox = ?", [(n, s) for s, n in gone.items()]
+        )
+    return len(expired)

@@ -1,0 +1,70 @@
+"""Turning an administrator's policy files into a signed bundle."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Sequence
+
+from ...policy.errors import SbxError
+from ...policy.model import Policy
+from .. import files
+from ..policies.parse import parse_policy
+from . import bundle as org_bundle
+from . import keys as org_keys
+from .bundle import Bundle, PolicyText
+from .enrolment import Enrolment
+
+MAX_NAME = 64
+MAX_SUPPORT_MESSAGE = 500
+
+
+def read_policies(paths: Sequence[str]) -> list[tuple[Policy, str]]:
+    """Each file's policy and text. Any mistake stops the lot."""
+    found: dict[str, tuple[Policy, str]] = {}
+    for path in paths:
+        text = files.read_text(path)
+        policy = parse_policy(text, path, "org")
+        earlier, _ = found.setdefault(policy.name, (policy, text))
+        if not os.path.samefile(earlier.file, path):
+            raise SbxError(f'{earlier.file} and {path} are both named "{policy.name}"', "give each a name of its own")
+    return list(found.values())
+
+
+def publish(
+    policies: Sequence[tuple[Policy, str]],
+    *,
+    name: str,
+    key_file: str,
+    out: str,
+    support_message: str,
+    max_age: int,
+    poll_interval: int,
+) -> Bundle:
+    name, support_message = name.strip(), " ".join(support_message.split())
+    if not 0 < len(name) <= MAX_NAME or not name.isprintable():
+        raise SbxError(f"the organisation's name must be 1 to {MAX_NAME} printable characters")
+    if len(support_message) > MAX_SUPPORT_MESSAGE:
+        raise SbxError(f"the support message is longer than the limit of {MAX_SUPPORT_MESSAGE} characters")
+    if out.endswith(os.sep) or os.path.isdir(out or "."):
+        raise SbxError("--out names a folder, and the bundle is one file", f"--out {os.path.join(out, 'org.bundle')}")
+    texts = tuple(PolicyText(os.path.basename(one.file), text, bool(one.commands)) for one, text in policies)
+    key = org_keys.public_key(key_file)
+    inputs = (key_file, *(one.file for one, _ in policies))
+    if os.path.exists(out) and any(os.path.samefile(out, path) for path in inputs):
+        raise SbxError(f"the bundle would overwrite {out}, which it is made from", "name another file with --out")
+    # The clock makes serials rise even when each bundle is built in a fresh checkout, with no earlier one at hand.
+    serial = max(time.time_ns() // 1_000_000, _serial_at(out, key) + 1)
+    bundle = Bundle(name, key, serial, int(time.time()), max_age, poll_interval, support_message, texts)
+    data = org_bundle.encode(bundle, key_file)
+    os.makedirs(os.path.dirname(os.path.abspath(out)), exist_ok=True)
+    files.write_atomic(out, data, 0o644)
+    return bundle
+
+
+def _serial_at(path: str, key: str) -> int:
+    """The serial of the bundle that is about to be replaced, if this key signed it."""
+    try:
+        return org_bundle.decode(org_bundle.read_file(path), Enrolment("", (key,))).serial
+    except (SbxError, FileNotFoundError):
+        return 0

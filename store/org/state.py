@@ -1,0 +1,71 @@
+"""What an organisation's bundle means for decisions on this machine.
+
+The guard comes here for every command. On a machine that is not enrolled, that costs a few `stat` calls.
+"""
+
+from __future__ import annotations
+
+import time
+from typing import NamedTuple
+
+from ...policy.errors import SbxError
+from ...policy.model import Decision, Governance, Policy
+from . import enrolment as org_enrolment
+
+UNRESOLVED = "governance-unresolved"
+STALE = "policy-stale"
+
+# The name is in the bundle, so without one it is not known.
+UNNAMED = "your organisation"
+
+
+class OrgState(NamedTuple):
+    """`refusal` answers every request while it is set. `valid_until` is when this state must be worked out again."""
+
+    governance: Governance | None = None
+    policies: tuple[Policy, ...] = ()
+    refusal: Decision | None = None
+    valid_until: float = float("inf")
+
+
+def watched_files() -> list[str]:
+    """The files whose change, arrival or removal changes `load`."""
+    return [org_enrolment.MACHINE_FILE, org_enrolment.user_file(), org_enrolment.bundle_file()]
+
+
+def load(*, commands_only: bool = False) -> OrgState:
+    try:
+        enrolment = org_enrolment.load()
+    except SbxError as error:
+        return _unresolved(str(error), error.remedy)
+    return OrgState() if enrolment is None else _governed(enrolment, commands_only)
+
+
+def _governed(enrolment: org_enrolment.Enrolment, commands_only: bool) -> OrgState:
+    from . import bundle as org_bundle
+
+    # The user can write to the stored copy, so its signature is checked again. The guard is spared that when the user
+    # enrolled, since whoever can alter the copy can then just as well leave.
+    check_signature = enrolment.machine or not commands_only
+    try:
+        data = org_bundle.read_file(org_enrolment.bundle_file())
+        bundle = org_bundle.decode(data, enrolment, check_signature=check_signature)
+        policies = bundle.parse_policies(commands_only=commands_only)
+    except FileNotFoundError:
+        return _unresolved("this machine is enrolled but has no policy bundle yet")
+    except SbxError as error:
+        return _unresolved(f"the stored policy bundle cannot be used: {error}")
+    except OSError as error:
+        # This may pass with no change to the file, as when the process is out of descriptors.
+        state = _unresolved(f"the stored policy bundle cannot be read: {error.strerror}")
+        return state._replace(valid_until=time.time() + 1)
+    governance = Governance(bundle.organization, bundle.support_message)
+    if time.time() < bundle.expires_at:
+        return OrgState(governance, policies, None, bundle.expires_at)
+    reason = f"the policy bundle of {bundle.organization} is stale: it is past its maximum age"
+    return OrgState(governance, policies, Decision("deny", STALE, reason, source="org", remedy="sbx policy refresh"))
+
+
+def _unresolved(cause: str, remedy: str = "sbx policy refresh") -> OrgState:
+    refusal = Decision("deny", UNRESOLVED, f"governance could not be resolved: {cause}", source="org", remedy=remedy)
+    return OrgState(Governance(UNNAMED), refusal=refusal)

@@ -1,0 +1,1 @@
+"""Policy files: reading, writing and editing them, and the shipped presets and command packs."""

@@ -1,0 +1,118 @@
+"""The policy file format."""
+
+from __future__ import annotations
+
+import os
+import re
+import zlib
+from collections.abc import Callable, Iterable
+from typing import Literal, TypeVar
+
+from ...policy.errors import SbxError
+from ...policy.model import FilesystemRule, NetworkRule, Policy, Source
+from ..files import read_text
+from ..toml_reader import Table, read_toml
+from .command_rules import parse_command_rule
+
+R = TypeVar("R", NetworkRule, FilesystemRule)
+
+VERSION = 1
+
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
+
+
+def check_name(name: str, what: str = "sandbox") -> str:
+    """Names of sandboxes and profiles end up in file names, URLs and shell commands, so they are kept plain."""
+    if not _NAME.fullmatch(name):
+        raise SbxError(
+            f'"{name[:80]}" is not a valid {what} name',
+            "use up to 64 letters, digits, dots, dashes and underscores, starting with a letter or digit",
+        )
+    return name
+
+
+def load_policy(path: str, source: Source = "local", *, commands_only: bool = False) -> Policy:
+    return parse_policy(read_text(path), path, source, commands_only=commands_only)
+
+
+def parse_policy(text: str, file: str, source: Source = "local", *, commands_only: bool = False) -> Policy:
+    """Check a policy and bring its patterns to normal form. `commands_only` skips the other rules, unchecked."""
+    table = read_toml(text, file)
+    version = table.values.get("version", VERSION)
+    if version != VERSION or isinstance(version, bool):
+        raise table.error("version", f"version {version!r} is not supported", "write version = 1, or upgrade sbx")
+    table.only("version", "name", "description", "preset", "applies_to", "network", "filesystem", "rules")
+    name = table.text("name", "") or os.path.splitext(os.path.basename(file))[0]
+    policy = Policy(
+        name, source, _scope(table), commands=tuple(map(parse_command_rule, table.tables("rules"))), file=file
+    )
+    if commands_only:
+        return policy
+    return policy._replace(
+        network=_rules(table.tables("network"), name, _network_rule),
+        filesystem=_rules(table.tables("filesystem"), name, _filesystem_rule),
+    )
+
+
+def _rules(tables: Iterable[Table], policy: str, read: Callable[[Table, str], R]) -> tuple[R, ...]:
+    """Rules are removed by id, so two that differ may not share one that a person gave them."""
+    rules: list[R] = []
+    by_id: dict[str, R] = {}
+    for table in tables:
+        rules.append(rule := read(table, policy))
+        if "id" in table and by_id.setdefault(rule.id, rule) != rule:
+            raise table.error("id", f'an earlier rule has the id "{rule.id}"', "give each rule its own, or none")
+    return tuple(rules)
+
+
+def _scope(table: Table) -> str:
+    kind, colon, name = (part.strip() for part in table.text("applies_to", "all").partition(":"))
+    if kind.lower() == "all" and not colon:
+        return "all"
+    if kind.lower() not in ("sandbox", "profile") or not _NAME.fullmatch(name):
+        raise table.error("applies_to", '"applies_to" is not valid', 'write "all", "sandbox:NAME" or "profile:NAME"')
+    return f"{kind.lower()}:{name}"
+
+
+def _network_rule(table: Table, policy: str) -> NetworkRule:
+    from ...policy.network.http_rules import parse_method, parse_path_pattern
+    from ...policy.network.patterns import parse_pattern
+
+    table.only("id", "name", "description", "decision", "resources", "methods", "paths")
+    resources = _filled(table, "resources", table.each("resources", lambda text: str(parse_pattern(text))))
+    methods = _filled(table, "methods", table.each("methods", parse_method, ()))
+    paths = _filled(table, "paths", table.each("paths", parse_path_pattern, ()))
+    if paths and not methods:
+        raise table.error("paths", '"paths" needs "methods"', 'add methods = ["ANY"], or the methods that you mean')
+    if methods and (ranges := [resource for resource in resources if "/" in resource]):
+        raise table.error("resources", f'an HTTP rule cannot cover the range "{ranges[0]}"', "name a host", ranges[0])
+    decision = _decision(table)
+    rule_id = _rule_id(table, policy, decision, *resources, *methods, *paths)
+    return NetworkRule(rule_id, decision, resources, table.text("name", ""), methods, paths)
+
+
+def _filesystem_rule(table: Table, policy: str) -> FilesystemRule:
+    from ...policy.filesystem import ACTIONS, parse_action, parse_file_pattern
+
+    table.only("id", "name", "description", "decision", "resources", "actions")
+    resources = _filled(table, "resources", table.each("resources", parse_file_pattern))
+    actions = _filled(table, "actions", table.each("actions", parse_action, ACTIONS))
+    decision = _decision(table)
+    rule_id = _rule_id(table, policy, decision, *resources, *actions)
+    return FilesystemRule(rule_id, decision, resources, table.text("name", ""), actions)
+
+
+def _filled(table: Table, key: str, values: tuple[str, ...]) -> tuple[str, ...]:
+    if key in table and not values:
+        raise table.error(key, f'"{key}" is empty, so the rule can never match', "add an entry, or remove the rule")
+    return values
+
+
+def _decision(table: Table) -> Literal["allow", "deny"]:
+    return "allow" if table.choice("decision", ("allow", "deny")) == "allow" else "deny"
+
+
+def _rule_id(table: Table, *content: str) -> str:
+    """The rule's own id, or one made from its content, which therefore stays the same while the rule does."""
+    data = "\n".join(content).encode()
+    return table.text("id", "") or f"{zlib.crc32(data):08x}{zlib.crc32(data[::-1]) & 0xFFFF:04x}"

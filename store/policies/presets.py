@@ -1,0 +1,53 @@
+"""The shipped starting points for a local policy."""
+
+from __future__ import annotations
+
+import os
+import tomllib
+from collections.abc import Sequence
+
+from ...policy.errors import SbxError
+from ...policy.model import NetworkRule, Policy
+from .. import files, paths
+from .edit import editing, local_path
+from .parse import load_policy
+
+TITLES = {"allow-all": "Open", "balanced": "Balanced", "deny-all": "Locked Down"}
+REGISTRIES_RULE = "default-package-managers"
+
+
+def load(preset: str) -> Policy:
+    network = load_policy(paths.shipped("presets", f"{preset}.toml")).network
+    filesystem = load_policy(paths.shipped("presets", "filesystem.toml")).filesystem
+    return Policy(TITLES[preset], network=network, filesystem=filesystem)
+
+
+def named(name: str) -> str | None:
+    """The preset with this name or title, in any case."""
+    return next((key for key, title in TITLES.items() if name.lower() in (key, title.lower())), None)
+
+
+def chosen() -> str | None:
+    """The preset that the local policy began from."""
+    if not os.path.exists(local_path()):
+        return None
+    load_policy(local_path(), commands_only=True)
+    return tomllib.loads(files.read_text(local_path())).get("preset")
+
+
+def refuse_second(preset: object) -> None:
+    if preset:
+        raise SbxError(f"the policy already began from the preset {preset}", "sbx policy reset, to start again")
+
+
+def apply(preset: str, registries: Sequence[str] = ()) -> None:
+    """Add a preset's rules, and one for the machine's package registries, to the rules already there."""
+    policy = load(preset)
+    learned = [NetworkRule(REGISTRIES_RULE, "allow", tuple(registries), REGISTRIES_RULE)] if registries else []
+    with editing(local_path()) as draft:
+        refuse_second(draft.document.get("preset"))
+        draft.document["preset"] = preset
+        for network_rule in (*policy.network, *learned):
+            draft.add("network", network_rule._asdict())
+        for filesystem_rule in policy.filesystem:
+            draft.add("filesystem", filesystem_rule._asdict())

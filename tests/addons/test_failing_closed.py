@@ -1,0 +1,74 @@
+"""A fault in our own code refuses the request. So does a user's own mitmdump with the addons loaded."""
+
+import socket
+import subprocess
+import sys
+
+import pytest
+
+from support.programs import BIN
+from support.waiting import eventually
+from support.wire import client_hello, read_to_end, tunnel
+
+SABOTAGE = """
+import importlib, sys
+module, owner, name = sys.argv.pop(1).rsplit(".", 2)
+def broken(*_, **__):
+    raise RuntimeError("quotes-a-secret")
+setattr(getattr(importlib.import_module(module), owner), name, broken)
+from sbx.cli.main import main
+main()
+"""
+
+
+@pytest.mark.parametrize(
+    ("broken", "logged"),
+    [
+        ("sbx.policy.network.view.NetworkView._connect", True),
+        ("sbx.egress.gate.Gate.vet", True),
+        ("sbx.addons.dial_judged.Pinning.server_connect", False),
+    ],
+)
+def test_a_hook_that_raises_refuses(sbx, origin, broken, logged):
+    sbx.write_policy(allow=["localhost"])
+    sbx.start("--no-fast-path", program=[sys.executable, "-c", SABOTAGE, broken])
+    for flags in ((), ("--proxytunnel",)):
+        assert sbx.curl("-f", *flags, origin.url(host="localhost")).returncode != 0
+    assert origin.requests == []
+    if logged:
+        assert sbx.logged("blocked", rule="internal-error", reason="could not decide: RuntimeError", count=2)
+    assert "RuntimeError" in sbx.output()
+    assert "quotes-a-secret" not in sbx.output()
+
+
+def test_an_error_on_the_first_bytes_closes_the_tunnel(sbx, path_flags, tls_origin):
+    sbx.write_policy(allow=["localhost"])
+    script = SABOTAGE.replace(
+        "getattr(importlib.import_module(module), owner)", "importlib.import_module(module + '.' + owner)"
+    )
+    sbx.start(*path_flags, program=[sys.executable, "-c", script, "sbx.egress.routing.require_agreement"])
+    sock = tunnel(sbx, f"localhost:{tls_origin.port}")
+    sock.sendall(client_hello("localhost"))
+    assert read_to_end(sock) == b""
+    assert sbx.logged("blocked", rule="internal-error")
+
+
+def test_the_addons_enforce_inside_mitmdump(sbx, origin, tls_origin, authority):
+    sbx.write_policy(allow=["localhost"])
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        sbx.port = free.getsockname()[1]
+    script = sbx("daemon", "script").stdout.strip()
+    command = [BIN / "mitmdump", "--listen-host", "127.0.0.1", "-p", str(sbx.port), "-s", script]
+    sbx.daemon = subprocess.Popen(command, env=sbx.env, stdout=subprocess.DEVNULL)
+    eventually(lambda: sbx.curl(origin.url(host="localhost")).stdout == "hello", 60)
+    assert sbx.curl("--cacert", authority.file, tls_origin.url(host="localhost")).stdout == "hello"
+    assert "Blocked by network policy" in sbx.curl(origin.url(host="other.test")).stdout
+    assert "403" in sbx.curl(tls_origin.url(host="other.test")).stderr
+    sbx("policy", "deny", "network", "localhost", "--method", "POST")
+    decrypted = ("--cacert", sbx.json("env")["SSL_CERT_FILE"], tls_origin.url(host="localhost"))
+    assert "Blocked by network policy" in sbx.curl("-d", "x", *decrypted).stdout
+    assert "Certificate verify failed" in sbx.curl(*decrypted).stdout
+    sbx.stop()
+    assert {row["proxy_type"] for row in sbx.rows("allowed")} == {"forward", "forward-bypass"}
+    assert len(sbx.rows("blocked")) == 3
+    assert len(tls_origin.requests) == 1
