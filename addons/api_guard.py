@@ -9,12 +9,12 @@ from ..apis import kubernetes
 from ..apis.aws import hosts as aws_hosts
 from ..apis.aws import load_catalog
 from ..apis.aws import recognise as aws_calls
-from ..apis.aws.catalog import Route, Routes, Service
+from ..apis.aws.catalog import AwsService, Route, Routes
 from ..apis.denials import aws_denial, explanation, kubernetes_denial
-from ..apis.request import ApiRequest, Call
+from ..apis.request import ApiCall, ApiRequest
 from ..apis.rules import ApiGuard, unreadable
-from ..egress.attempt import Caller, Reading
-from ..egress.gate import Gate
+from ..egress.attempt import Caller, Inspection
+from ..egress.gate import EgressGate
 from ..policy.model import Decision, Subject
 from ..policy.network.hosts import Target
 from ..policy.network.index import HostIndex
@@ -28,8 +28,8 @@ from .exchange import Exchange, request_hook
 KUBERNETES = "kubernetes"
 
 
-class Wire:
-    def __init__(self, gate: Gate) -> None:
+class ApiGuardAddon:
+    def __init__(self, gate: EgressGate) -> None:
         self._gate = gate
         self._settings = gate.settings
         self._routes: dict[str, tuple[Route, ...] | None] = {}
@@ -46,14 +46,14 @@ class Wire:
         if exchange.flow.metadata.pop(__name__, False):
             await self._check(exchange, body_is_in=True)
 
-    def _reading(self, _snapshot: Snapshot, caller: Caller, target: Target) -> Reading:
+    def _reading(self, _snapshot: Snapshot, caller: Caller, target: Target) -> Inspection:
         current = self._settings.current()
         if _listed(current.wire_aws_endpoints, target) or _listed(current.wire_kubernetes_servers, target):
-            return Reading.REQUIRED
+            return Inspection.REQUIRED
         if current.wire_decrypt == "always" or (current.wire_decrypt == "run" and caller.trusts_ca):
             host = aws_hosts.classify(target)
-            return Reading.REQUIRED if host and host.kind == "endpoint" else Reading.NONE
-        return Reading.NONE
+            return Inspection.REQUIRED if host and host.kind == "endpoint" else Inspection.NONE
+        return Inspection.NONE
 
     async def _check(self, exchange: Exchange, *, body_is_in: bool) -> None:
         request, current = exchange.api_request(), self._settings.current()
@@ -82,7 +82,7 @@ class Wire:
             call = aws_calls.recognise(request, services, catalog, await self._routes_of(services))
         elif is_endpoint and not services and not aws_calls.is_plain_fetch(request):
             # One host stands for every service here, so only a signature says which is meant.
-            call = Call(doubt="no signature says which service it is for")
+            call = ApiCall(doubt="no signature says which service it is for")
         elif aws_calls.has_small_form(request, services) and not body_is_in:
             _hold(exchange, aws_calls.MAX_FORM_BYTES)
             return
@@ -95,12 +95,12 @@ class Wire:
         if refusal := self._judge(exchange, call, family):
             exchange.refuse(refusal[0], aws_denial(request, services, refusal[1]))
 
-    def _judge(self, exchange: Exchange, call: Call, family: str) -> tuple[Event, str] | None:
+    def _judge(self, exchange: Exchange, call: ApiCall, family: str) -> tuple[Event, str] | None:
         """The log row and the message of a refusal. A call that some rule bears on is logged even if it passes."""
         judged = self._guard(exchange).judge(call)
         if call.doubt and not (judged and judged[0][1].verdict == "deny"):
             judged = [(f"{family}:?", unreadable(call.doubt))]
-        subject, engine = exchange.snapshot.subject(exchange.visit.caller.sandbox), exchange.snapshot.engine
+        subject, engine = exchange.snapshot.subject(exchange.attempt.caller.sandbox), exchange.snapshot.engine
         passed = []
         for operation, found in judged:
             decision = approvals.redeem_command(engine.grants_for(subject), found, approvals.API_PREFIX + operation)
@@ -114,12 +114,12 @@ class Wire:
     def _guard(self, exchange: Exchange) -> ApiGuard:
         if (snapshot := exchange.snapshot) is not self._snapshot:
             self._snapshot, self._guards = snapshot, {}
-        subject = snapshot.subject(exchange.visit.caller.sandbox)
+        subject = snapshot.subject(exchange.attempt.caller.sandbox)
         if subject not in self._guards:
             self._guards[subject] = ApiGuard([*all_packs(), *snapshot.engine.command_policies(subject)])
         return self._guards[subject]
 
-    async def _routes_of(self, services: list[Service]) -> Routes:
+    async def _routes_of(self, services: list[AwsService]) -> Routes:
         names = [service.name for service in services if service.is_rest]
         for name in names:
             if name not in self._routes:
@@ -134,9 +134,11 @@ def _hold(exchange: Exchange, limit: int) -> None:
 
 
 def _event(exchange: Exchange, operation: str, decision: Decision) -> Event:
-    visit, request = exchange.visit, exchange.flow.request
-    about = {"method": request.method, "path": request.path.partition("?")[0], "detail": str(visit.target)}
-    return Event.of(decision, visit.caller.sandbox, "command", approvals.API_PREFIX + operation, visit.proxy, **about)
+    attempt, request = exchange.attempt, exchange.flow.request
+    about = {"method": request.method, "path": request.path.partition("?")[0], "detail": str(attempt.target)}
+    return Event.of(
+        decision, attempt.caller.sandbox, "command", approvals.API_PREFIX + operation, attempt.channel, **about
+    )
 
 
 def _listed(patterns: tuple[str, ...], target: Target) -> bool:

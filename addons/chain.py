@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ..egress.gate import Gate
-from .api_guard import Wire
-from .dial_judged import Pinning
+from ..egress.gate import EgressGate
+from .api_guard import ApiGuardAddon
+from .dial_judged import DialJudgedAddress
 from .enforce import Enforce
 from .inject import Inject
 from .internals import drop_trailers, h2_pacing, lenient_urls, log_malformed, skip_1xx
@@ -14,7 +14,7 @@ from .record import Record
 from .tls import Tls
 
 
-def make_addons(gate: Gate, upstream_cas: Sequence[str] = ()) -> list[object]:
+def make_addons(gate: EgressGate, upstream_cas: Sequence[str] = ()) -> list[object]:
     h2_pacing.install()
     skip_1xx.install()
     log_malformed.install()
@@ -22,9 +22,9 @@ def make_addons(gate: Gate, upstream_cas: Sequence[str] = ()) -> list[object]:
     drop_trailers.install()
     return [
         Enforce(gate),
-        Wire(gate),
+        ApiGuardAddon(gate),
         Inject(gate),
         Record(gate),
-        Pinning(gate),
+        DialJudgedAddress(gate),
         Tls(gate, upstream_cas),
     ]

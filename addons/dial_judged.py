@@ -15,15 +15,15 @@ from typing import Any
 
 from mitmproxy.proxy.server_hooks import ServerConnectionHookData
 
-from ..egress.attempt import Visit
-from ..egress.gate import Gate
+from ..egress.attempt import Attempt
+from ..egress.gate import EgressGate
 from .session import Session, session_of
 
 _DIAL: ContextVar[Callable[[], Awaitable[socket.socket]] | None] = ContextVar("dial", default=None)
 
 
-class Pinning:
-    def __init__(self, gate: Gate) -> None:
+class DialJudgedAddress:
+    def __init__(self, gate: EgressGate) -> None:
         self._gate = gate
 
     def load(self, _loader: object) -> None:
@@ -44,11 +44,11 @@ class Pinning:
         session = session_of(data.client)
         if session is None or session.refusal or server.address is None or server.transport_protocol != "tcp":
             return
-        visit = session.tunnel or session.dials.get(server.address[:2])
-        if visit and visit.target == server.address[:2]:
+        attempt = session.tunnel or session.dials.get(server.address[:2])
+        if attempt and attempt.target == server.address[:2]:
             # Certificates are checked against this name, and inside a tunnel the client would otherwise choose it.
-            server.sni = visit.target.host
-            _DIAL.set(partial(self._dial, session, visit, data))
+            server.sni = attempt.target.host
+            _DIAL.set(partial(self._dial, session, attempt, data))
             server.error = None
 
     def server_connected(self, data: ServerConnectionHookData) -> None:
@@ -59,11 +59,11 @@ class Pinning:
         if session := session_of(data.client):
             session.finish(data.server.id)
 
-    async def _dial(self, session: Session, visit: Visit, data: ServerConnectionHookData) -> socket.socket:
-        if sock := visit.socket:
-            visit.socket = None
+    async def _dial(self, session: Session, attempt: Attempt, data: ServerConnectionHookData) -> socket.socket:
+        if sock := attempt.socket:
+            attempt.socket = None
             return sock
-        connection = visit.within()
+        connection = attempt.child()
         sock = await self._gate.connect(connection, plain_http=not session.tunnel and not data.server.tls)
         if session_of(data.client):
             session.open[data.server.id] = connection

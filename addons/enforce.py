@@ -8,18 +8,18 @@ from mitmproxy import ctx, http
 from mitmproxy.connection import Client
 from mitmproxy.proxy import layer, mode_specs
 
-from ..egress.attempt import Caller, Refused, Request, Visit
-from ..egress.gate import Gate
+from ..egress.attempt import Attempt, Caller, Refused, Request
+from ..egress.gate import EgressGate
 from ..egress.identity import STRANGER, socket_address
 from ..egress.refusals import fail
 from ..egress.routing import (
-    Route,
+    TunnelRoute,
     bad_request,
     choose_route,
     host_of,
-    redirected_visit,
+    redirected_attempt,
     require_agreement,
-    tunnel_visit,
+    tunnel_attempt,
 )
 from ..policy.errors import SbxError
 from ..policy.model import Decision
@@ -27,17 +27,17 @@ from ..policy.network.hosts import HOST_ALIAS, Target, split_port
 from ..policy.network.http_rules import METHOD_OVERRIDES
 from .exchange import Exchange, request_hook
 from .internals.root_layer import RootLayer
-from .internals.tunnel_layer import Arrival
+from .internals.tunnel_layer import TunnelStart
 from .session import Session, session_of
 
 _TOKEN = re.compile(rb"[\w!#$%&'*+.^`|~-]+")
 _PATH = re.compile(rb"\*|/[^\x00-\x20\x7f]*")
 _LINE_BREAK = re.compile(rb"[\r\n\0]")
-_ROUTES_TO_REFUSAL: dict[str, Route] = {"tls": "decrypt", "http": "http"}
+_ROUTES_TO_REFUSAL: dict[str, TunnelRoute] = {"tls": "decrypt", "http": "http"}
 
 
 class Enforce:
-    def __init__(self, gate: Gate) -> None:
+    def __init__(self, gate: EgressGate) -> None:
         self._gate = gate
 
     def client_connected(self, client: Client) -> None:
@@ -49,8 +49,8 @@ class Enforce:
         if redirected or isinstance(client.proxy_mode, mode_specs.RegularMode):
             handler = ctx.master.addons.get("proxyserver").connections[client.id]
             destination = (socket_address(client.sockname[0]), client.sockname[1]) if redirected else None
-            seat = self._gate.crowd.enter(client.peername[0], lambda: session.cut())
-            session: Session = Session(self._gate, handler, seat, destination=destination)
+            slot = self._gate.limiter.enter(client.peername[0], lambda: session.cut())
+            session: Session = Session(self._gate, handler, slot, destination=destination)
             client.error = None
 
     def client_disconnected(self, client: Client) -> None:
@@ -64,62 +64,62 @@ class Enforce:
     @request_hook
     async def http_connect(self, exchange: Exchange) -> None:
         session, request = exchange.session, exchange.flow.request
-        caller = session.identify(exchange.visit, request.headers.get("proxy-authorization"))
-        visit = exchange.visit = tunnel_visit(self._gate, caller, Target(host_of(request.host), request.port))
+        caller = session.identify(exchange.attempt, request.headers.get("proxy-authorization"))
+        attempt = exchange.attempt = tunnel_attempt(self._gate, caller, Target(host_of(request.host), request.port))
         try:
-            await self._gate.open(visit)
+            await self._gate.open_tunnel(attempt)
         except Refused as refusal:
             if not caller.trusts_ca:
                 raise
-            session.tunnel, session.refusal = visit, fail(self._gate, visit, refusal)
+            session.tunnel, session.refusal = attempt, fail(self._gate, attempt, refusal)
         else:
-            session.begin_tunnel(visit)
+            session.begin_tunnel(attempt)
 
-    async def tunnel_arrival(self, arrival: Arrival) -> None:
+    async def tunnel_start(self, start: TunnelStart) -> None:
         """Choose a route for a tunnel's first bytes. With none chosen, the tunnel is closed."""
-        session = arrival.session
+        session = start.session
         if session.refusal:
-            arrival.route = _ROUTES_TO_REFUSAL.get(arrival.opening.kind)
+            start.route = _ROUTES_TO_REFUSAL.get(start.sniffed.kind)
         elif session.tunnel:
             try:
                 self._gate.refresh()
-                self._gate.admit(session.tunnel)
-                arrival.route = self._route(session.tunnel, arrival)
+                self._gate.check_host(session.tunnel)
+                start.route = self._route(session.tunnel, start)
             except Exception as error:
                 fail(self._gate, session.tunnel, error)
-        elif arrival.opening.kind == "http":
-            arrival.route = "http"
+        elif start.sniffed.kind == "http":
+            start.route = "http"
         else:
-            await self._redirected_arrival(arrival)
+            await self._redirected_start(start)
 
-    async def _redirected_arrival(self, arrival: Arrival) -> None:
-        session, opening = arrival.session, arrival.opening
+    async def _redirected_start(self, start: TunnelStart) -> None:
+        session, sniffed = start.session, start.sniffed
         assert session.destination
         address, port = session.destination
-        visit = Visit(STRANGER, Target(str(address), port), "transparent" if opening.kind == "tls" else "network")
+        attempt = Attempt(STRANGER, Target(str(address), port), "transparent" if sniffed.kind == "tls" else "network")
         try:
-            visit = redirected_visit(self._gate, session.identify(visit), address, port, opening.server_name)
-            if opening.kind == "tls":
-                visit.proxy = "transparent"
-            self._gate.admit(visit)
-            route = choose_route(visit, opening, self._gate.reading(visit))
-            await self._gate.open(visit)
+            attempt = redirected_attempt(self._gate, session.identify(attempt), address, port, sniffed.server_name)
+            if sniffed.kind == "tls":
+                attempt.channel = "transparent"
+            self._gate.check_host(attempt)
+            route = choose_route(attempt, sniffed, self._gate.inspection(attempt))
+            await self._gate.open_tunnel(attempt)
         except Exception as error:
-            if arrival.tentative:
+            if start.tentative:
                 return
-            reply = fail(self._gate, visit, error)
-            if opening.kind == "tls" and visit.caller.trusts_ca:
-                session.tunnel, session.refusal, arrival.route = visit, reply, "decrypt"
+            reply = fail(self._gate, attempt, error)
+            if sniffed.kind == "tls" and attempt.caller.trusts_ca:
+                session.tunnel, session.refusal, start.route = attempt, reply, "decrypt"
             return
-        session.begin_tunnel(visit)
-        arrival.route = route if arrival.tentative else self._route(visit, arrival)
+        session.begin_tunnel(attempt)
+        start.route = route if start.tentative else self._route(attempt, start)
 
-    def _route(self, visit: Visit, arrival: Arrival) -> Route:
-        route = choose_route(visit, arrival.opening, self._gate.reading(visit))
+    def _route(self, attempt: Attempt, start: TunnelStart) -> TunnelRoute:
+        route = choose_route(attempt, start.sniffed, self._gate.inspection(attempt))
         if route == "relay":
-            self._gate.record(visit)
+            self._gate.record(attempt)
         else:
-            self._gate.leave_to_requests(visit)
+            self._gate.skip_tunnel_log(attempt)
         return route
 
     @request_hook
@@ -129,44 +129,44 @@ class Enforce:
             exchange.answer(session.refusal)
             return
         overrides = (value.strip().upper() for name in METHOD_OVERRIDES for value in request.headers.get_all(name))
-        asked = exchange.visit.request = Request((request.method, *overrides), request.path)
+        asked = exchange.attempt.request = Request((request.method, *overrides), request.path)
         if session.tunnel:
             self._gate.refresh()
-            visit = session.tunnel.within(asked)
+            attempt = session.tunnel.child(asked)
         else:
-            caller = session.identify(exchange.visit, request.headers.get("proxy-authorization"))
-            visit = self._lone_visit(session, caller, request)
-            visit.request = asked
-        exchange.visit = visit
+            caller = session.identify(exchange.attempt, request.headers.get("proxy-authorization"))
+            attempt = self._lone_attempt(session, caller, request)
+            attempt.request = asked
+        exchange.attempt = attempt
         _require_well_formed(request)
-        self._gate.admit(visit)
+        self._gate.check_host(attempt)
         for authority in filter(None, (request.authority, *request.headers.get_all("host"))):
-            require_agreement(visit.target, "the Host header", authority)
+            require_agreement(attempt.target, "the Host header", authority)
         if not session.tunnel:
-            await self._gate.vet(visit)
+            await self._gate.check_addresses(attempt)
         self._prepare(exchange)
 
-    def _lone_visit(self, session: Session, caller: Caller, request: http.Request) -> Visit:
-        """The visit of a request that is in no tunnel, and so names its own target."""
+    def _lone_attempt(self, session: Session, caller: Caller, request: http.Request) -> Attempt:
+        """The attempt of a request that is in no tunnel, and so names its own target."""
         if session.destination is None:
-            return Visit(caller, Target(host_of(request.host), request.port), "forward")
+            return Attempt(caller, Target(host_of(request.host), request.port), "forward")
         try:
             name = split_port(authority)[0] if (authority := request.authority or request.host_header) else None
         except SbxError as error:
             raise bad_request(str(error)) from None
-        visit = redirected_visit(self._gate, caller, *session.destination, name)
-        visit.proxy = "transparent"
-        return visit
+        attempt = redirected_attempt(self._gate, caller, *session.destination, name)
+        attempt.channel = "transparent"
+        return attempt
 
     def _prepare(self, exchange: Exchange) -> None:
         """Point an allowed request at its target, and take out what was meant for the proxy."""
-        session, flow, visit = exchange.session, exchange.flow, exchange.visit
+        session, flow, attempt = exchange.session, exchange.flow, exchange.attempt
         request, headers = flow.request, flow.request.headers
         # Not `request.host`, whose setter would rewrite the Host header.
-        request.data.host = visit.target.host
-        session.dials[visit.target] = visit
-        session.open[flow.id] = visit
-        self._gate.watch(visit, lambda: session.cut(flow.server_conn if flow.server_conn.connected else None))
+        request.data.host = attempt.target.host
+        session.dials[attempt.target] = attempt
+        session.open[flow.id] = attempt
+        self._gate.watch(attempt, lambda: session.cut(flow.server_conn if flow.server_conn.connected else None))
         for name in ("proxy-authorization", "proxy-connection"):
             headers.pop(name, None)
         # After an upgrade to cleartext HTTP/2, further requests would pass unjudged.
@@ -174,11 +174,15 @@ class Enforce:
             for name in ("upgrade", "http2-settings", "connection"):
                 headers.pop(name, None)
         if headers.get("host", "").lower().startswith(HOST_ALIAS):
-            headers["host"] = str(visit.target)
-        if request.scheme == "http" and not session.tunnel and (parent := self._gate.parent_for(visit.target)):
-            request.authority = str(visit.target).removesuffix(":80")
-            if parent.authorization:
-                headers["Proxy-Authorization"] = parent.authorization
+            headers["host"] = str(attempt.target)
+        if (
+            request.scheme == "http"
+            and not session.tunnel
+            and (upstream_proxy := self._gate.upstream_proxy_for(attempt.target))
+        ):
+            request.authority = str(attempt.target).removesuffix(":80")
+            if upstream_proxy.authorization:
+                headers["Proxy-Authorization"] = upstream_proxy.authorization
 
 
 def _require_well_formed(request: http.Request) -> None:

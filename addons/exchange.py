@@ -11,7 +11,7 @@ from mitmproxy import http
 
 from ..apis.denials import Denial
 from ..apis.request import ApiRequest
-from ..egress.attempt import Visit
+from ..egress.attempt import Attempt
 from ..egress.identity import STRANGER
 from ..egress.refusals import Reply, fail
 from ..policy.network.hosts import Target
@@ -25,14 +25,14 @@ _KEY = "sbx"
 
 
 class Exchange:
-    """`Enforce` sets `visit`. A later addon may change the request, hold its body, or refuse it."""
+    """`Enforce` sets `attempt`. A later addon may change the request, hold its body, or refuse it."""
 
     def __init__(self, flow: http.HTTPFlow, session: Session) -> None:
         self.flow = flow
         self.session = session
         self.gate = session.gate
         named = Target(flow.request.host.rpartition("@")[2], flow.request.port)
-        self.visit = Visit(session.caller or STRANGER, named, "transparent" if session.destination else "forward")
+        self.attempt = Attempt(session.caller or STRANGER, named, "transparent" if session.destination else "forward")
         self.body_limit = 0
         # True when a held body passed `body_limit`. The `request` hook then has no content, and the request is refused.
         self.oversized = False
@@ -54,7 +54,7 @@ class Exchange:
 
     def fail(self, error: Exception) -> None:
         """Log a network refusal, or an unreachable origin, and answer with it. Raising in a hook does the same."""
-        self.answer(fail(self.gate, self.visit, error))
+        self.answer(fail(self.gate, self.attempt, error))
 
     def refuse(self, event: Event, denial: Denial) -> None:
         """Refuse with a log row and a response of the addon's own making."""
@@ -69,7 +69,7 @@ class Exchange:
         request = self.flow.request
         headers = tuple((name.lower(), value) for name, value in request.headers.items(multi=True))
         body = request.raw_content or b""
-        return ApiRequest(self.visit.target, request.method, request.path, headers, body, not self.oversized)
+        return ApiRequest(self.attempt.target, request.method, request.path, headers, body, not self.oversized)
 
     def answer(self, reply: Reply) -> None:
         self.flow.response = response_for(reply)

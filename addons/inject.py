@@ -8,12 +8,12 @@ from weakref import WeakKeyDictionary
 from mitmproxy import http
 
 from ..credentials.bindings import Credential, SecretSource
-from ..credentials.index import Index
+from ..credentials.index import SecretIndex
 from ..credentials.placeholders import NEVER_SWAPPED, basic_login, swap
 from ..credentials.redaction import Redactor, spellings
-from ..credentials.value_cache import UNAVAILABLE, Vault
-from ..egress.attempt import Caller, Reading, Refused
-from ..egress.gate import Gate
+from ..credentials.value_cache import UNAVAILABLE, SecretCache
+from ..egress.attempt import Caller, Inspection, Refused
+from ..egress.gate import EgressGate
 from ..policy.errors import SbxError
 from ..policy.model import Decision
 from ..policy.network.hosts import Target
@@ -28,11 +28,11 @@ _MASKS = f"{__name__}.masks"
 
 
 class Inject:
-    def __init__(self, gate: Gate) -> None:
+    def __init__(self, gate: EgressGate) -> None:
         self._source = SecretSource()
-        self._vault = Vault()
+        self._cache = SecretCache()
         self._aws = AwsSigning()
-        self._index: Index | None = None
+        self._index: SecretIndex | None = None
         self._placeholders: WeakKeyDictionary[Session, set[str]] = WeakKeyDictionary()
         gate.readers.append(self._reading)
 
@@ -57,17 +57,17 @@ class Inject:
             if flow.response.status_code >= HTTPStatus.MULTIPLE_CHOICES and (exchange := exchange_of(flow)):
                 exchange.body_filter = Redactor(masks)
 
-    def _reading(self, _snapshot: Snapshot, caller: Caller, target: Target) -> Reading:
-        return Reading.WANTED if self._source.bound_to(caller.sandbox, target) else Reading.NONE
+    def _reading(self, _snapshot: Snapshot, caller: Caller, target: Target) -> Inspection:
+        return Inspection.WANTED if self._source.bound_to(caller.sandbox, target) else Inspection.NONE
 
     def _bound(self, exchange: Exchange) -> list[Credential]:
         # The answer to a TRACE is the request itself.
-        if not exchange.decrypted or exchange.visit.proxy != "forward" or exchange.flow.request.method == "TRACE":
+        if not exchange.decrypted or exchange.attempt.channel != "forward" or exchange.flow.request.method == "TRACE":
             return []
         if (index := self._source.current()) is not self._index:
             self._index = index
-            self._vault.keep_only(index)
-        bound = self._source.bound_to(exchange.visit.caller.sandbox, exchange.visit.target)
+            self._cache.keep_only(index)
+        bound = self._source.bound_to(exchange.attempt.caller.sandbox, exchange.attempt.target)
         # A connection outlives the secret that it was decrypted for.
         known = self._placeholders.setdefault(exchange.session, set())
         known.update(held.secret.placeholder for held in bound)
@@ -91,12 +91,12 @@ class Inject:
         headers.fields = tuple(fields)
         for held in bound:
             if self._aws.wants(exchange, held):
-                masks |= await self._aws.sign(exchange, held, self._vault)
+                masks |= await self._aws.sign(exchange, held, self._cache)
         exchange.flow.metadata[_MASKS] = {real: mask for real, mask in masks.items() if len(real) >= _SHORTEST_MASKED}
 
     async def _value(self, held: Credential) -> str:
         try:
-            return await self._vault.value(held)
+            return await self._cache.value(held)
         except SbxError as error:
             raise _unavailable(f"the secret {held.secret.name} cannot be read: {error}", error.remedy) from None
 

@@ -15,7 +15,7 @@ from ..apis.denials import aws_denial
 from ..credentials.aws import keys as secrets_aws
 from ..credentials.aws.sigv4 import read_claim, sign
 from ..credentials.bindings import Credential
-from ..credentials.value_cache import UNAVAILABLE, Vault
+from ..credentials.value_cache import UNAVAILABLE, SecretCache
 from ..egress.attempt import Refused
 from ..policy.errors import SbxError
 from ..policy.model import Decision
@@ -62,7 +62,7 @@ class AwsSigning:
             self._reserve(exchange, size)
         exchange.hold_body(max(size, _LARGE_BYTES))
 
-    async def sign(self, exchange: Exchange, held: Credential, vault: Vault) -> dict[bytes, bytes]:
+    async def sign(self, exchange: Exchange, held: Credential, cache: SecretCache) -> dict[bytes, bytes]:
         """Sign, or refuse. Gives each real value that was sent, with what is to stand for it in a response."""
         self._held.pop(exchange, None)
         if exchange.oversized:
@@ -70,7 +70,7 @@ class AwsSigning:
             return {}
         try:
             await self._import_botocore()
-            keys = secrets_aws.parse_keys(await vault.value(held))
+            keys = secrets_aws.parse_keys(await cache.value(held))
         except SbxError as error:
             _refuse(exchange, UNAVAILABLE, SbxError(f"the secret aws cannot be read: {error}", error.remedy))
             return {}
@@ -89,9 +89,9 @@ class AwsSigning:
 
     def _reserve(self, exchange: Exchange, size: int) -> None:
         self._held = {other: taken for other, taken in self._held.items() if other.flow.id in other.session.open}
-        sandbox = exchange.visit.caller.sandbox
+        sandbox = exchange.attempt.caller.sandbox
         if (
-            size + sum(taken for one, taken in self._held.items() if one.visit.caller.sandbox == sandbox)
+            size + sum(taken for one, taken in self._held.items() if one.attempt.caller.sandbox == sandbox)
             > MAX_HELD_BYTES
         ):
             reason = "too many large bodies are waiting to be signed; try again"

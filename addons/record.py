@@ -7,13 +7,13 @@ from http import HTTPStatus
 from mitmproxy import http
 
 from ..egress.attempt import Refused
-from ..egress.gate import Gate
+from ..egress.gate import EgressGate
 from ..policy.model import Decision
 from .exchange import Exchange, request_hook
 
 
 class Record:
-    def __init__(self, gate: Gate) -> None:
+    def __init__(self, gate: EgressGate) -> None:
         self._gate = gate
 
     @request_hook
@@ -28,7 +28,7 @@ class Record:
             reason = f"the body must be read, and is over the limit of {exchange.body_limit} bytes"
             raise Refused(Decision("deny", "unreadable", reason), 413)
         self._release(exchange)
-        self._gate.count(exchange.visit, len(exchange.flow.request.raw_content or b""), 0)
+        self._gate.count(exchange.attempt, len(exchange.flow.request.raw_content or b""), 0)
 
     def responseheaders(self, flow: http.HTTPFlow) -> None:
         if flow.response and flow.response.raw_content is None:
@@ -40,5 +40,5 @@ class Record:
                 flow.response.headers.pop("proxy-authenticate", None)
 
     def _release(self, exchange: Exchange) -> None:
-        assert exchange.visit.decision, "only Enforce admits a request"
-        self._gate.record(exchange.visit)
+        assert exchange.attempt.decision, "only Enforce admits a request"
+        self._gate.record(exchange.attempt)

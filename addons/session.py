@@ -9,9 +9,9 @@ from weakref import WeakKeyDictionary
 from mitmproxy.connection import Client, Connection, Server
 from mitmproxy.proxy.server import ConnectionHandler
 
-from ..egress.attempt import Caller, Visit
-from ..egress.connection_limits import Seat
-from ..egress.gate import Gate
+from ..egress.attempt import Attempt, Caller
+from ..egress.connection_limits import Slot
+from ..egress.gate import EgressGate
 from ..egress.identity import identify
 from ..egress.refusals import Reply
 from ..policy.network.addresses import Address
@@ -24,41 +24,41 @@ class Session:
 
     def __init__(
         self,
-        gate: Gate,
+        gate: EgressGate,
         handler: ConnectionHandler,
-        seat: Seat,
+        slot: Slot,
         caller: Caller | None = None,
         destination: tuple[Address, int] | None = None,
     ) -> None:
         self.gate = gate
         self.handler = handler
-        self.seat = seat
+        self.slot = slot
         self.caller = caller
         self.destination = destination
         # The one target of all that follows, once a CONNECT or a ClientHello has fixed it.
-        self.tunnel: Visit | None = None
+        self.tunnel: Attempt | None = None
         # Set when the tunnel was refused, and is kept open only to say so inside TLS.
         self.refusal: Reply | None = None
-        # The vetted visit on whose authority each address may next be dialled.
-        self.dials: dict[tuple[str, int], Visit] = {}
+        # The vetted attempt on whose authority each address may next be dialled.
+        self.dials: dict[tuple[str, int], Attempt] = {}
         # All else that must be released when the client goes: requests in flight and upstream connections.
-        self.open: dict[object, Visit] = {}
+        self.open: dict[object, Attempt] = {}
         # Each says whether so much of what a connection sent is still waiting that reading from it should pause.
         self.congestion: list[Callable[[Connection], bool]] = []
         _SESSIONS[handler.client] = self
 
-    def identify(self, visit: Visit, authorization: str | None = None) -> Caller:
-        """Bring the policy up to date, and say who is asking. `visit` learns it even if there is no seat left."""
+    def identify(self, attempt: Attempt, authorization: str | None = None) -> Caller:
+        """Bring the policy up to date, and say who is asking. `attempt` learns it even if there is no slot left."""
         snapshot = self.gate.refresh()
         peer = self.handler.client.peername[0]
-        visit.caller = self.caller or identify(snapshot, peer, authorization, redirected=self.destination is not None)
-        self.gate.crowd.claim(self.seat, visit.caller.sandbox)
-        return visit.caller
+        attempt.caller = self.caller or identify(snapshot, peer, authorization, redirected=self.destination is not None)
+        self.gate.limiter.claim(self.slot, attempt.caller.sandbox)
+        return attempt.caller
 
-    def begin_tunnel(self, visit: Visit) -> None:
+    def begin_tunnel(self, attempt: Attempt) -> None:
         self.end_tunnel()
-        self.tunnel = visit
-        self.gate.watch(visit, self.cut)
+        self.tunnel = attempt
+        self.gate.watch(attempt, self.cut)
 
     def end_tunnel(self) -> None:
         if self.tunnel:
@@ -66,8 +66,8 @@ class Session:
             self.tunnel = None
 
     def finish(self, key: object) -> None:
-        if visit := self.open.pop(key, None):
-            self.gate.release(visit)
+        if attempt := self.open.pop(key, None):
+            self.gate.release(attempt)
 
     def cut(self, server: Server | None = None) -> None:
         """Drop one upstream connection, or the client's and so all of them, without delivering what is buffered."""
@@ -83,7 +83,7 @@ class Session:
         self.end_tunnel()
         for key in list(self.open):
             self.finish(key)
-        self.gate.crowd.leave(self.seat)
+        self.gate.limiter.leave(self.slot)
         _SESSIONS.pop(self.handler.client, None)
 
 

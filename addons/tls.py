@@ -15,7 +15,7 @@ from service_identity import CertificateError, VerificationError
 from service_identity.cryptography import verify_certificate_hostname, verify_certificate_ip_address
 
 from ..egress.attempt import Refused
-from ..egress.gate import Gate
+from ..egress.gate import EgressGate
 from ..egress.refusals import fail
 from ..policy.errors import SbxError
 from ..policy.model import Decision
@@ -34,7 +34,7 @@ _DISTRUST = Decision(
 class Tls:
     """Each hook ends with `AddonHalt`, so that under mitmdump the stock TLS addon cannot fill in for a failure."""
 
-    def __init__(self, gate: Gate, upstream_cas: Sequence[str] = ()) -> None:
+    def __init__(self, gate: EgressGate, upstream_cas: Sequence[str] = ()) -> None:
         self._gate = gate
         self._upstream_cas = upstream_cas
         self._for_host = lru_cache(maxsize=1000)(self._client_context)
@@ -48,16 +48,16 @@ class Tls:
 
     def tls_start_client(self, data: tls.TlsData) -> None:
         client, server = data.conn, data.context.server
-        if (session := session_of(data.context.client)) and (visit := session.tunnel):
+        if (session := session_of(data.context.client)) and (attempt := session.tunnel):
             try:
-                name = (client.sni or visit.target.host).lower().removesuffix(".")
+                name = (client.sni or attempt.target.host).lower().removesuffix(".")
                 normalise_host(name)
                 connection = SSL.Connection(self._for_host(name, int(time.time() // 86400)))
                 connection.set_app_data([server.alpn] if server.tls_established else [b"http/1.1", b"h2"])
                 connection.set_accept_state()
                 data.ssl_conn = connection
             except Exception as error:
-                fail(self._gate, visit, error)
+                fail(self._gate, attempt, error)
         raise AddonHalt
 
     def tls_start_server(self, data: tls.TlsData) -> None:

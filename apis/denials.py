@@ -10,7 +10,7 @@ from xml.sax.saxutils import escape
 
 from ..policy.model import Decision, Governance
 from ..policy.text import printable
-from .aws.catalog import Service
+from .aws.catalog import AwsService
 from .request import ApiRequest
 
 _CBOR = "smithy-rpc-v2-cbor"
@@ -42,7 +42,7 @@ def explanation(operation: str, decision: Decision, governance: Governance | Non
     return text
 
 
-def aws_denial(request: ApiRequest, services: Sequence[Service], message: str) -> Denial:
+def aws_denial(request: ApiRequest, services: Sequence[AwsService], message: str) -> Denial:
     protocol, message = _protocol(request, services), printable(message)
     if protocol in _XML:
         code = "UnauthorizedOperation" if protocol == "ec2" else "AccessDenied"
@@ -65,7 +65,7 @@ def _forbidden(headers: dict[str, str], body: bytes) -> Denial:
     return Denial(HTTPStatus.FORBIDDEN.value, headers, body)
 
 
-def _protocol(request: ApiRequest, services: Sequence[Service]) -> str:
+def _protocol(request: ApiRequest, services: Sequence[AwsService]) -> str:
     """The protocol that the client used, as a service may have several."""
     if request.values("smithy-protocol"):
         return _CBOR

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import json
 
-from ..policy.network.http_rules import readings
-from .request import ApiRequest, Call
+from ..policy.network.http_rules import path_interpretations
+from .request import ApiCall, ApiRequest
 
 # The options of a DELETE are a few dozen bytes.
 MAX_OPTIONS_BYTES = 16 << 10
@@ -15,13 +15,13 @@ def needs_body(request: ApiRequest) -> bool:
     return request.method.upper() == "DELETE"
 
 
-def recognise(request: ApiRequest) -> Call:
-    return Call(tuple((f"kubernetes:{method}",) for method in sorted(request.methods)), _is_dry_run(request))
+def recognise(request: ApiRequest) -> ApiCall:
+    return ApiCall(tuple((f"kubernetes:{method}",) for method in sorted(request.methods)), _is_dry_run(request))
 
 
 def _is_dry_run(request: ApiRequest) -> bool:
     # The server hands these on to a pod, a node or an extension, which knows nothing of dry runs.
-    if any({"proxy", "exec", "attach", "portforward"} & set(path) for path in readings(request.path)):
+    if any({"proxy", "exec", "attach", "portforward"} & set(path) for path in path_interpretations(request.path)):
         return False
     if len(request.methods) > 1 or ";" in request.query or "#" in request.path:
         return False

@@ -40,7 +40,7 @@ class ApiRequest(NamedTuple):
         return {method.strip().upper() for method in (self.method, *overrides)}
 
 
-class Call(NamedTuple):
+class ApiCall(NamedTuple):
     """The operations that an origin could take a request for, each with all of its names in rules.
 
     An operation has several names when services share an API, as RDS and Neptune do. `doubt` says why there may be

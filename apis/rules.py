@@ -9,7 +9,7 @@ from itertools import product
 
 from ..policy.commands import CommandRule, Match, api_matches, decide_command, fits
 from ..policy.model import Decision, Policy
-from .request import Call
+from .request import ApiCall
 
 UNREADABLE = "api-unreadable"
 DRY_RUN = "dry-run"
@@ -37,7 +37,7 @@ class ApiGuard:
         """
         return bool(self._guarded(family))
 
-    def judge(self, call: Call) -> list[tuple[str, Decision]]:
+    def judge(self, call: ApiCall) -> list[tuple[str, Decision]]:
         """Each of a call's operations that some rule bears on, with its decision. A refusal comes first."""
         judged = []
         for names in call.operations:

@@ -11,7 +11,7 @@ from ..policy.errors import SbxError
 from ..policy.model import AUDITED, DEFAULT_DENY
 from ..policy.network.addresses import carried, classify
 from ..policy.network.hosts import LOCALHOST, Target, as_address, parse_target, split_port
-from ..policy.network.http_limited_hosts import Bounds
+from ..policy.network.http_limited_hosts import HttpLimitedHosts
 from ..store.log import reader as log_reader
 from ..store.shared_domains import has_one_owner
 from ..store.snapshot import Snapshot
@@ -38,7 +38,7 @@ class Suggestion(NamedTuple):
 def suggest(snapshot: Snapshot, sandbox: str | None, since: float | None, *, exact: bool) -> Suggestion:
     wanted: Counter[Target] = Counter()
     left_out = {}
-    bounds = Bounds(snapshot.engine, snapshot.subject(sandbox) if sandbox else None)
+    bounds = HttpLimitedHosts(snapshot.engine, snapshot.subject(sandbox) if sandbox else None)
     for (name, target), times in _unmatched(sandbox, since).items():
         now = snapshot.engine.network(snapshot.subject(name)._replace(audit=False)).connect(target)
         if (now.allowed or now.reason == DEFAULT_DENY) and bounds.on(target):
@@ -92,7 +92,7 @@ def _guarded_class(host: str) -> str:
     return "loopback" if host == LOCALHOST else next((one.kind for one in classes if one.needs_own_rule), "")
 
 
-def _widened(wanted: Counter[Target], bounds: Bounds) -> Iterator[Entry]:
+def _widened(wanted: Counter[Target], bounds: HttpLimitedHosts) -> Iterator[Entry]:
     families: dict[Target, list[Target]] = {}
     for target in wanted:
         parent = "" if as_address(target.host) else target.host.partition(".")[2]

@@ -41,12 +41,12 @@ WantedBy=default.target
 @click.option("--print", "only_print", is_flag=True, help="Print the file, and change nothing.")
 def install(only_print: bool, preset: str | None, upstream_proxy: str | None, **given: Any) -> None:
     """Write a service that starts the proxy at login, with the options of `sbx daemon start`."""
-    from ..egress.dialer import Parent
+    from ..egress.dialer import UpstreamProxy
 
     # With a bad option the service would fail, unseen, at every start.
     options = daemon.options_from(upstream_proxy, given)
     if upstream_proxy:
-        Parent(upstream_proxy, options.upstream_bypass)
+        UpstreamProxy(upstream_proxy, options.upstream_bypass)
     command = [sys.executable, "-P", "-m", "sbx", "daemon", "start", *daemon.as_arguments(given)]
     # A service does not inherit the shell's variables, and must find the same state as the shell does.
     variables = {

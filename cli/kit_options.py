@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import click
 
 from ..authoring.kits import install as kits
-from ..authoring.kits.spec import Kit, Wish
+from ..authoring.kits.spec import Kit, SecretRequest
 from ..credentials import index as secrets
 from ..policy.errors import SbxError
 from ..policy.text import printable
@@ -49,7 +49,7 @@ def _describe(kit: Kit, organization: str | None) -> None:
         note(f"kit {kit.name} allows {', '.join(sweeping)}", "warning")
 
 
-def _consent(loaded: Sequence[Kit], given: Sequence[str]) -> list[Wish]:
+def _consent(loaded: Sequence[Kit], given: Sequence[str]) -> list[SecretRequest]:
     """The secrets that the user lets these kits have: by `--kit-secret`, or else when asked in a terminal."""
     granted = kits.agreed([wish for kit in loaded for wish in kit.wishes], given)
     settled = {wish.service for wish in granted}
@@ -59,7 +59,7 @@ def _consent(loaded: Sequence[Kit], given: Sequence[str]) -> list[Wish]:
     return granted
 
 
-def _ask(kit: Kit, wish: Wish) -> bool:
+def _ask(kit: Kit, wish: SecretRequest) -> bool:
     try:
         kits.check(wish)
     except SbxError as error:

@@ -84,16 +84,16 @@ def _run(sandbox: Sandbox, workspaces: Sequence[Workspace], command: Sequence[st
     engine = load_snapshot().engine
     plan = planning.plan(engine, sandbox, workspaces, command, install_guard.VARIABLES | variables)
     path = plan.variables["PATH"].split(os.pathsep)
-    for warning in (*planning.cautions(plan), *install_guard.warnings(plan.layout, path=path, command=command[0])):
+    for warning in (*planning.warnings(plan), *install_guard.warnings(plan.layout, path=path, command=command[0])):
         note(warning, "warning")
-    furnish = partial(
-        install_guard.furnish,
+    install_files = partial(
+        install_guard.install_files,
         path=path,
         also=install_guard.named_programs(engine.command_policies(sandbox.subject)),
         command=command[0],
     )
     _start_daemon()
-    return launch(plan, furnish, Attachment(sandbox.name, writable_paths(workspaces)).begin)
+    return launch(plan, install_files, Attachment(sandbox.name, writable_paths(workspaces)).begin)
 
 
 def _fill_closed_streams() -> None:

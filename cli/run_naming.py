@@ -40,7 +40,7 @@ def sandbox_for(name: str | None, workspaces: Sequence[str], options: dict[str, 
             if sandbox.workspaces == wanted:
                 yield sandbox
                 return
-    passing = _name(wanted, sandboxes.passing_suffix())
+    passing = _name(wanted, sandboxes.ephemeral_suffix())
     with janitor.afterwards(lambda: forget(passing)):
         yield register(passing, workspaces=wanted, **options)
 

@@ -10,7 +10,7 @@ from ..policy.network.hosts import Target
 from ..store.watched import Watched
 from . import index as secrets
 from . import services
-from .index import Index, Secret
+from .index import Secret, SecretIndex
 
 
 class Credential(NamedTuple):
@@ -22,7 +22,7 @@ class Credential(NamedTuple):
     headers: tuple[str, ...]
 
 
-def credential(secret: Secret, index: Index, sandbox: str) -> Credential:
+def credential(secret: Secret, index: SecretIndex, sandbox: str) -> Credential:
     if secret.type == "custom":
         return Credential(secret, secret.variables, secret.hosts, secret.headers)
     service = services.get(secret.name)
@@ -33,7 +33,7 @@ def credential(secret: Secret, index: Index, sandbox: str) -> Credential:
     return Credential(secret, *(tuple(dict.fromkeys(values)) for values in (variables, hosts, headers)))
 
 
-def credentials(index: Index, sandbox: str) -> list[Credential]:
+def credentials(index: SecretIndex, sandbox: str) -> list[Credential]:
     """In rising order of precedence, should two want the same variable: a sandbox's own, and custom ones, come last."""
     ordered = sorted(index.secrets_for(sandbox), key=lambda secret: (bool(secret.sandbox), secret.type == "custom"))
     return [credential(secret, index, sandbox) for secret in ordered]
@@ -44,10 +44,10 @@ class SecretSource:
 
     def __init__(self) -> None:
         self._watched = Watched(secrets.path(), secrets.load)
-        self._index = Index()
+        self._index = SecretIndex()
         self._views: dict[str, list[tuple[HostSet, Credential]]] = {}
 
-    def current(self) -> Index:
+    def current(self) -> SecretIndex:
         if (index := self._watched.current()) is not self._index:
             self._index, self._views = index, {}
         return index

@@ -71,7 +71,7 @@ class Binding(NamedTuple):
     headers: tuple[str, ...] = ()
 
 
-class Index(NamedTuple):
+class SecretIndex(NamedTuple):
     secrets: tuple[Secret, ...] = ()
     bindings: tuple[Binding, ...] = ()
 
@@ -85,14 +85,14 @@ def path() -> str:
     return paths.state_path("secrets", "index.json")
 
 
-def load() -> Index:
+def load() -> SecretIndex:
     if not os.path.exists(path()):
-        return Index()
+        return SecretIndex()
     try:
         stored = json.loads(files.read_text(path()))
         if stored["version"] != VERSION:
             raise FileError(path(), 0, f"only version {VERSION} of this file can be read", "upgrade sbx")
-        return Index(
+        return SecretIndex(
             tuple(Secret(**_fields(entry)) for entry in stored["secrets"]),
             tuple(Binding(**_fields(entry)) for entry in stored["bindings"]),
         )
@@ -234,7 +234,7 @@ def _check_headers(texts: Sequence[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(names))
 
 
-def _placeholder(secret: Secret, index: Index) -> str:
+def _placeholder(secret: Secret, index: SecretIndex) -> str:
     """A variable keeps its placeholder through new values and scopes, so that running sandboxes go on working."""
     if secret.type == "service":
         return secret.placeholder
@@ -260,6 +260,6 @@ def _fields(entry: dict[str, Any]) -> dict[str, Any]:
     return {key: tuple(value) if isinstance(value, list) else value for key, value in entry.items()}
 
 
-def _save(index: Index) -> None:
+def _save(index: SecretIndex) -> None:
     lists = {name: [entry._asdict() for entry in entries] for name, entries in index._asdict().items()}
     files.write_atomic(path(), json.dumps({"version": VERSION, **lists}, indent=2) + "\n")

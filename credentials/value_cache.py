@@ -12,7 +12,7 @@ from typing import NamedTuple
 from ..policy.errors import SbxError
 from . import backends
 from .bindings import Credential
-from .index import Index, check_value
+from .index import SecretIndex, check_value
 
 UNAVAILABLE = "secret-unavailable"
 
@@ -30,7 +30,7 @@ class _Outcome(NamedTuple):
     good_until: float
 
 
-class Vault:
+class SecretCache:
     def __init__(self) -> None:
         self._outcomes: dict[str, asyncio.Future[_Outcome]] = {}
 
@@ -50,7 +50,7 @@ class Vault:
             raise SbxError(str(error), error.remedy)
         return value
 
-    def keep_only(self, index: Index) -> None:
+    def keep_only(self, index: SecretIndex) -> None:
         """Forget the values of secrets that were replaced or removed."""
         current = {secret.id for secret in index.secrets}
         self._outcomes = {key: outcome for key, outcome in self._outcomes.items() if key in current}

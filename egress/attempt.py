@@ -11,7 +11,7 @@ from typing import NamedTuple
 from ..policy.model import Decision, Grant
 from ..policy.network.addresses import Address
 from ..policy.network.hosts import Target
-from ..store.log.events import Proxy
+from ..store.log.events import Channel
 from ..store.log.recorder import Receipt
 from ..store.snapshot import Snapshot
 
@@ -23,7 +23,7 @@ class Caller(NamedTuple):
     trusts_ca: bool = False
 
 
-class Reading(IntEnum):
+class Inspection(IntEnum):
     """How much the proxy needs to see the requests of a connection."""
 
     NONE = 0
@@ -51,31 +51,34 @@ class Unreachable(OSError):
     """An allowed target could not be reached. This is no refusal."""
 
 
-class Visit:
-    """Filled in by the `Gate` as it goes: the decision, then the addresses that passed, then the one that answered."""
+class Attempt:
+    """A connection or request that is being judged.
 
-    def __init__(self, caller: Caller, target: Target, proxy: Proxy, request: Request | None = None) -> None:
+    The `EgressGate` fills it in as it goes: the decision, then the addresses that passed, then the one that answered.
+    """
+
+    def __init__(self, caller: Caller, target: Target, channel: Channel, request: Request | None = None) -> None:
         self.caller = caller
         self.target = target
-        self.proxy = proxy
+        self.channel = channel
         self.request = request
         self.began = time.monotonic()
         self.decision: Decision | None = None
-        # The state of the policy when the visit was last judged.
+        # The state of the policy when the attempt was last judged.
         self.snapshot: Snapshot | None = None
-        # A single-use approval that this visit spent, and which goes on covering it.
+        # A single-use approval that this attempt spent, and which goes on covering it.
         self.grant: Grant | None = None
         self.addresses: list[Address] | None = None
         self.address: Address | None = None
         self.socket: socket.socket | None = None
         # True once the bytes are relayed with nobody reading them.
-        self.blind = False
-        self.receipt: Receipt | None = None
-        self.cut: Callable[[], object] | None = None
+        self.uninspected = False
+        self.log_entry: Receipt | None = None
+        self.abort: Callable[[], object] | None = None
 
-    def within(self, request: Request | None = None) -> Visit:
-        """A visit to the same place on the same authority: a request in this tunnel, or this request's connection."""
-        inner = Visit(self.caller, self.target, self.proxy, request)
+    def child(self, request: Request | None = None) -> Attempt:
+        """An attempt that inherits this one's approval and addresses: a request in a tunnel, or its connection."""
+        inner = Attempt(self.caller, self.target, self.channel, request)
         inner.grant, inner.addresses, inner.address = self.grant, self.addresses, self.address
         inner.snapshot = self.snapshot
         return inner

@@ -8,8 +8,8 @@ from contextlib import suppress
 from ipaddress import ip_address
 
 from ..policy.network.addresses import Address
-from .attempt import Caller, Visit
-from .connection_limits import Crowd
+from .attempt import Attempt, Caller
+from .connection_limits import ConnectionLimiter
 from .identity import socket_address
 
 _SO_ORIGINAL_DST = 80
@@ -19,14 +19,14 @@ _SOCKADDR = {4: (socket.IPPROTO_IP, "!2xH4s", 16), 6: (socket.IPPROTO_IPV6, "!2x
 class Client:
     """`caller` is set when the listener belongs to one sandbox, and `destination` when the client was redirected."""
 
-    def __init__(self, sock: socket.socket, peer: str, caller: Caller | None, crowd: Crowd) -> None:
+    def __init__(self, sock: socket.socket, peer: str, caller: Caller | None, limiter: ConnectionLimiter) -> None:
         self.socket = sock
         self.peer = peer
         self.caller = caller
-        self.seat = crowd.enter(caller.sandbox if caller else peer, self.hang_up)
+        self.slot = limiter.enter(caller.sandbox if caller else peer, self.hang_up)
         self.destination: tuple[Address, int] | None = None
-        self.tunnel: Visit | None = None
-        # True once the relay owns the socket, the seat and the tunnel.
+        self.tunnel: Attempt | None = None
+        # True once the relay owns the socket, the slot and the tunnel.
         self.relayed = False
 
     def hang_up(self) -> None:

@@ -14,7 +14,7 @@ MAX_PER_SANDBOX = 10_000
 SILENT_SECONDS = 30
 
 
-class Seat:
+class Slot:
     """One client connection. It waits, under the name of where it came from, until its first request is read."""
 
     def __init__(self, origin: str, close: Callable[[], object]) -> None:
@@ -24,46 +24,46 @@ class Seat:
         self.sandbox: str | None = None
 
 
-class Crowd:
+class ConnectionLimiter:
     def __init__(self) -> None:
         # A connection takes two descriptors and a silent client one, so a sandbox leaves a quarter to the others.
-        self.share = min(MAX_PER_SANDBOX, resource.getrlimit(resource.RLIMIT_NOFILE)[0] * 3 // 10)
+        self.limit = min(MAX_PER_SANDBOX, resource.getrlimit(resource.RLIMIT_NOFILE)[0] * 3 // 10)
         self.taken: Counter[str] = Counter()
-        self._waiting: dict[str, dict[Seat, None]] = {}
+        self._waiting: dict[str, dict[Slot, None]] = {}
 
-    def enter(self, origin: str, close: Callable[[], object]) -> Seat:
-        """Seat a new client. When too many from its origin are silent, the one that has waited longest is closed."""
-        seat = Seat(origin, close)
+    def enter(self, origin: str, close: Callable[[], object]) -> Slot:
+        """Slot a new client. When too many from its origin are silent, the one that has waited longest is closed."""
+        slot = Slot(origin, close)
         waiting = self._waiting.setdefault(origin, {})
-        waiting[seat] = None
-        if len(waiting) > self.share // 2:
+        waiting[slot] = None
+        if len(waiting) > self.limit // 2:
             self._evict(next(iter(waiting)))
-        return seat
+        return slot
 
-    def claim(self, seat: Seat, sandbox: str) -> None:
-        if seat.sandbox is not None:
+    def claim(self, slot: Slot, sandbox: str) -> None:
+        if slot.sandbox is not None:
             return
-        if self.taken[sandbox] >= self.share:
-            reason = f"the sandbox has {self.share} connections open"
+        if self.taken[sandbox] >= self.limit:
+            reason = f"the sandbox has {self.limit} connections open"
             raise Refused(Decision("deny", "connection-limit", reason, remedy="close some, and try again"), 429)
-        self.leave(seat)
+        self.leave(slot)
         self.taken[sandbox] += 1
-        seat.sandbox = sandbox
+        slot.sandbox = sandbox
 
-    def leave(self, seat: Seat) -> None:
-        if seat.sandbox is not None:
-            self.taken[seat.sandbox] -= 1
-            seat.sandbox = None
-        elif (waiting := self._waiting.get(seat.origin)) is not None:
-            waiting.pop(seat, None)
+    def leave(self, slot: Slot) -> None:
+        if slot.sandbox is not None:
+            self.taken[slot.sandbox] -= 1
+            slot.sandbox = None
+        elif (waiting := self._waiting.get(slot.origin)) is not None:
+            waiting.pop(slot, None)
             if not waiting:
-                del self._waiting[seat.origin]
+                del self._waiting[slot.origin]
 
     def close_silent(self, seconds: float = SILENT_SECONDS) -> None:
         oldest = time.monotonic() - seconds
-        for seat in [seat for waiting in self._waiting.values() for seat in waiting if seat.since < oldest]:
-            self._evict(seat)
+        for slot in [slot for waiting in self._waiting.values() for slot in waiting if slot.since < oldest]:
+            self._evict(slot)
 
-    def _evict(self, seat: Seat) -> None:
-        self.leave(seat)
-        seat.close()
+    def _evict(self, slot: Slot) -> None:
+        self.leave(slot)
+        slot.close()

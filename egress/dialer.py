@@ -63,7 +63,7 @@ async def _connect(address: Address, port: int, seconds: float) -> socket.socket
     return sock
 
 
-class Parent:
+class UpstreamProxy:
     """An upstream HTTP proxy, and the hosts that are reached without it."""
 
     def __init__(self, url: str, bypass: Sequence[str] = ()) -> None:
@@ -81,14 +81,14 @@ class Parent:
         self._bypass = HostIndex((parse_pattern(text), None) for text in bypass)
 
     def carries(self, target: Target) -> bool:
-        """Loopback is this machine's, never the parent's."""
+        """Loopback is this machine's, never the upstream proxy's."""
         address = as_address(target.host)
         if is_localhost(target.host) or (address and address.is_loopback):
             return False
         return not any(pattern.port in (None, target.port) for pattern, _ in self._bypass.for_host(target.host))
 
     async def tunnel(self, sock: socket.socket, target: Target) -> None:
-        """Ask the parent, to which `sock` is connected, for a tunnel. What follows its answer is left unread."""
+        """Ask for a tunnel on `sock`, a connection to this proxy. What follows its answer is left unread."""
         login = f"Proxy-Authorization: {self.authorization}\r\n" if self.authorization else ""
         try:
             sock.sendall(f"CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n{login}\r\n".encode())

@@ -17,7 +17,7 @@ MAX_ADDRESSES = 10_000
 MAX_NAMES = 32
 
 
-class Answers:
+class DnsHistory:
     def __init__(self) -> None:
         self._given: defaultdict[str, OrderedDict[Address, dict[str, float]]] = defaultdict(OrderedDict)
 

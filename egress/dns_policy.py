@@ -11,12 +11,13 @@ from ..policy.network.hosts import Target, as_address, is_localhost, normalise_h
 from ..store.log.events import Event
 from .attempt import Caller, Refused
 from .dns_history import HOST_ADDRESS
-from .gate import REMOVED, Gate, refusal_for
+from .errors import refusal_for
+from .gate import REMOVED, EgressGate
 
 _NOT_A_NAME = Decision("deny", "bad-request", "not a valid host name")
 
 
-def admit_lookup(gate: Gate, caller: Caller, name: str) -> Target:
+def check_lookup(gate: EgressGate, caller: Caller, name: str) -> Target:
     """Judge a question of any type, and log it if it is refused. Gives the name with a port that is open on it."""
     try:
         try:
@@ -36,17 +37,17 @@ def admit_lookup(gate: Gate, caller: Caller, name: str) -> Target:
     return Target(name, port)
 
 
-async def addresses_for(gate: Gate, caller: Caller, name: str) -> list[Address]:
+async def addresses_for(gate: EgressGate, caller: Caller, name: str) -> list[Address]:
     """The addresses to give for a name. Raises `Refused`, which is already logged, or `Unreachable`."""
     if is_localhost(name.lower().removesuffix(".")):
         return list(LOOPBACK)
-    target = admit_lookup(gate, caller, name)
+    target = check_lookup(gate, caller, name)
     found = await gate.resolver.resolve(target.host, caller.sandbox)
     # A redirected connection always seems to succeed, so a client would never go on from IPv6 to IPv4 by itself.
     found = [address for address in found if _has_route(address)] or found
     # Each address is judged when it is connected to, as only then is the port known.
     given = list(dict.fromkeys(HOST_ADDRESS if one.is_loopback or one.is_unspecified else one for one in found))
-    gate.answers.remember(caller.sandbox, target.host, given)
+    gate.dns_history.remember(caller.sandbox, target.host, given)
     return given
 
 
@@ -60,6 +61,6 @@ def _has_route(address: Address) -> bool:
     return True
 
 
-def log_refused_lookup(gate: Gate, caller: Caller, name: str, refusal: Refused) -> Refused:
+def log_refused_lookup(gate: EgressGate, caller: Caller, name: str, refusal: Refused) -> Refused:
     gate.recorder.record(Event.of(refusal.decision, caller.sandbox, "network", name, "network", detail="DNS lookup"))
     return refusal

@@ -1,4 +1,4 @@
-"""Logging a visit that failed, and telling the client why."""
+"""Logging an attempt that failed, and telling the client why."""
 
 from __future__ import annotations
 
@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from ..policy.explain import network_remedy, refusal_text
 from ..policy.text import printable
-from .attempt import Unreachable, Visit
-from .gate import Gate, refusal_for
+from .attempt import Attempt, Unreachable
+from .errors import refusal_for
+from .gate import EgressGate
 
 ESTABLISHED = b"HTTP/1.1 200 Connection established\r\n\r\n"
 
@@ -41,21 +42,23 @@ class Reply(NamedTuple):
         return "\r\n".join(lines).encode() + b"\r\n\r\n" + body
 
 
-def fail(gate: Gate, visit: Visit, error: Exception) -> Reply:
-    """Log why a visit ends here. One that was allowed but found nobody home is logged as allowed."""
-    if isinstance(error, Unreachable) and visit.decision:
-        gate.record(visit, visit.decision._replace(reason=visit.decision.reason or f"unreachable: {error}"))
-        return unreachable(visit, str(error))
+def fail(gate: EgressGate, attempt: Attempt, error: Exception) -> Reply:
+    """Log why an attempt ends here. One that was allowed but found nobody home is logged as allowed."""
+    if isinstance(error, Unreachable) and attempt.decision:
+        gate.record(attempt, attempt.decision._replace(reason=attempt.decision.reason or f"unreachable: {error}"))
+        return unreachable(attempt, str(error))
     refusal = refusal_for(error)
-    gate.record(visit, refusal.decision, "forward" if visit.proxy == "forward-bypass" else None)
+    gate.record(attempt, refusal.decision, "forward" if attempt.channel == "forward-bypass" else None)
     governance = gate.snapshot.engine.governance
-    view = gate.view(visit) if refusal.decision.rule_id else None
-    subject = gate.snapshot.subject(visit.caller.sandbox)
-    remedy = network_remedy(refusal.decision, subject, visit.target, governance, view)
+    view = gate.view(attempt) if refusal.decision.rule_id else None
+    subject = gate.snapshot.subject(attempt.caller.sandbox)
+    remedy = network_remedy(refusal.decision, subject, attempt.target, governance, view)
     return Reply(
-        refusal.status, refusal_text(refusal.decision, str(visit.target), remedy, governance), refusal.decision.rule
+        refusal.status, refusal_text(refusal.decision, str(attempt.target), remedy, governance), refusal.decision.rule
     )
 
 
-def unreachable(visit: Visit, cause: str) -> Reply:
-    return Reply(HTTPStatus.BAD_GATEWAY, printable(f"Cannot reach {visit.target}, which policy allows: {cause}") + "\n")
+def unreachable(attempt: Attempt, cause: str) -> Reply:
+    return Reply(
+        HTTPStatus.BAD_GATEWAY, printable(f"Cannot reach {attempt.target}, which policy allows: {cause}") + "\n"
+    )

@@ -9,12 +9,12 @@ from ..policy.errors import SbxError
 from ..policy.model import Decision
 from ..policy.network.addresses import Address
 from ..policy.network.hosts import LOCALHOST, Target, normalise_host, split_port
-from .attempt import Caller, Reading, Refused, Visit
+from .attempt import Attempt, Caller, Inspection, Refused
 from .dns_history import HOST_ADDRESS
-from .gate import UNREADABLE, Gate
-from .sniff import Opening
+from .gate import UNREADABLE, EgressGate
+from .sniff import SniffResult
 
-Route = Literal["relay", "http", "decrypt"]
+TunnelRoute = Literal["relay", "http", "decrypt"]
 
 
 def bad_request(reason: str) -> Refused:
@@ -40,47 +40,51 @@ def require_agreement(target: Target, what: str, authority: str) -> None:
     raise Refused(Decision("deny", "host-mismatch", f"{what} names {named}, not {target.host}"))
 
 
-def tunnel_visit(gate: Gate, caller: Caller, target: Target) -> Visit:
-    visit = Visit(caller, target, "forward-bypass")
-    if gate.reading(visit):
-        visit.proxy = "forward"
-    return visit
+def tunnel_attempt(gate: EgressGate, caller: Caller, target: Target) -> Attempt:
+    attempt = Attempt(caller, target, "forward-bypass")
+    if gate.inspection(attempt):
+        attempt.channel = "forward"
+    return attempt
 
 
-def redirected_visit(gate: Gate, caller: Caller, address: Address, port: int, name: str | None) -> Visit:
-    """The visit of a client that dialled an address itself.
+def redirected_attempt(gate: EgressGate, caller: Caller, address: Address, port: int, name: str | None) -> Attempt:
+    """The attempt of a client that dialled an address itself.
 
     If it gave a name, the name is judged and resolved afresh, and the address counts for nothing: so a false name leads
     nowhere new, and an honest one works however its addresses rotate. If not, the address stands for a name that our
     resolver gave it for, or for itself.
     """
     if name is not None:
-        return Visit(caller, Target(host_of(name), port), "transparent")
+        return Attempt(caller, Target(host_of(name), port), "transparent")
     itself = LOCALHOST if address == HOST_ADDRESS else str(address)
-    hosts = (*gate.answers.names(caller.sandbox, address), itself)
-    visits = [Visit(caller, Target(host, port), "network") for host in hosts]
-    visit = next((visit for visit in visits if gate.view(visit).connect(visit.target).allowed), visits[0])
-    visit.addresses = None if address == HOST_ADDRESS else [address]
-    return visit
+    hosts = (*gate.dns_history.names(caller.sandbox, address), itself)
+    attempts = [Attempt(caller, Target(host, port), "network") for host in hosts]
+    attempt = next((attempt for attempt in attempts if gate.view(attempt).connect(attempt.target).allowed), attempts[0])
+    attempt.addresses = None if address == HOST_ADDRESS else [address]
+    return attempt
 
 
-def choose_route(visit: Visit, opening: Opening, reading: Reading) -> Route:
-    """Choose for an admitted visit, and label it to match."""
-    if opening.kind == "bad":
+def choose_route(attempt: Attempt, sniffed: SniffResult, inspection: Inspection) -> TunnelRoute:
+    """Choose for an admitted attempt, and label it to match."""
+    if sniffed.kind == "bad":
         raise bad_request("the start of the connection is not valid TLS or HTTP")
-    if opening.server_name is not None:
-        require_agreement(visit.target, "the TLS server name", opening.server_name)
-    forwarded = visit.proxy in ("forward", "forward-bypass")
-    route: Route = "relay"
-    if opening.kind == "http":
+    if sniffed.server_name is not None:
+        require_agreement(attempt.target, "the TLS server name", sniffed.server_name)
+    forwarded = attempt.channel in ("forward", "forward-bypass")
+    route: TunnelRoute = "relay"
+    if sniffed.kind == "http":
         route = "http"
-    elif opening.kind == "tls" and reading and (forwarded or (reading is Reading.REQUIRED and visit.caller.trusts_ca)):
+    elif (
+        sniffed.kind == "tls"
+        and inspection
+        and (forwarded or (inspection is Inspection.REQUIRED and attempt.caller.trusts_ca))
+    ):
         route = "decrypt"
-    elif reading is Reading.REQUIRED:
+    elif inspection is Inspection.REQUIRED:
         raise Refused(UNREADABLE if forwarded else UNREADABLE._replace(remedy="send it through HTTPS_PROXY"))
-    visit.blind = route == "relay"
+    attempt.uninspected = route == "relay"
     if forwarded:
-        visit.proxy = "forward-bypass" if visit.blind else "forward"
-    elif opening.kind in ("tls", "http"):
-        visit.proxy = "transparent"
+        attempt.channel = "forward-bypass" if attempt.uninspected else "forward"
+    elif sniffed.kind in ("tls", "http"):
+        attempt.channel = "transparent"
     return route

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Literal, NamedTuple
 
-MAX_OPENING = 64 * 1024
+MAX_SNIFF_BYTES = 64 * 1024
 
 _METHODS = (b"GET ", b"HEAD ", b"POST ", b"PUT ", b"PATCH ", b"DELETE ", b"OPTIONS ", b"CONNECT ", b"TRACE ")
 _TOKEN = rb"[\w!#$%&'*+.^`|~-]{1,32}"
@@ -14,37 +14,37 @@ _START_OF_REQUEST = re.compile(_TOKEN + rb"(\s+([/*]|\w*:?/?$|\w+://)|$)")
 _HTTP2_PREFACE = b"PRI * HTTP/2.0"
 
 
-class Opening(NamedTuple):
+class SniffResult(NamedTuple):
     """`text` is an unfinished first line that is unlike HTTP so far; `bad` is TLS or HTTP that cannot be read."""
 
     kind: Literal["tls", "http", "text", "other", "bad"]
     server_name: str | None = None
 
 
-SILENCE = Opening("other")
+SILENCE = SniffResult("other")
 
 
-def read_opening(data: bytes) -> Opening | None:
+def sniff_protocol(data: bytes) -> SniffResult | None:
     """None while more bytes are needed."""
     is_record = data[:1] and 0x14 <= data[0] <= 0x17 and data[1:2] in (b"", b"\x03")
-    opening = _read_tls(data) if is_record else _read_text(data)
-    if len(data) >= MAX_OPENING and (opening is None or opening.kind == "text"):
-        return Opening("bad")
-    return opening
+    sniffed = _read_tls(data) if is_record else _read_text(data)
+    if len(data) >= MAX_SNIFF_BYTES and (sniffed is None or sniffed.kind == "text"):
+        return SniffResult("bad")
+    return sniffed
 
 
-def _read_text(data: bytes) -> Opening | None:
+def _read_text(data: bytes) -> SniffResult | None:
     line, finished, _ = data.lstrip().partition(b"\n")
     if line.startswith(_HTTP2_PREFACE):
-        return Opening("other")
+        return SniffResult("other")
     if finished:
-        return Opening("http" if _REQUEST_LINE.match(line) else "other")
+        return SniffResult("http" if _REQUEST_LINE.match(line) else "other")
     if not data or (line and any(method.startswith(line[: len(method)]) for method in _METHODS)):
         return None
-    return Opening("text" if not line or _START_OF_REQUEST.match(line) else "other")
+    return SniffResult("text" if not line or _START_OF_REQUEST.match(line) else "other")
 
 
-def _read_tls(data: bytes) -> Opening | None:
+def _read_tls(data: bytes) -> SniffResult | None:
     if len(data) < 2:
         return None
     message, offset = bytearray(), 0
@@ -56,15 +56,15 @@ def _read_tls(data: bytes) -> Opening | None:
             or not b"\x01".startswith(message[:1])
             or (len(header) == 5 and not size)
         ):
-            return Opening("bad")
+            return SniffResult("bad")
         if len(header) < 5 or len(data) < offset + 5 + size:
             return None
         message += data[offset + 5 : offset + 5 + size]
         offset += 5 + size
     try:
-        return Opening("tls", _server_name(bytes(message[: 4 + int.from_bytes(message[1:4])])))
+        return SniffResult("tls", _server_name(bytes(message[: 4 + int.from_bytes(message[1:4])])))
     except ValueError:
-        return Opening("bad")
+        return SniffResult("bad")
 
 
 def _server_name(hello: bytes) -> str | None:

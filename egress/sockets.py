@@ -7,7 +7,7 @@ import socket
 from collections.abc import Callable
 from typing import TypeVar
 
-from .sniff import MAX_OPENING
+from .sniff import MAX_SNIFF_BYTES
 
 T = TypeVar("T")
 
@@ -49,14 +49,14 @@ async def peek(sock: socket.socket, read: Callable[[bytes], T | None]) -> T | No
     try:
         while True:
             try:
-                data = sock.recv(MAX_OPENING, socket.MSG_PEEK)
+                data = sock.recv(MAX_SNIFF_BYTES, socket.MSG_PEEK)
             except BlockingIOError:
                 if woken:
                     return None
             else:
                 if (result := read(data)) is not None:
                     return result
-                if len(data) in (seen, MAX_OPENING):
+                if len(data) in (seen, MAX_SNIFF_BYTES):
                     return None
                 # Bytes that stay unread would wake the loop for ever, so ask to be woken only for more.
                 seen = len(data)

@@ -20,7 +20,7 @@ def network_remedy(
     """The command that lifts a refusal, or the person to ask. Empty when nothing would."""
     scope = "" if subject.sandbox == DEFAULT_SANDBOX else f" --sandbox {subject.sandbox}"
     if decision.rule_id and decision.source == "local":
-        patterns, needs_allow = view.lifting(target, decision.rule_id) if view and target else ([], False)
+        patterns, needs_allow = view.patterns_to_remove(target, decision.rule_id) if view and target else ([], False)
         only = f" --resource {shlex.quote(','.join(patterns))}" if patterns else ""
         then = f" && sbx policy allow network {shlex.quote(str(target))}{scope}" * (needs_allow and not governance)
         return f"sbx policy rm network --id {shlex.quote(decision.rule_id)}{only}{then}"

@@ -10,7 +10,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import Any
 
-from ..egress.gate import refusal_for
+from ..egress.errors import refusal_for
 from ..egress.sockets import OUT_OF_DESCRIPTORS_PAUSE, ready
 from ..store.daemon.control_client import control_path, socket_path
 

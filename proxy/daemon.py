@@ -14,8 +14,9 @@ from typing import Any
 
 import structlog
 
-from ..egress.dialer import Parent
-from ..egress.gate import Gate, refusal_for
+from ..egress.dialer import UpstreamProxy
+from ..egress.errors import log_internal_error
+from ..egress.gate import EgressGate
 from ..egress.resolver import Resolver
 from ..policy.model import Subject
 from ..store import paths
@@ -26,7 +27,7 @@ from . import logging as messages
 from .control import serve_control
 from .dns.server import serve_dns
 from .fast_path import relay
-from .listener import Front
+from .listener import Acceptor
 from .options import Options
 from .org_poller import poll_org
 from .runtime import Runtime
@@ -44,7 +45,7 @@ async def _proxies(runtime: Runtime) -> AsyncIterator[None]:
     async with AsyncExitStack() as stack:
         for role in ("forward", "transparent"):
             for address in runtime.options.listeners.get(role, ()):
-                listener = runtime.front.listen(runtime.bind(role, address), transparent=role == "transparent")
+                listener = runtime.acceptor.listen(runtime.bind(role, address), transparent=role == "transparent")
                 stack.enter_context(closing(listener))
         stack.callback(asyncio.create_task(runtime.gate.keep_watch()).cancel)
         yield
@@ -57,8 +58,8 @@ async def _control(runtime: Runtime) -> AsyncIterator[None]:
     async def status(*_: object) -> dict[str, Any]:
         return {
             "fast_path": runtime.options.fast_path and relay.AVAILABLE,
-            "connections": dict(+gate.crowd.taken),
-            "connection_limit": gate.crowd.share,
+            "connections": dict(+gate.limiter.taken),
+            "connection_limit": gate.limiter.limit,
             "policy_errors": [str(problem) for problem in gate.problems()],
             "log_lost": gate.recorder.lost + lost_by_append(),
             "log_error": gate.recorder.error,
@@ -113,12 +114,12 @@ async def _serve(options: Options, on_ready: Callable[[daemon_info.DaemonInfo], 
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         if number != signal.SIGHUP or signal.getsignal(number) is not signal.SIG_IGN:
             loop.add_signal_handler(number, stopping.set)
-    parent = Parent(options.upstream_proxy, options.upstream_bypass) if options.upstream_proxy else None
+    upstream_proxy = UpstreamProxy(options.upstream_proxy, options.upstream_bypass) if options.upstream_proxy else None
     async with AsyncExitStack() as stack:
-        gate = stack.enter_context(closing(Gate(Resolver(options.resolver), parent)))
+        gate = stack.enter_context(closing(EgressGate(Resolver(options.resolver), upstream_proxy)))
         gate.snapshot.engine.network(Subject())
-        front = Front(gate, options.upstream_cas, fast=options.fast_path and relay.AVAILABLE)
-        runtime = Runtime(options, gate, stack.enter_context(closing(front)))
+        acceptor = Acceptor(gate, options.upstream_cas, fast=options.fast_path and relay.AVAILABLE)
+        runtime = Runtime(options, gate, stack.enter_context(closing(acceptor)))
         for service in SERVICES:
             await stack.enter_async_context(service(runtime))
         # What is loaded by now stays for good, so the collector need not walk it again.
@@ -133,4 +134,4 @@ async def _serve(options: Options, on_ready: Callable[[daemon_info.DaemonInfo], 
 
 def _report_stray_error(_loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
     if isinstance(error := context.get("exception"), Exception) and not isinstance(error, OSError):
-        refusal_for(error)
+        log_internal_error(error)

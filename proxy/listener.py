@@ -8,10 +8,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
-from ..addons.internals.host import Embedded
-from ..egress.attempt import Caller, Refused, Visit
+from ..addons.internals.host import MitmproxyHost
+from ..egress.attempt import Attempt, Caller, Refused
 from ..egress.client import Client
-from ..egress.gate import Gate, refusal_for
+from ..egress.errors import log_internal_error
+from ..egress.gate import EgressGate
 from ..egress.identity import STRANGER, identify
 from ..egress.routing import bad_request
 from ..egress.sockets import OUT_OF_DESCRIPTORS_PAUSE, tune
@@ -21,10 +22,10 @@ from .fast_path.handler import FastPath
 _ACCEPTS_PER_TURN = 16
 
 
-class Front:
-    def __init__(self, gate: Gate, upstream_cas: Sequence[str], *, fast: bool) -> None:
+class Acceptor:
+    def __init__(self, gate: EgressGate, upstream_cas: Sequence[str], *, fast: bool) -> None:
         self.gate = gate
-        self._embedded = Embedded(gate, upstream_cas)
+        self._mitmproxy = MitmproxyHost(gate, upstream_cas)
         self._fast_path = FastPath(gate) if fast else None
 
     def listen(self, sock: socket.socket, *, transparent: bool = False, caller: Caller | None = None) -> Listener:
@@ -43,31 +44,31 @@ class Front:
                 self._log_direct(client)
             elif not (self._fast_path and await self._fast_path.take(client)):
                 handed_to_mitmproxy = True
-                await self._embedded.serve(client)
+                await self._mitmproxy.serve(client)
         except OSError:
             pass
         except Exception as error:
-            refusal_for(error)
+            log_internal_error(error)
         finally:
             if not client.relayed:
                 if client.tunnel:
                     self.gate.release(client.tunnel)
-                self.gate.crowd.leave(client.seat)
+                self.gate.limiter.leave(client.slot)
                 # mitmproxy's transport closes its socket itself, once the last bytes are sent.
                 if not handed_to_mitmproxy:
                     client.socket.close()
 
     def _log_direct(self, client: Client) -> None:
         address, port = client.listener
-        visit = Visit(STRANGER, Target(str(address), port), "network")
+        attempt = Attempt(STRANGER, Target(str(address), port), "network")
         with suppress(Refused):
-            visit.caller = client.caller or identify(self.gate.refresh(), client.peer, redirected=True)
-        self.gate.record(visit, bad_request("this port takes only redirected connections").decision)
+            attempt.caller = client.caller or identify(self.gate.refresh(), client.peer, redirected=True)
+        self.gate.record(attempt, bad_request("this port takes only redirected connections").decision)
 
 
 class Listener:
-    def __init__(self, front: Front, sock: socket.socket, transparent: bool, caller: Caller | None) -> None:
-        self._front, self._socket, self._transparent, self._caller = front, sock, transparent, caller
+    def __init__(self, acceptor: Acceptor, sock: socket.socket, transparent: bool, caller: Caller | None) -> None:
+        self._acceptor, self._socket, self._transparent, self._caller = acceptor, sock, transparent, caller
         self._loop = asyncio.get_running_loop()
         self._serving: dict[asyncio.Task[None], Client] = {}
         # The sockets that it accepts inherit the options.
@@ -91,10 +92,10 @@ class Listener:
 
     def _accept(self) -> None:
         arrived = list(self._arrivals())
-        with self._front.gate.one_refresh():
+        with self._acceptor.gate.one_refresh():
             for sock, peer in arrived:
-                client = Client(sock, peer[0], self._caller, self._front.gate.crowd)
-                task = self._loop.create_task(self._front.serve(client, self._transparent))
+                client = Client(sock, peer[0], self._caller, self._acceptor.gate.limiter)
+                task = self._loop.create_task(self._acceptor.serve(client, self._transparent))
                 self._serving[task] = client
                 task.add_done_callback(self._serving.pop)
 
@@ -105,6 +106,6 @@ class Listener:
         except (BlockingIOError, ConnectionError):
             pass
         except OSError:
-            self._front.gate.crowd.close_silent(seconds=1)
+            self._acceptor.gate.limiter.close_silent(seconds=1)
             self._loop.remove_reader(self._socket)
             self._loop.call_later(OUT_OF_DESCRIPTORS_PAUSE, self._resume)

@@ -14,7 +14,7 @@ import structlog
 
 from ..policy.errors import SbxError
 from ..store import files
-from ..store.daemon.outbound import Route
+from ..store.daemon.outbound import OutboundRoute
 from ..store.org import bundle as org_bundle
 from ..store.org import state as org_state
 from ..store.org import sync as org_sync
@@ -49,7 +49,7 @@ async def poll_org(runtime: Runtime) -> AsyncIterator[None]:
 
 
 class _Poller:
-    def __init__(self, route: Route, stopping: threading.Event) -> None:
+    def __init__(self, route: OutboundRoute, stopping: threading.Event) -> None:
         self._route = route
         self._stopping = stopping
         self._reported: object = None

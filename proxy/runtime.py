@@ -8,13 +8,13 @@ import socket
 from collections.abc import Callable
 from typing import Any
 
-from ..egress.gate import Gate
+from ..egress.gate import EgressGate
 from ..policy.errors import SbxError
 from ..policy.network.hosts import Target, parse_target
-from ..store.daemon.outbound import Route, environment_proxy
+from ..store.daemon.outbound import OutboundRoute, environment_proxy
 from ..store.daemon.own_listeners import OwnListeners
 from .control import Handler
-from .listener import Front
+from .listener import Acceptor
 from .options import Options
 
 _BACKLOG = 4096
@@ -23,24 +23,24 @@ _BACKLOG = 4096
 class Runtime:
     """A service may add `handlers` to the control socket, and `status` functions whose keys join `daemon status`."""
 
-    def __init__(self, options: Options, gate: Gate, front: Front) -> None:
+    def __init__(self, options: Options, gate: EgressGate, acceptor: Acceptor) -> None:
         self.options = options
         self.gate = gate
-        self.front = front
+        self.acceptor = acceptor
         self.listeners: dict[str, list[str]] = {}
         self.handlers: dict[str, Handler] = {}
         self.status: list[Callable[[], dict[str, Any]]] = []
 
     @property
-    def route(self) -> Route:
+    def route(self) -> OutboundRoute:
         """How the daemon's own requests leave: as its clients' do, and never through the daemon itself."""
 
         def choose_proxy(url: str) -> str | None:
             if self.options.upstream_proxy:
-                return self.options.upstream_proxy if self.gate.parent_for(parse_target(url)) else None
+                return self.options.upstream_proxy if self.gate.upstream_proxy_for(parse_target(url)) else None
             return environment_proxy(url, self.listeners.get("forward", ()))
 
-        return Route(choose_proxy, self.options.upstream_cas)
+        return OutboundRoute(choose_proxy, self.options.upstream_cas)
 
     def bind(self, role: str, address: Target, kind: socket.SocketKind = socket.SOCK_STREAM) -> socket.socket:
         """A listening or datagram socket, which from now on counts as one of the daemon's own listeners."""
@@ -63,5 +63,5 @@ class Runtime:
         bound = str(Target(address.host, sock.getsockname()[1]))
         if bound not in self.listeners.setdefault(role, []):
             self.listeners[role].append(bound)
-        self.gate.own = OwnListeners(one for addresses in self.listeners.values() for one in addresses)
+        self.gate.own_listeners = OwnListeners(one for addresses in self.listeners.values() for one in addresses)
         return sock

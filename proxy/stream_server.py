@@ -8,10 +8,10 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Itera
 from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Any
 
-from ..egress.gate import refusal_for
+from ..egress.errors import log_internal_error
 from ..egress.sockets import OUT_OF_DESCRIPTORS_PAUSE, ready
 
-Talk = Callable[[asyncio.StreamReader, asyncio.StreamWriter], Awaitable[None]]
+Handler = Callable[[asyncio.StreamReader, asyncio.StreamWriter], Awaitable[None]]
 
 MAX_MESSAGE = 1 << 17
 # For one listener. When they are all taken, the oldest makes way, so silent clients cannot shut others out.
@@ -44,7 +44,7 @@ class Tasks:
     def _finished(self, task: asyncio.Task[None]) -> None:
         del self._running[task]
         if not task.cancelled() and isinstance(error := task.exception(), Exception):
-            refusal_for(error)
+            log_internal_error(error)
 
 
 @contextmanager
@@ -59,7 +59,7 @@ def when_readable(sock: socket.socket, read: Callable[[], None]) -> Iterator[Non
 
 
 @asynccontextmanager
-async def conversations(listener: socket.socket, talk: Talk) -> AsyncIterator[None]:
+async def serve_streams(listener: socket.socket, talk: Handler) -> AsyncIterator[None]:
     """Call `talk` for each client of a listening socket, and hang up when it returns or has taken too long."""
     accepting, clients = Tasks(), Tasks()
     listener.setblocking(False)
@@ -71,7 +71,7 @@ async def conversations(listener: socket.socket, talk: Talk) -> AsyncIterator[No
         await clients.aclose()
 
 
-async def _accept(listener: socket.socket, talk: Talk, clients: Tasks) -> None:
+async def _accept(listener: socket.socket, talk: Handler, clients: Tasks) -> None:
     while await ready(listener):
         try:
             sock, _ = listener.accept()
@@ -85,7 +85,7 @@ async def _accept(listener: socket.socket, talk: Talk, clients: Tasks) -> None:
             clients.cancel_oldest()
 
 
-async def _converse(sock: socket.socket, talk: Talk) -> None:
+async def _converse(sock: socket.socket, talk: Handler) -> None:
     with suppress(OSError, EOFError, asyncio.LimitOverrunError):
         reader, writer = await asyncio.open_connection(sock=sock, limit=MAX_MESSAGE)
         try:

@@ -17,7 +17,7 @@ from ..system.trusted_programs import SYSTEM_PATH
 from .layout import RUNTIME, Layout
 from .linux import kernel
 from .linux.launch import Sockets
-from .linux.stage import BIN, Stage
+from .linux.stage import BIN, StagingArea
 
 SOCKET = f"{RUNTIME}/guard.sock"
 VARIABLES = {SOCKET_VARIABLE: SOCKET}
@@ -32,7 +32,7 @@ def named_programs(policies: Iterable[Policy]) -> set[str]:
     return {name for name in names if re.fullmatch(r"\w[\w.+-]*", name) and name not in ("sbx", "safebox")}
 
 
-def furnish(stage: Stage, *, path: Sequence[str], also: Iterable[str], command: str) -> Sockets:
+def install_files(stage: StagingArea, *, path: Sequence[str], also: Iterable[str], command: str) -> Sockets:
     """Guard the packs' programs and `also` those that other rules name, where they are on `path` or in the system."""
     folders = _program_folders(path)
     copies = {tool: _copies(stage.layout, folders, tool) for tool in {*guarded_programs(), *also}}
@@ -64,7 +64,7 @@ def _copies(layout: Layout, folders: Sequence[str], tool: str) -> list[str]:
     return [path for path in paths if os.access(path, os.X_OK) and os.path.isfile(path) and layout.shows(path)]
 
 
-def _shim(stage: Stage, copies: dict[str, list[str]]) -> None:
+def _shim(stage: StagingArea, copies: dict[str, list[str]]) -> None:
     """A shim takes the place of each copy, so a tool that is not installed does not seem to be.
 
     A copy that must stay where it is gets a shim ahead of it on PATH instead.
@@ -82,7 +82,7 @@ def _shim(stage: Stage, copies: dict[str, list[str]]) -> None:
         kernel.cover(path, stage.write(f"{RUNTIME}/shims{path}", script, 0o755))
 
 
-def _can_move(stage: Stage, path: str) -> bool:
+def _can_move(stage: StagingArea, path: str) -> bool:
     """A workspace is the user's, shims themselves run on sh and Python, and a Python goes by where it lies."""
     runs_shims = os.path.realpath(path) in map(os.path.realpath, ("/bin/sh", sys.executable))
     return stage.layout.kind(path) == "read" and not runs_shims and not os.path.basename(path).startswith("python")
@@ -94,7 +94,7 @@ def _script(tool: str, real: str) -> bytes:
     return SHIM_START + os.fsencode(f'\nexport {SOCKET_VARIABLE}={SOCKET}\nexec {command} "$0" "$@"\n')
 
 
-def _hook(stage: Stage, agents: Sequence[str]) -> None:
+def _hook(stage: StagingArea, agents: Sequence[str]) -> None:
     """A hook sees the agent's whole shell command, and so also guards what has no shim, such as `rm`."""
     # This process is about to become the sandbox, with an environment of its own.
     os.environ["HOME"] = stage.home

@@ -74,7 +74,7 @@ def plan(
     )
 
 
-def cautions(plan: Plan) -> Iterator[str]:
+def warnings(plan: Plan) -> Iterator[str]:
     """What the sandbox can write that is sure to run outside it."""
     if plan.layout.kind(os.path.realpath(os.path.expanduser("~"))) == "write":
         yield "the workspace is your home folder, so the sandbox can change your shell's start-up files"

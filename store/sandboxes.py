@@ -49,12 +49,12 @@ def kits_folder() -> str:
     return paths.state_path("kits")
 
 
-def passing_suffix() -> str:
+def ephemeral_suffix() -> str:
     """What ends the name of a sandbox that lasts for one run."""
     return f"once-{os.urandom(4).hex()}"
 
 
-def lasting_name(name: str) -> str:
+def base_name(name: str) -> str:
     """A name without the part that differs from run to run."""
     return re.sub(r"(?<=once)-[0-9a-f]{8}$", "", name)
 

@@ -8,7 +8,7 @@ import json
 import botocore
 from botocore.loaders import Loader
 
-from sbx.apis.aws.catalog import Route, Service
+from sbx.apis.aws.catalog import AwsService, Route
 from sbx.apis.aws.load_catalog import botocore_model, route_lines
 from sbx.apis.request import Call
 from sbx.apis.rules import ApiGuard
@@ -28,7 +28,7 @@ GUARD = ApiGuard(all_packs())
 def describe(name, model):
     facts = model["metadata"]
     protocols = tuple(facts.get("protocols") or [facts["protocol"]])
-    return Service(name, facts.get("signingName", facts["endpointPrefix"]), facts["endpointPrefix"], protocols)
+    return AwsService(name, facts.get("signingName", facts["endpointPrefix"]), facts["endpointPrefix"], protocols)
 
 
 def without_dry_run(model):

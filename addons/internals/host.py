@@ -19,7 +19,8 @@ from mitmproxy.proxy.mode_specs import ProxyMode
 from mitmproxy.proxy.server import LiveConnectionHandler
 
 from ...egress.client import Client
-from ...egress.gate import Gate, refusal_for
+from ...egress.errors import log_internal_error
+from ...egress.gate import EgressGate
 from ..chain import make_addons
 from ..session import Session
 from .root_layer import RootLayer
@@ -32,8 +33,8 @@ _MAX_UNREAD = 4 << 20
 log = structlog.get_logger()
 
 
-class Embedded:
-    def __init__(self, gate: Gate, upstream_cas: Sequence[str]) -> None:
+class MitmproxyHost:
+    def __init__(self, gate: EgressGate, upstream_cas: Sequence[str]) -> None:
         self._gate = gate
         addons = make_addons(gate, upstream_cas)
         self._master = Master(options.Options())
@@ -50,7 +51,7 @@ class Embedded:
             if writer.get_extra_info("peername") is None:
                 return
             handler = _Handler(reader, writer, self._master.options, self._hooks)
-            session = handler.session = Session(self._gate, handler, client.seat, client.caller, client.destination)
+            session = handler.session = Session(self._gate, handler, client.slot, client.caller, client.destination)
             if client.tunnel:
                 session.begin_tunnel(client.tunnel)
             handler.layer = RootLayer(handler.layer.context, session)
@@ -85,7 +86,7 @@ class _Handler(LiveConnectionHandler):
         except AddonHalt:
             pass
         except Exception as error:
-            refusal_for(error)
+            log_internal_error(error)
             self.session.cut()
 
     async def drain_writers(self) -> None:

@@ -19,7 +19,7 @@ from mitmproxy.proxy.layers.http._http2 import Http2Client, Http2Connection
 from ...egress.attempt import Refused
 from ...egress.gate import UNREADABLE
 from ...egress.refusals import ESTABLISHED, Reply, unreachable
-from ...egress.sniff import read_opening
+from ...egress.sniff import sniff_protocol
 from ..exchange import exchange_of, has_exchange, response_for
 from ..session import Session
 from .h2_pacing import PacedH2Connection
@@ -51,7 +51,7 @@ class PolicedHttpLayer(mitm.HttpLayer):
         from_client = isinstance(event, events.DataReceived) and event.connection is self.context.client
         if from_client and self._expect_http and isinstance(event, events.DataReceived):
             self._expect_http = False
-            opening = read_opening(event.data)
+            opening = sniff_protocol(event.data)
             if opening and opening.kind in ("other", "tls", "bad") and self.context.client.alpn != b"h2":
                 if self.mode is not mitm.HTTPMode.regular:
                     raise Refused(UNREADABLE)
@@ -188,11 +188,11 @@ class _Stream(mitm.HttpStream):
     def make_server_connection(self) -> layer.CommandGenerator[bool]:
         request, exchange = self.flow.request, exchange_of(self.flow)
         assert exchange
-        assert exchange.visit.receipt, "only a request that was admitted and logged may leave"
+        assert exchange.attempt.log_entry, "only a request that was admitted and logged may leave"
         wanted = mitm.GetHttpConnection((request.host, request.port), request.scheme == "https", None)
         server, error = yield wanted
         if error:
-            self.flow.response = response_for(unreachable(exchange.visit, error))
+            self.flow.response = response_for(unreachable(exchange.attempt, error))
             yield from self._answer()
             return False
         self.context.server = self.flow.server_conn = server
@@ -228,7 +228,7 @@ class _Stream(mitm.HttpStream):
             exchange := exchange_of(self.flow)
         ):
             size, upward = len(event.data), isinstance(event, http_events.RequestData)
-            self._session.gate.count(exchange.visit, size * upward, size * (not upward))
+            self._session.gate.count(exchange.attempt, size * upward, size * (not upward))
 
     def _answer(self) -> layer.CommandGenerator[None]:
         """Send the proxy's own response now. The rest of the request is read and thrown away."""

@@ -10,7 +10,7 @@ from mitmproxy.proxy import events, layer
 from mitmproxy.proxy.layers import http
 from mitmproxy.proxy.layers.http._http1 import Http1Server
 
-from ...egress.attempt import Refused, Visit
+from ...egress.attempt import Attempt, Refused
 from ...egress.identity import STRANGER
 from ...egress.refusals import fail
 from ...egress.routing import bad_request
@@ -33,15 +33,15 @@ def log_malformed(session: Session, data: bytes, reason: str = "the request is n
     """
     refusal = bad_request(reason)
     if session.tunnel:
-        visit = session.tunnel.within()
+        attempt = session.tunnel.child()
     else:
         target, authorization = _salvage(data, session.destination[1] if session.destination else 80)
-        visit = Visit(STRANGER, target, "transparent" if session.destination else "forward")
+        attempt = Attempt(STRANGER, target, "transparent" if session.destination else "forward")
         try:
-            session.identify(visit, authorization)
+            session.identify(attempt, authorization)
         except Refused as stranger:
             refusal = stranger
-    fail(session.gate, visit, refusal)
+    fail(session.gate, attempt, refusal)
 
 
 def _salvage(data: bytes, default_port: int) -> tuple[Target, str | None]:

@@ -7,7 +7,7 @@ from mitmproxy.proxy import commands, events, layer
 from mitmproxy.proxy.context import Context
 from mitmproxy.proxy.layers.http import HTTPMode
 
-from ...egress.gate import refusal_for
+from ...egress.errors import log_internal_error
 from ...egress.refusals import fail
 from ..session import Session
 from .http_layer import BecomeTunnel, PolicedHttpLayer
@@ -50,7 +50,7 @@ class RootLayer(layer.Layer):
             if self._session.tunnel:
                 fail(self._session.gate, self._session.tunnel, error)
             else:
-                refusal_for(error)
+                log_internal_error(error)
             yield commands.CloseConnection(self.context.client)
 
     def _become_tunnel(self, early_data: bytes) -> layer.CommandGenerator[None]:

@@ -12,8 +12,8 @@ from mitmproxy.proxy.layers import ClientTLSLayer, ServerTLSLayer
 from mitmproxy.proxy.layers.http import HTTPMode
 
 from ...egress.refusals import fail
-from ...egress.routing import Route, bad_request
-from ...egress.sniff import SILENCE, Opening, read_opening
+from ...egress.routing import TunnelRoute, bad_request
+from ...egress.sniff import SILENCE, SniffResult, sniff_protocol
 from ..session import Session
 from .http_layer import PolicedHttpLayer, is_backed_up
 
@@ -25,20 +25,20 @@ _WEB_PORTS = (80, 443)
 
 
 @dataclass
-class Arrival:
+class TunnelStart:
     """`tentative` asks whether a silent client could be let through; if not, nothing is logged yet."""
 
     session: Session
-    opening: Opening
+    sniffed: SniffResult
     tentative: bool = False
-    route: Route | None = None
+    route: TunnelRoute | None = None
 
 
 @dataclass
-class TunnelArrivalHook(commands.StartHook):
+class TunnelStartHook(commands.StartHook):
     """The start of a tunnel has been read. An addon sets the route, or leaves it unset to close the tunnel."""
 
-    arrival: Arrival
+    start: TunnelStart
 
 
 class TunnelLayer(layer.Layer):
@@ -88,9 +88,9 @@ class TunnelLayer(layer.Layer):
             yield from self._judge(SILENCE)
             return
         self._tried_silence = True
-        arrival = Arrival(self._session, SILENCE, tentative=True)
-        yield TunnelArrivalHook(arrival)
-        if arrival.route:
+        start = TunnelStart(self._session, SILENCE, tentative=True)
+        yield TunnelStartHook(start)
+        if start.route:
             yield from self._attach_server()
         else:
             yield _Silence(PATIENCE_SECONDS)
@@ -105,37 +105,37 @@ class TunnelLayer(layer.Layer):
     def _from_client(self, data: bytes) -> layer.CommandGenerator[None]:
         self._held += data
         if self._first_line is not None:
-            opening = read_opening(self._first_line + self._held)
-            if opening is None and not self._first_line:
+            sniffed = sniff_protocol(self._first_line + self._held)
+            if sniffed is None and not self._first_line:
                 return
-            if opening and opening.kind in ("tls", "http", "bad") and self._first_line:
+            if sniffed and sniffed.kind in ("tls", "http", "bad") and self._first_line:
                 assert self._session.tunnel
                 fail(self._session.gate, self._session.tunnel, bad_request("a request began like another protocol"))
                 yield from self._close()
                 return
-            unfinished = opening is None or opening.kind == "text"
+            unfinished = sniffed is None or sniffed.kind == "text"
             self._first_line = self._first_line + self._held if unfinished else None
-            if opening and (not self._relaying or opening.kind in ("tls", "http", "bad")):
-                yield from self._judge(opening)
+            if sniffed and (not self._relaying or sniffed.kind in ("tls", "http", "bad")):
+                yield from self._judge(sniffed)
         yield from self._flush()
 
-    def _judge(self, opening: Opening) -> layer.CommandGenerator[None]:
-        named = opening.kind == "http" or opening.server_name is not None
+    def _judge(self, sniffed: SniffResult) -> layer.CommandGenerator[None]:
+        named = sniffed.kind == "http" or sniffed.server_name is not None
         if named and self._session.destination and self._server and not self._relaying:
             # The client was only slow. Its own name for the server beats the one guessed from the address.
             yield commands.CloseConnection(self._server)
             self._abandoned, self._server = self._server, None
             self._session.end_tunnel()
-        arrival = Arrival(self._session, opening)
-        yield TunnelArrivalHook(arrival)
-        self._relaying = arrival.route == "relay"
-        if arrival.route is None:
+        start = TunnelStart(self._session, sniffed)
+        yield TunnelStartHook(start)
+        self._relaying = start.route == "relay"
+        if start.route is None:
             yield from self._close()
             return
         if self._session.tunnel and not self._session.refusal and not self._server:
             yield from self._attach_server()
         if not self._relaying and not self._closed:
-            yield from self._hand_over(decrypt=arrival.route == "decrypt")
+            yield from self._hand_over(decrypt=start.route == "decrypt")
 
     def _attach_server(self) -> layer.CommandGenerator[None]:
         assert self._session.tunnel

@@ -10,7 +10,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from ...store import files, paths
-from .catalog import Catalog, Route, Routes, Service
+from .catalog import AwsService, Catalog, Route, Routes
 
 # A browser's form upload, which no SDK sends and so no model has.
 _UNMODELLED = {"s3": {"PostObject": "POST /*"}}
@@ -24,7 +24,7 @@ def _shipped() -> dict[str, Any]:
 @cache
 def catalog() -> Catalog:
     lines = ((name, line.split()) for name, line in _shipped()["services"].items())
-    services = [Service(name, words[0], words[1], tuple(words[2:])) for name, words in lines]
+    services = [AwsService(name, words[0], words[1], tuple(words[2:])) for name, words in lines]
     return Catalog(services, frozenset(_shipped()["ec2_without_dry_run"]))
 
 
@@ -37,7 +37,7 @@ def routes(service: str) -> tuple[Route, ...] | None:
     return None if lines is None else _parsed({**lines, **_UNMODELLED.get(service, {})})
 
 
-def catch_all_routes(services: Iterable[Service]) -> Routes:
+def catch_all_routes(services: Iterable[AwsService]) -> Routes:
     """Enough of these services' routes to tell the operations that a pack's catch-all stops. No model is read."""
     return {service.name: _catch_all_routes(service.name) for service in services if service.is_rest}
 

@@ -11,10 +11,10 @@ import zlib
 from collections.abc import Iterator, Sequence
 from urllib.parse import parse_qsl, unquote, unquote_plus
 
-from ...policy.network.http_rules import readings
-from ..request import ApiRequest, Call
+from ...policy.network.http_rules import path_interpretations
+from ..request import ApiCall, ApiRequest
 from . import hosts as aws_hosts
-from .catalog import Catalog, Routes, Service, matching_routes
+from .catalog import AwsService, Catalog, Routes, matching_routes
 
 # The largest usual forms fit: a batch of CloudWatch metrics is 1 MB, and an SNS message 256 KiB before escaping.
 MAX_FORM_BYTES = 1 << 20
@@ -36,7 +36,7 @@ def signing_names(request: ApiRequest) -> set[str]:
     return {name.lower() for text in texts for name in _SCOPE.findall(text)}
 
 
-def services_of(request: ApiRequest, catalog: Catalog) -> list[Service]:
+def services_of(request: ApiRequest, catalog: Catalog) -> list[AwsService]:
     """The services that a request may be for, by its signature and its host. None, if it is no call to AWS."""
     host = aws_hosts.classify(request.target)
     if host and host.kind != "endpoint":
@@ -48,27 +48,27 @@ def services_of(request: ApiRequest, catalog: Catalog) -> list[Service]:
     return sorted(found, key=lambda service: service.name != service.signing_name)
 
 
-def unlisted_services(request: ApiRequest) -> list[Service]:
+def unlisted_services(request: ApiRequest) -> list[AwsService]:
     """Stand-ins for services that are newer than the catalog, so that an operation in a header is still seen."""
     host = aws_hosts.classify(request.target)
     names = sorted(filter(_SERVICE.fullmatch, signing_names(request))) if host and host.kind == "endpoint" else []
-    return [Service(name, name, name, ("json",)) for name in names]
+    return [AwsService(name, name, name, ("json",)) for name in names]
 
 
-def has_small_form(request: ApiRequest, services: Sequence[Service]) -> bool:
+def has_small_form(request: ApiRequest, services: Sequence[AwsService]) -> bool:
     """Whether the body may be a form, and holding it would stop neither a stream nor a large email."""
     is_large = any(size.isdecimal() and int(size) > MAX_FORM_BYTES for size in request.values("content-length"))
     return not is_large and any(service.takes_forms for service in services)
 
 
-def needs_body(request: ApiRequest, services: Sequence[Service]) -> bool:
+def needs_body(request: ApiRequest, services: Sequence[AwsService]) -> bool:
     """Whether the body may be a form that names an operation. Services that have moved to JSON still take those."""
     types = request.values("content-type")
     structured = bool(types) and all(map(_STRUCTURED.fullmatch, types))
     return any(service.takes_forms or not (service.is_rest or structured) for service in services)
 
 
-def recognise(request: ApiRequest, services: Sequence[Service], catalog: Catalog, routes: Routes) -> Call:
+def recognise(request: ApiRequest, services: Sequence[AwsService], catalog: Catalog, routes: Routes) -> ApiCall:
     """`request` must have the start of its body if `needs_body` says so, and `routes` those of the REST services."""
     found: dict[tuple[str, str], dict[str, None]] = {}
     remote = [service for service in services if not service.is_rest]
@@ -88,7 +88,7 @@ def recognise(request: ApiRequest, services: Sequence[Service], catalog: Catalog
         and not any(name in catalog.without_dry_run for name in names)
         and _is_dry_run(request, form)
     )
-    return Call(tuple(map(tuple, found.values())), dry_run and not doubt, doubt)
+    return ApiCall(tuple(map(tuple, found.values())), dry_run and not doubt, doubt)
 
 
 def named_operations(request: ApiRequest, form: str = "") -> list[str]:
@@ -150,10 +150,10 @@ def _is_dry_run(request: ApiRequest, form: str) -> bool:
     return True
 
 
-def _routed(request: ApiRequest, service: Service, routes: Routes) -> list[str]:
+def _routed(request: ApiRequest, service: AwsService, routes: Routes) -> list[str]:
     if not (known := routes.get(service.name)):
         return []
-    paths = readings(request.path)
+    paths = path_interpretations(request.path)
     if service.name == "s3":
         styles = aws_hosts.bucket_in_host(request.target)
         # With no bucket in the path, anything but a listing can only be for one that the host names.

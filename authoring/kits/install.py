@@ -16,7 +16,7 @@ from ...store import files, sandboxes
 from ...store.policies.render import policy_text
 from ...store.shared_domains import fits_strangers
 from . import spec as kits_spec
-from .spec import Kit, Wish
+from .spec import Kit, SecretRequest
 
 
 def load_all(paths: Iterable[str], argument_texts: Sequence[str]) -> list[Kit]:
@@ -47,7 +47,7 @@ def sweeping_allows(kit: Kit) -> list[str]:
     return found
 
 
-def needs_consent(wish: Wish) -> bool:
+def needs_consent(wish: SecretRequest) -> bool:
     """False if storing the service's secret already gives all that the kit asks for."""
     service = services.get(wish.service)
     hosts = {parse_pattern(host).host for host in wish.hosts}
@@ -57,7 +57,7 @@ def needs_consent(wish: Wish) -> bool:
     )
 
 
-def agreed(wishes: Sequence[Wish], consents: Sequence[str]) -> list[Wish]:
+def agreed(wishes: Sequence[SecretRequest], consents: Sequence[str]) -> list[SecretRequest]:
     """The wishes cut down to the hosts that `consents` name, each as `SERVICE=HOST[,HOST]`."""
     result = []
     for consent in consents:
@@ -81,12 +81,12 @@ def agreed(wishes: Sequence[Wish], consents: Sequence[str]) -> list[Wish]:
     return result
 
 
-def check(wish: Wish) -> None:
+def check(wish: SecretRequest) -> None:
     """Refuse a wish that could not be bound, before any sandbox is made."""
     secrets.check_binding(DEFAULT_SANDBOX, wish.service, wish.hosts, wish.variable, wish.headers)
 
 
-def install(sandbox: str, kits: Iterable[Kit], granted: Iterable[Wish]) -> None:
+def install(sandbox: str, kits: Iterable[Kit], granted: Iterable[SecretRequest]) -> None:
     for kit in kits:
         policy = Policy(kit.name, "kit", f"sandbox:{sandbox}", kit.network)
         files.write_atomic(os.path.join(sandboxes.kits_folder(), f"{sandbox}@{kit.name}.toml"), policy_text(policy))

@@ -24,7 +24,7 @@ _HOLDS_DENIES = ("network", "permissions", "capabilities", "deny", "denieddomain
 _DESCRIPTIVE = ("displayName", "description", "version", "author", "sourceUrl", "sourceURL", "licenses", "iconUrl")
 
 
-class Wish(NamedTuple):
+class SecretRequest(NamedTuple):
     """A kit's request to have a service's secret sent to some hosts."""
 
     service: str
@@ -38,7 +38,7 @@ class Kit(NamedTuple):
 
     name: str
     network: tuple[NetworkRule, ...]
-    wishes: tuple[Wish, ...]
+    wishes: tuple[SecretRequest, ...]
     skipped: tuple[str, ...]
     arguments: tuple[str, ...]
 
@@ -111,7 +111,7 @@ def _service(text: str) -> str:
 class _Reader:
     def __init__(self) -> None:
         self.skipped: list[str] = []
-        self.wishes: list[Wish] = []
+        self.wishes: list[SecretRequest] = []
         self._hosts: dict[tuple[Literal["allow", "deny"], tuple[str, ...], tuple[str, ...]], list[str]] = {}
 
     def rules(self) -> Iterator[NetworkRule]:
@@ -143,7 +143,7 @@ class _Reader:
             variables = credentials["sources"][name]["env"].one_or_more() if credentials.is_mapping else []
             header = network["serviceAuth"][name]["headerName"].text()
             variable = variables[0].text() if variables else ""
-            self.wishes.append(Wish(name.lower(), tuple(found), (header.lower(),) * bool(header), variable))
+            self.wishes.append(SecretRequest(name.lower(), tuple(found), (header.lower(),) * bool(header), variable))
 
     def schema_2(self, root: Value) -> None:
         for key, value in root["permissions"].entries().items():
@@ -204,4 +204,4 @@ class _Reader:
         injections = key["inject"].items()
         headers = dict.fromkeys(one["header"].text().lower() or "authorization" for one in injections)
         if hosts := _hosts([one["domain"] for one in injections]):
-            self.wishes.append(Wish(service, hosts, tuple(headers), key["name"].text()))
+            self.wishes.append(SecretRequest(service, hosts, tuple(headers), key["name"].text()))

@@ -10,7 +10,7 @@ from ...policy.explain import network_remedy
 from ...policy.model import NetworkRule, Subject
 from ...policy.network.addresses import carried, classify
 from ...policy.network.hosts import Target, as_address, bracketed, parse_target
-from ...policy.network.http_limited_hosts import Bounds
+from ...policy.network.http_limited_hosts import HttpLimitedHosts
 from ...store import sandboxes
 from ...store.approvals import grants as approvals
 from ...store.approvals import queue as approval_queue
@@ -83,10 +83,10 @@ def _check_allow(target: Target, sandbox: str, everywhere: bool) -> None:
     now = snapshot.engine.network(subject).connect(target)
     if not now.allowed and now.rule_id:
         raise SbxError(f"{target} is {now.reason}, and a deny always wins", network_remedy(now, subject, target))
-    if Bounds(snapshot.engine, subject).on(target):
+    if HttpLimitedHosts(snapshot.engine, subject).on(target):
         raise SbxError(f"HTTP rules decide each request to {target}", "answer the request on the Approvals page")
     if everywhere:
-        if Bounds(snapshot.engine, None).on(target):
+        if HttpLimitedHosts(snapshot.engine, None).on(target):
             raise SbxError(f"HTTP rules bound {target} in another sandbox", f"a, to allow it in {sandbox} only")
         now = snapshot.engine.network(Subject("")).connect(target)
     if now.allowed and now.policy:

@@ -66,7 +66,7 @@ def _seen(entry: Entry) -> str:
         when = f"{entry.times:,} times since {short_time(entry.first_seen)}"
     sent, received = entry.transferred
     moved = f", {decimal(sent)} sent, {decimal(received)} received" if sent or received else ""
-    return f"{when}, in {event.sandbox}, by {event.proxy}{moved}"
+    return f"{when}, in {event.sandbox}, by {event.channel}{moved}"
 
 
 def _now(entry: Entry, snapshot: Snapshot) -> dict[str, str]:

@@ -98,7 +98,7 @@ def _cells(entry: Entry) -> dict[str, Text]:
         "SANDBOX": event.sandbox,
         "TYPE": event.type,
         "WHAT": what,
-        "PROXY": event.proxy,
+        "PROXY": event.channel,
         "RULE": event.rule,
         "REASON": event.reason,
         "COUNT": f"{entry.times if entry.times < 10**6 else f'{entry.times / 10**6:.1f}M':>6}",

@@ -25,7 +25,7 @@ def _pending_json(pending: Pending) -> dict[str, object]:
         "title": pending.resource,
         "detail": pending.why,
         "rule_id": pending.rule_id,
-        "proxy_type": pending.proxy,
+        "proxy_type": pending.channel,
         "count": pending.times,
         "created_at": timestamp(pending.first_seen),
         "last_seen": timestamp(pending.last_seen),
@@ -97,11 +97,11 @@ def inspect(identifier: str, as_json: bool) -> None:
             ("Title", pending.resource),
             ("Detail", pending.why),
             ("Context", pending.detail),
-            ("Proxy", pending.proxy),
+            ("Proxy", pending.channel),
             ("First seen", short_time(pending.first_seen)),
             ("Last seen", short_time(pending.last_seen)),
             ("Count", pending.times),
-            ("Cannot be approved", approval_queue.obstacle(snapshot, pending)),
+            ("Cannot be approved", approval_queue.why_not_approvable(snapshot, pending)),
         ]
     )
 

@@ -80,7 +80,7 @@ def _print_counters(rows: Sequence[Row], wide: bool, as_json: bool) -> None:
 
 def _counter_cells(row: Row, wide: bool) -> list[object]:
     host = row.host if wide else shown_host(row.type, row.host)
-    cells = [row.sandbox, row.type, host, row.proxy, row.rule, row.reason, short_time(row.last_seen), row.times]
+    cells = [row.sandbox, row.type, host, row.channel, row.rule, row.reason, short_time(row.last_seen), row.times]
     return cells + [row.rule_id, row.policy, short_time(row.first_seen)] * wide
 
 
@@ -89,7 +89,7 @@ def _counter_json(row: Row) -> dict[str, object]:
         "sandbox_id": row.sandbox,
         "type": row.type,
         "host": row.host,
-        "proxy_type": row.proxy,
+        "proxy_type": row.channel,
         "rule": row.rule,
         "rule_id": row.rule_id,
         "reason": row.reason,
@@ -135,9 +135,9 @@ def _print_events(page: Sequence[LoggedEvent], wide: bool, as_json: bool) -> Non
         if sys.stdout.isatty():
             from ..tables import print_entry
 
-            print_entry([*start, what], [event.proxy, *why])
+            print_entry([*start, what], [event.channel, *why])
         else:
-            say("   ".join(filter(None, [*start, event.type, f"{event.proxy:<14}", what, *why])))
+            say("   ".join(filter(None, [*start, event.type, f"{event.channel:<14}", what, *why])))
 
 
 def _event_json(logged: LoggedEvent) -> dict[str, object]:
@@ -148,7 +148,7 @@ def _event_json(logged: LoggedEvent) -> dict[str, object]:
         "sandbox_id": event.sandbox,
         "type": event.type,
         "host": event.host,
-        "proxy_type": event.proxy,
+        "proxy_type": event.channel,
         "verdict": event.verdict,
         "allowed": event.verdict == "allow",
         "rule": event.rule,

@@ -9,7 +9,7 @@ from functools import cache, lru_cache
 from ...policy.commands import NO_RULE, CommandRule, Match, decide_command, fits
 from ...policy.model import Decision, Policy, failure
 from ...store.policies.packs import all_packs, load_pack, pack_names, packs_for, shipped_table
-from ..shell.analyser import Launcher, local_scope
+from ..shell.analyser import Analyser, local_scope
 from ..shell.values import Call, Unanalysable, is_blank, is_exact
 from .findings import findings
 from .grammar import Arguments, grammar
@@ -58,7 +58,7 @@ def judge(
     try:
         folder = os.path.abspath(folder or _current_folder())
         bench = _Bench(policies, packs, folder, steps)
-        Launcher(bench.observe).analyse(command, local_scope(environment, folder))
+        Analyser(bench.observe).analyse(command, local_scope(environment, folder))
     except Unanalysable as error:
         steps.append(Step((), (), Decision("deny", error.rule, str(error), remedy=error.remedy)))
     except Exception as error:

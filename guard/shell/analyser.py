@@ -74,7 +74,7 @@ def _conventional(name: str) -> Value:
     return NOT_SET if value is None else one_of([value.replace("?", UNKNOWN)])
 
 
-class Launcher:
+class Analyser:
     """One analysis. `observe` is given each call, and `Unanalysable` is raised where the calls cannot be told."""
 
     def __init__(self, observe: Callable[[Call], None]) -> None:

@@ -19,7 +19,7 @@ from .syntax import Node
 from .values import FETCHED, MAX_READINGS, MAX_TEXT, UNKNOWN, Setting, is_blank
 
 if TYPE_CHECKING:
-    from .analyser import Launcher
+    from .analyser import Analyser
 
 # How many times nested loops may repeat one command before their variables count as unknown.
 _MAX_REPEATS = 256
@@ -40,7 +40,7 @@ class Walker:
     that is certainly under way, and `may_leave` is set once one might have been taken.
     """
 
-    def __init__(self, launcher: Launcher, scope: Scope, disk: Disk) -> None:
+    def __init__(self, launcher: Analyser, scope: Scope, disk: Disk) -> None:
         self.launcher, self.scope, self.disk = launcher, scope, disk
         self.status: bool | None = None
         self.leaving = ""

@@ -9,7 +9,7 @@ from .index import HostIndex
 from .patterns import HostPattern, parse_pattern
 
 
-class Bounds:
+class HttpLimitedHosts:
     """The hosts of the active HTTP allows: those for one subject, or with None those for any."""
 
     def __init__(self, engine: Engine, subject: Subject | None) -> None:

@@ -36,7 +36,7 @@ def parse_path_pattern(text: str) -> str:
     return path.rstrip("/") or "/"
 
 
-def readings(target: str) -> list[tuple[str, ...]]:
+def path_interpretations(target: str) -> list[tuple[str, ...]]:
     """Each list of segments that some origin would take a request target to mean, in lower case.
 
     Origins differ in whether they split at an escaped slash or a backslash, decode twice, drop `;parameters`, merge

@@ -103,7 +103,7 @@ class NetworkView:
             return decision
         hits = self._hits(target)
         verdicts = []
-        for reading in http_rules.readings(path):
+        for reading in http_rules.path_interpretations(path):
             matching = [
                 hit for hit in hits if not hit.rule.methods or http_rules.covers(hit.rule, method.upper(), reading)
             ]
@@ -112,7 +112,7 @@ class NetworkView:
             verdicts.append(_first(matching, "allow"))
         return (all(verdicts) and verdicts[0]) or self._unmatched(target, request_text(target, method, path))
 
-    def lifting(self, target: Target, rule_id: str) -> tuple[list[str], bool]:
+    def patterns_to_remove(self, target: Target, rule_id: str) -> tuple[list[str], bool]:
         """The patterns to take out of a deny that also covers other hosts, and whether an allow is still needed."""
         hits = self._hits(target)
         patterns = [str(hit.pattern) for hit in hits if hit.rule.id == rule_id and len(hit.rule.resources) > 1]

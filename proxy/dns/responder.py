@@ -14,8 +14,8 @@ from dns.rcode import Rcode
 from dns.rdatatype import RdataType
 
 from ...egress.attempt import Caller, Refused, Unreachable
-from ...egress.dns_policy import addresses_for, admit_lookup, log_refused_lookup
-from ...egress.gate import Gate
+from ...egress.dns_policy import addresses_for, check_lookup, log_refused_lookup
+from ...egress.gate import EgressGate
 from ...egress.identity import STRANGER, identify
 from ...egress.resolver import NoSuchName
 from ...policy.network.hosts import LOCALHOST
@@ -29,7 +29,7 @@ _VERSIONS = {RdataType.A: 4, RdataType.AAAA: 6}
 _PASSED_ON = frozenset(map(RdataType.make, ("CNAME", "MX", "TXT", "SRV", "NS", "SOA", "PTR", "CAA", "NAPTR", "SSHFP")))
 
 
-async def reply_to(gate: Gate, wire: bytes, peer: str, caller: Caller | None, *, datagram: bool) -> bytes | None:
+async def reply_to(gate: EgressGate, wire: bytes, peer: str, caller: Caller | None, *, datagram: bool) -> bytes | None:
     """None for what is no query. Without a `caller`, the sandbox is found from `peer`."""
     try:
         query = dns.message.from_wire(wire)
@@ -48,7 +48,7 @@ async def reply_to(gate: Gate, wire: bytes, peer: str, caller: Caller | None, *,
     return response.to_wire(max_size=room, prefer_truncation=True, want_shuffle=False)
 
 
-async def _answer(gate: Gate, response: dns.message.Message, peer: str, caller: Caller | None) -> Rcode:
+async def _answer(gate: EgressGate, response: dns.message.Message, peer: str, caller: Caller | None) -> Rcode:
     question = response.question[0]
     name = question.name.to_text(omit_final_dot=True)
     try:
@@ -71,12 +71,12 @@ async def _answer(gate: Gate, response: dns.message.Message, peer: str, caller: 
     return Rcode.NOERROR
 
 
-async def _records(gate: Gate, caller: Caller, name: str, question: dns.rrset.RRset) -> list[dns.rrset.RRset]:
+async def _records(gate: EgressGate, caller: Caller, name: str, question: dns.rrset.RRset) -> list[dns.rrset.RRset]:
     kind = question.rdtype
     if kind in _VERSIONS:
         found = [str(one) for one in await addresses_for(gate, caller, name) if one.version == _VERSIONS[kind]]
         return [dns.rrset.from_text_list(question.name, TTL, "IN", kind, found)] if found else []
-    host = admit_lookup(gate, caller, name).host
+    host = check_lookup(gate, caller, name).host
     if kind not in _PASSED_ON or host.rpartition(".")[2] == LOCALHOST:
         return []
     records = (await gate.resolver.upstream().resolve(f"{host}.", kind, raise_on_no_answer=False)).rrset

@@ -12,10 +12,10 @@ from functools import partial
 from typing import Any
 
 from ...egress.attempt import Caller
-from ...egress.gate import Gate
+from ...egress.gate import EgressGate
 from ...egress.identity import socket_address
 from ..runtime import Runtime
-from ..stream_server import Tasks, conversations, when_readable
+from ..stream_server import Tasks, serve_streams, when_readable
 
 # Datagrams beyond this are dropped, and the client asks again.
 _MAX_WAITING_PER_CLIENT = 256
@@ -39,21 +39,25 @@ async def serve_dns(runtime: Runtime) -> AsyncIterator[None]:
         yield
 
 
-def answer_lookups(gate: Gate, sock: socket.socket, caller: Caller | None = None) -> AbstractAsyncContextManager[None]:
+def answer_lookups(
+    gate: EgressGate, sock: socket.socket, caller: Caller | None = None
+) -> AbstractAsyncContextManager[None]:
     """Serve a socket of either kind. With a `caller`, all who reach it are that sandbox."""
     if sock.type == socket.SOCK_STREAM:
-        return conversations(sock, partial(_talk, gate, caller))
+        return serve_streams(sock, partial(_talk, gate, caller))
     return _Datagrams(gate, sock, caller).serve()
 
 
-async def _reply(gate: Gate, query: bytes, peer: str, caller: Caller | None, *, datagram: bool) -> bytes | None:
+async def _reply(gate: EgressGate, query: bytes, peer: str, caller: Caller | None, *, datagram: bool) -> bytes | None:
     # dnspython is slow to import, and many daemons never get a query.
     from .responder import reply_to
 
     return await reply_to(gate, query, peer, caller, datagram=datagram)
 
 
-async def _talk(gate: Gate, caller: Caller | None, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+async def _talk(
+    gate: EgressGate, caller: Caller | None, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+) -> None:
     while peer := writer.get_extra_info("peername"):
         query = await reader.readexactly(int.from_bytes(await reader.readexactly(2)))
         if (reply := await _reply(gate, query, peer[0], caller, datagram=False)) is None:
@@ -65,7 +69,7 @@ async def _talk(gate: Gate, caller: Caller | None, reader: asyncio.StreamReader,
 
 
 class _Datagrams:
-    def __init__(self, gate: Gate, sock: socket.socket, caller: Caller | None) -> None:
+    def __init__(self, gate: EgressGate, sock: socket.socket, caller: Caller | None) -> None:
         self._gate, self._socket, self._caller = gate, sock, caller
         self._tasks = Tasks()
         self._waiting: Counter[str] = Counter()

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from contextlib import suppress
 
-from ...egress.attempt import Caller, Reading, Refused, Visit
+from ...egress.attempt import Attempt, Caller, Inspection, Refused
 from ...egress.client import Client
-from ...egress.gate import Gate
+from ...egress.gate import EgressGate
 from ...egress.identity import identify
 from ...egress.refusals import ESTABLISHED, fail
-from ...egress.routing import choose_route, redirected_visit, tunnel_visit
-from ...egress.sniff import Opening, read_opening
+from ...egress.routing import choose_route, redirected_attempt, tunnel_attempt
+from ...egress.sniff import SniffResult, sniff_protocol
 from ...egress.sockets import head_of, peek, ready
 from ...policy.errors import SbxError
 from .connect_line import read_connect
@@ -22,7 +22,7 @@ _HELLO_SECONDS = 0.1
 
 
 class FastPath:
-    def __init__(self, gate: Gate) -> None:
+    def __init__(self, gate: EgressGate) -> None:
         self._gate = gate
         self._relay = Relay(gate)
         self._first_speaker = FirstSpeaker()
@@ -44,72 +44,72 @@ class FastPath:
         ):
             return False
         try:
-            visit = tunnel_visit(self._gate, caller, request.target)
+            attempt = tunnel_attempt(self._gate, caller, request.target)
         except SbxError:
             # The secrets or the settings do not load. The addons meet the same error, and answer with it.
             return False
-        if visit.proxy != "forward-bypass":
+        if attempt.channel != "forward-bypass":
             return False
         try:
-            await self._gate.open(visit)
+            await self._gate.open_tunnel(attempt)
         except Exception as error:
             if caller.trusts_ca and isinstance(error, Refused):
                 return False
-            reply = fail(self._gate, visit, error)
+            reply = fail(self._gate, attempt, error)
             client.socket.recv(len(head))
             client.socket.send(reply.encode())
             return True
-        assert visit.socket
-        client.tunnel = visit
-        self._gate.watch(visit, client.hang_up)
+        assert attempt.socket
+        client.tunnel = attempt
+        self._gate.watch(attempt, client.hang_up)
         client.socket.recv(len(head))
         client.socket.send(ESTABLISHED)
-        if not await self._first_speaker.is_client(client.socket, visit.socket):
+        if not await self._first_speaker.is_client(client.socket, attempt.socket):
             return False
-        opening = await peek(client.socket, _tls_opening)
-        return opening is not None and self._hand_on(client, visit, opening)
+        sniffed = await peek(client.socket, _sniff_tls)
+        return sniffed is not None and self._hand_on(client, attempt, sniffed)
 
     async def _redirected(self, client: Client) -> bool:
         assert client.destination
         if not await ready(client.socket, timeout=_HELLO_SECONDS):
             return False
-        opening = await peek(client.socket, _tls_opening)
-        if not opening or opening.server_name is None or not (caller := self._caller(client)):
+        sniffed = await peek(client.socket, _sniff_tls)
+        if not sniffed or sniffed.server_name is None or not (caller := self._caller(client)):
             return False
         try:
-            visit = redirected_visit(self._gate, caller, *client.destination, opening.server_name)
+            attempt = redirected_attempt(self._gate, caller, *client.destination, sniffed.server_name)
         except Refused:
             return False
-        if self._gate.reading(visit):
+        if self._gate.inspection(attempt):
             return False
         try:
-            await self._gate.open(visit)
+            await self._gate.open_tunnel(attempt)
         except Exception as error:
             if not caller.trusts_ca:
-                fail(self._gate, visit, error)
+                fail(self._gate, attempt, error)
             return not caller.trusts_ca
-        client.tunnel = visit
-        return self._hand_on(client, visit, opening)
+        client.tunnel = attempt
+        return self._hand_on(client, attempt, sniffed)
 
     def _caller(self, client: Client, authorization: str | None = None) -> Caller | None:
         with suppress(Refused):
             snapshot, redirected = self._gate.refresh(), client.destination is not None
             caller = client.caller or identify(snapshot, client.peer, authorization, redirected=redirected)
-            self._gate.crowd.claim(client.seat, caller.sandbox)
+            self._gate.limiter.claim(client.slot, caller.sandbox)
             return caller
         return None
 
-    def _hand_on(self, client: Client, visit: Visit, opening: Opening) -> bool:
+    def _hand_on(self, client: Client, attempt: Attempt, sniffed: SniffResult) -> bool:
         # If the policy changed while the client was silent, the addons judge the tunnel again.
-        if opening.kind != "tls" or visit.snapshot is not self._gate.snapshot:
+        if sniffed.kind != "tls" or attempt.snapshot is not self._gate.snapshot:
             return False
         try:
-            choose_route(visit, opening, Reading.NONE)
+            choose_route(attempt, sniffed, Inspection.NONE)
         except Exception as error:
-            fail(self._gate, visit, error)
+            fail(self._gate, attempt, error)
             return True
-        self._gate.record(visit)
-        self._relay.carry(visit, client.seat, client.socket)
+        self._gate.record(attempt)
+        self._relay.carry(attempt, client.slot, client.socket)
         client.relayed = True
         return True
 
@@ -119,5 +119,5 @@ def _connect_head(data: bytes) -> bytes | None:
     return head_of(data) if b"CONNECT ".startswith(data[:8]) else b""
 
 
-def _tls_opening(data: bytes) -> Opening | None:
-    return read_opening(data) if data[:1] in (b"", b"\x16") else Opening("other")
+def _sniff_tls(data: bytes) -> SniffResult | None:
+    return sniff_protocol(data) if data[:1] in (b"", b"\x16") else SniffResult("other")

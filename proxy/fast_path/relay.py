@@ -13,9 +13,9 @@ from functools import partial
 
 import structlog
 
-from ...egress.attempt import Visit
-from ...egress.connection_limits import Seat
-from ...egress.gate import Gate
+from ...egress.attempt import Attempt
+from ...egress.connection_limits import Slot
+from ...egress.gate import EgressGate
 from . import relay_process
 from .relay_process import CLIENT_DONE, ENDED, ORDER, ORDERS_PER_MESSAGE, REPORT, REPORTS_PER_MESSAGE
 
@@ -26,24 +26,24 @@ log = structlog.get_logger()
 
 
 class Relay:
-    def __init__(self, gate: Gate) -> None:
+    def __init__(self, gate: EgressGate) -> None:
         self._gate = gate
         self._loop = asyncio.get_running_loop()
         self._numbers = itertools.count(1)
-        self._tunnels: dict[int, tuple[Visit, Seat]] = {}
+        self._tunnels: dict[int, tuple[Attempt, Slot]] = {}
         self._orders: list[tuple[int, tuple[socket.socket, ...]]] = []
         self._channel: socket.socket | None = None
         self._start()
 
-    def carry(self, visit: Visit, seat: Seat, client: socket.socket) -> None:
-        """Take over a judged tunnel, with its sockets and its seat."""
-        assert visit.socket
+    def carry(self, attempt: Attempt, slot: Slot, client: socket.socket) -> None:
+        """Take over a judged tunnel, with its sockets and its slot."""
+        assert attempt.socket
         if self._channel is None:
             self._start()
         number = next(self._numbers)
-        server, visit.socket = visit.socket, None
-        self._tunnels[number] = (visit, seat)
-        self._gate.watch(visit, partial(self._order, number))
+        server, attempt.socket = attempt.socket, None
+        self._tunnels[number] = (attempt, slot)
+        self._gate.watch(attempt, partial(self._order, number))
         self._order(number, client, server)
 
     def close(self) -> None:
@@ -109,15 +109,15 @@ class Relay:
     def _take_reports(self, channel: socket.socket) -> bool:
         message = channel.recv(REPORT.size * REPORTS_PER_MESSAGE)
         for number, sent, received, state in REPORT.iter_unpack(message):
-            visit = self._tunnels[number][0]
-            self._gate.count(visit, sent, received)
+            attempt = self._tunnels[number][0]
+            self._gate.count(attempt, sent, received)
             if state == CLIENT_DONE:
-                self._gate.half_closed(visit)
+                self._gate.half_closed(attempt)
             elif state == ENDED:
                 self._ended(number)
         return bool(message)
 
     def _ended(self, number: int) -> None:
-        visit, seat = self._tunnels.pop(number)
-        self._gate.release(visit)
-        self._gate.crowd.leave(seat)
+        attempt, slot = self._tunnels.pop(number)
+        self._gate.release(attempt)
+        self._gate.limiter.leave(slot)

@@ -20,7 +20,7 @@ from ...store import sandboxes
 from ...system import trusted_programs
 from ..dns.server import answer_lookups
 from ..runtime import Runtime
-from ..stream_server import conversations
+from ..stream_server import serve_streams
 from ..transparent.rejected_packets import record_packets
 from .browser import Browser
 
@@ -40,7 +40,7 @@ class _Attached:
 
     def __init__(self, runtime: Runtime) -> None:
         self.runs: Counter[str] = Counter()
-        self._gate, self._front = runtime.gate, runtime.front
+        self._gate, self._acceptor = runtime.gate, runtime.acceptor
         self._browser = Browser(runtime.gate)
 
     async def attach(
@@ -61,15 +61,17 @@ class _Attached:
     async def _serve(self, role: str, sock: socket.socket, caller: Caller, stack: AsyncExitStack) -> None:
         match role:
             case "forward" | "transparent":
-                stack.enter_context(closing(self._front.listen(sock, transparent=role == "transparent", caller=caller)))
+                stack.enter_context(
+                    closing(self._acceptor.listen(sock, transparent=role == "transparent", caller=caller))
+                )
             case "rejected":
                 stack.enter_context(record_packets(self._gate, sock, caller))
             case "dns":
                 await stack.enter_async_context(answer_lookups(self._gate, sock, caller))
             case "browser":
-                await stack.enter_async_context(conversations(sock, partial(self._browser.talk, caller)))
+                await stack.enter_async_context(serve_streams(sock, partial(self._browser.talk, caller)))
             case "guard":
-                await stack.enter_async_context(conversations(sock, partial(self._answer_guard, caller)))
+                await stack.enter_async_context(serve_streams(sock, partial(self._answer_guard, caller)))
             case _:
                 raise SbxError("the daemon is older than this sbx", "sbx daemon stop, and run it again")
 
@@ -83,7 +85,7 @@ class _Attached:
     def _leave(self, name: str) -> None:
         self.runs -= Counter([name])
         if name not in self.runs and name != DEFAULT_SANDBOX and not self._has_sources(name):
-            self._gate.answers.forget(name)
+            self._gate.dns_history.forget(name)
 
     def _has_sources(self, name: str) -> bool:
         sandbox = self._gate.snapshot.sandboxes.get(name)

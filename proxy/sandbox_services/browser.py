@@ -12,8 +12,8 @@ import time
 from collections import deque
 from urllib.parse import quote
 
-from ...egress.attempt import Caller, Refused, Request, Unreachable, Visit
-from ...egress.gate import Gate
+from ...egress.attempt import Attempt, Caller, Refused, Request, Unreachable
+from ...egress.gate import EgressGate
 from ...egress.refusals import fail
 from ...egress.routing import bad_request
 from ...policy.errors import SbxError
@@ -40,7 +40,7 @@ _TOO_MANY = Decision(
 
 
 class Browser:
-    def __init__(self, gate: Gate) -> None:
+    def __init__(self, gate: EgressGate) -> None:
         self._gate = gate
         self._opened: deque[tuple[float, str]] = deque()
 
@@ -52,21 +52,21 @@ class Browser:
         writer.write((await self._open(caller, url.decode(errors="replace"))).encode())
 
     async def _open(self, caller: Caller, text: str) -> str:
-        gate, visit = self._gate, Visit(caller, _NOWHERE, "browser-open")
+        gate, attempt = self._gate, Attempt(caller, _NOWHERE, "browser-open")
         try:
-            scheme, visit.target, rest = _read_url(text)
-            visit.request = Request(("GET",), rest.partition("#")[0])
+            scheme, attempt.target, rest = _read_url(text)
+            attempt.request = Request(("GET",), rest.partition("#")[0])
             if not gate.settings.current().browser_enabled:
                 raise Refused(_SWITCHED_OFF)
             gate.refresh()
-            gate.admit(visit)
-            await gate.vet(visit)
+            gate.check_host(attempt)
+            await gate.check_addresses(attempt)
             self._take_turn(caller.sandbox)
             # The browser gets the host as it was judged, not as it was spelt.
-            await _show(f"{scheme}://{str(visit.target).removesuffix(f':{_PORTS[scheme]}')}{rest}")
+            await _show(f"{scheme}://{str(attempt.target).removesuffix(f':{_PORTS[scheme]}')}{rest}")
         except Exception as error:
-            return fail(gate, visit, error).body
-        gate.record(visit)
+            return fail(gate, attempt, error).body
+        gate.record(attempt)
         return "ok\n"
 
     def _take_turn(self, sandbox: str) -> None:

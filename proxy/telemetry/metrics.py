@@ -83,8 +83,8 @@ class _State(Collector):
     def _log(self) -> Iterator[Metric]:
         decisions = CounterMetricFamily("sbx_decisions", "Decisions.", labels=["sandbox", "type", "proxy", "verdict"])
         with log_reader.opened() as database:
-            database.create_function("lasting_name", 1, sandboxes.lasting_name)
-            query = "SELECT lasting_name(sandbox), type, proxy, verdict, sum(count) FROM counters GROUP BY 1, 2, 3, 4"
+            database.create_function("base_name", 1, sandboxes.base_name)
+            query = "SELECT base_name(sandbox), type, proxy, verdict, sum(count) FROM counters GROUP BY 1, 2, 3, 4"
             for *labels, count in database.execute(query):
                 decisions.add_metric(labels, count)
         yield decisions

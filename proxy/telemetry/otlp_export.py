@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 import structlog
 
 from ...policy.errors import SbxError
-from ...store.daemon.outbound import Route
+from ...store.daemon.outbound import OutboundRoute
 from ...store.log import export_cursor
 from ...store.log import reader as log_reader
 from ...store.log.recorder import FLUSH_SECONDS
@@ -68,7 +68,7 @@ async def export_decisions(runtime: Runtime) -> AsyncIterator[None]:
 
 
 class _Export:
-    def __init__(self, route: Route) -> None:
+    def __init__(self, route: OutboundRoute) -> None:
         self.stopping = threading.Event()
         self._route = route
         self._trouble = ""

@@ -19,7 +19,7 @@ from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from ... import __version__
 from ...policy.errors import SbxError
 from ...policy.network.hosts import split_port
-from ...store.daemon.outbound import Route
+from ...store.daemon.outbound import OutboundRoute
 from ...store.log.events import Event
 from ...store.log.reader import LoggedEvent
 from .otlp_export import Rejected, endpoint
@@ -34,7 +34,7 @@ _REJECTIONS = (400, 413, 422)
 class _Session(requests.Session):
     """Takes only a 2xx for delivery, where the exporter would take a redirect too, and remembers why one failed."""
 
-    def __init__(self, route: Route) -> None:
+    def __init__(self, route: OutboundRoute) -> None:
         super().__init__()
         self.trust_env = False
         self.failure = ""
@@ -56,7 +56,7 @@ class _Session(requests.Session):
 class Sender:
     """The exporter is called directly, as the SDK's processors drop a batch that fails and do not say so."""
 
-    def __init__(self, route: Route) -> None:
+    def __init__(self, route: OutboundRoute) -> None:
         protocol = os.environ.get("OTEL_EXPORTER_OTLP_LOGS_PROTOCOL") or os.environ.get("OTEL_EXPORTER_OTLP_PROTOCOL")
         if (protocol or "").strip().lower() == "grpc":
             raise SbxError("gRPC is not supported; set OTEL_EXPORTER_OTLP_LOGS_PROTOCOL=http/protobuf and its endpoint")
@@ -85,7 +85,7 @@ def _record(log_id: str, logged: LoggedEvent) -> LogRecord:
         "sbx.sandbox": event.sandbox,
         "sbx.type": event.type,
         "sbx.resource": event.host,
-        "sbx.proxy": event.proxy,
+        "sbx.proxy": event.channel,
         "sbx.verdict": event.verdict,
         "sbx.rule.name": event.rule,
         "sbx.rule.id": event.rule_id,

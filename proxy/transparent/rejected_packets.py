@@ -11,7 +11,7 @@ import structlog
 
 from ...egress.attempt import Caller, Refused
 from ...egress.dns_history import HOST_ADDRESS
-from ...egress.gate import Gate
+from ...egress.gate import EgressGate
 from ...egress.identity import STRANGER, identify
 from ...policy.model import Decision
 from ...policy.network.hosts import LOCALHOST, Target, bracketed
@@ -38,28 +38,28 @@ async def log_rejected(runtime: Runtime) -> AsyncIterator[None]:
         yield
 
 
-def record_packets(gate: Gate, sock: socket.socket, caller: Caller | None = None) -> AbstractContextManager[None]:
+def record_packets(gate: EgressGate, sock: socket.socket, caller: Caller | None = None) -> AbstractContextManager[None]:
     """`sock` is from `nflog.subscribe`. With a `caller`, every packet is that sandbox's."""
     return when_readable(sock, partial(_read, gate, sock, caller))
 
 
-def _read(gate: Gate, sock: socket.socket, caller: Caller | None) -> None:
+def _read(gate: EgressGate, sock: socket.socket, caller: Caller | None) -> None:
     # The kernel reports an overflow as an error, and goes on.
     with suppress(OSError):
         for packet in nflog.packets(sock.recv(1 << 16)):
             gate.recorder.record(_event(gate, packet, (caller or _sender(gate, packet)).sandbox))
 
 
-def _sender(gate: Gate, packet: nflog.Packet) -> Caller:
+def _sender(gate: EgressGate, packet: nflog.Packet) -> Caller:
     try:
         return identify(gate.refresh(), str(packet.source), redirected=True)
     except Refused:
         return STRANGER
 
 
-def _event(gate: Gate, packet: nflog.Packet, sandbox: str) -> Event:
+def _event(gate: EgressGate, packet: nflog.Packet, sandbox: str) -> Event:
     address = packet.destination
-    host, *_ = *gate.answers.names(sandbox, address), LOCALHOST if address == HOST_ADDRESS else str(address)
+    host, *_ = *gate.dns_history.names(sandbox, address), LOCALHOST if address == HOST_ADDRESS else str(address)
     decision = Decision("deny", "protocol-blocked", f"{packet.protocol} is always blocked")
     place = bracketed(host) if packet.port is None else str(Target(host, packet.port))
     return Event.of(decision, sandbox, "network", place, "network", detail=str(address))

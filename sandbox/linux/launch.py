@@ -26,14 +26,14 @@ from ..layout import RUNTIME, Layout
 from ..supervisor import Supervisor
 from ..terminal import Terminal
 from . import init, kernel, network, seccomp, xdg_open
-from .stage import BIN, Stage, python
+from .stage import BIN, StagingArea, python
 
 CA_BUNDLE = f"{RUNTIME}/ca-bundle.pem"
 BROWSER = f"{BIN}/xdg-open"
 
 Sockets = list[tuple[str, socket.socket]]
 # Adds files to the sandbox from inside its namespaces, and gives any sockets that it made there.
-Furnish = Callable[[Stage], Sockets]
+InstallFiles = Callable[[StagingArea], Sockets]
 
 _ORDERS = f"{RUNTIME}/orders"
 _BROWSER_SOCKET = f"{RUNTIME}/browser.sock"
@@ -71,13 +71,13 @@ def stage_folder() -> str:
     return os.path.realpath(files.make_private(daemon_info.run_path("stage")))
 
 
-def launch(plan: Plan, furnish: Furnish, serve: Callable[[Sockets], None]) -> int:
+def launch(plan: Plan, install_files: InstallFiles, serve: Callable[[Sockets], None]) -> int:
     """Run the command, and give its exit status or raise `Interrupted`. It starts once `serve` has returned."""
     terminal = Terminal.open()
     channel, far_end = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
     if (pid := os.fork()) == 0:
         channel.close()
-        _child(plan, furnish, far_end, terminal)
+        _child(plan, install_files, far_end, terminal)
     far_end.close()
     supervisor = Supervisor(channel, terminal)
     try:
@@ -104,11 +104,11 @@ def _receive_sockets(channel: socket.socket) -> Sockets:
     return [(role, socket.socket(fileno=fd)) for role, fd in zip(report["roles"], descriptors, strict=True)]
 
 
-def _child(plan: Plan, furnish: Furnish, channel: socket.socket, terminal: Terminal | None) -> NoReturn:
+def _child(plan: Plan, install_files: InstallFiles, channel: socket.socket, terminal: Terminal | None) -> NoReturn:
     try:
         # Out of the terminal's reach: the launcher decides which signals go on.
         os.setsid()
-        arguments, sockets = _set_up(plan, furnish, terminal)
+        arguments, sockets = _set_up(plan, install_files, terminal)
         filter_file = os.memfd_create("seccomp")
         os.pwrite(filter_file, seccomp.program(os.uname().machine), 0)
         report = json.dumps({"roles": [role for role, _ in sockets]})
@@ -125,18 +125,18 @@ def _child(plan: Plan, furnish: Furnish, channel: socket.socket, terminal: Termi
         os._exit(1)
 
 
-def _set_up(plan: Plan, furnish: Furnish, terminal: Terminal | None) -> tuple[list[str], Sockets]:
+def _set_up(plan: Plan, install_files: InstallFiles, terminal: Terminal | None) -> tuple[list[str], Sockets]:
     uid, gid, accounts = os.geteuid(), os.getegid(), _accounts(plan.variables)
     folder = stage_folder()
     try:
         kernel.enter_namespaces()
-        stage = Stage(folder, plan.layout)
+        stage = StagingArea(folder, plan.layout)
     except OSError as error:
         raise requirements.no_namespaces(error.strerror or "") from None
     os.chdir("/")
     for device in _DEVICES if uid == 0 else ():
         kernel.freeze(device)
-    sockets = [*network.set_up(plan.nft), ("browser", stage.listen(_BROWSER_SOCKET)), *furnish(stage)]
+    sockets = [*network.set_up(plan.nft), ("browser", stage.listen(_BROWSER_SOCKET)), *install_files(stage)]
     for name in _BROWSER_NAMES:
         stage.write_script(f"{BIN}/{name}", xdg_open.__file__, _BROWSER_SOCKET)
     stage.write(f"{BIN}/sbx", _SBX_INSIDE, 0o755)

@@ -20,7 +20,7 @@ BIN = f"{RUNTIME}/bin"
 _REAL = f"{RUNTIME}/real"
 
 
-class Stage:
+class StagingArea:
     """Takes paths as the sandbox will see them, below `RUNTIME`."""
 
     def __init__(self, folder: str, layout: Layout) -> None:

@@ -13,7 +13,7 @@ from ...policy.errors import SbxError
 from ...policy.filesystem import literal_pattern
 from ...policy.model import APPROVED, DEFAULT_DENY, Decision, Grant, NetworkRule
 from ...policy.network.hosts import Target, parse_target, split_port
-from ...policy.network.http_rules import parse_method, parse_path_pattern, readings
+from ...policy.network.http_rules import parse_method, parse_path_pattern, path_interpretations
 from ...policy.network.view import request_text
 from .. import paths
 from ..log.reader import opened
@@ -34,7 +34,7 @@ class Pending(NamedTuple):
     type: Literal["network", "command"]
     host: str
     rule_id: str
-    proxy: str
+    channel: str
     method: str
     path: str
     detail: str
@@ -71,7 +71,7 @@ class Pending(NamedTuple):
 def waiting(snapshot: Snapshot, sandbox: str | None = None) -> list[Pending]:
     """The requests that an approval would let through, newest first."""
     queued = (one for one in _queued(snapshot) if sandbox in (None, one.sandbox))
-    return [one for one in queued if not obstacle(snapshot, one)]
+    return [one for one in queued if not why_not_approvable(snapshot, one)]
 
 
 def find(snapshot: Snapshot, text: str) -> Pending:
@@ -84,7 +84,7 @@ def find(snapshot: Snapshot, text: str) -> Pending:
     return found[0]
 
 
-def obstacle(snapshot: Snapshot, pending: Pending) -> str:
+def why_not_approvable(snapshot: Snapshot, pending: Pending) -> str:
     """Why an approval would not let this request through; empty if it would."""
     engine = snapshot.engine
     if engine.refusal:
@@ -112,7 +112,7 @@ def respond(snapshot: Snapshot, pending: Pending, answer: Answer, seconds: float
 
 
 def _allow(snapshot: Snapshot, pending: Pending, answer: Answer, seconds: float) -> str:
-    if cause := obstacle(snapshot, pending):
+    if cause := why_not_approvable(snapshot, pending):
         raise SbxError(f"{pending.resource} cannot be approved: {cause}")
     grant, governance = _grant(pending), snapshot.engine.governance
     if answer == "for":
@@ -146,7 +146,7 @@ def _rule(pending: Pending) -> NetworkRule | None:
     # The sandbox chose the method and the path, so neither may be read as a wildcard.
     with suppress(SbxError, UnicodeDecodeError):
         method, path = parse_method(pending.method), literal_pattern(unquote(pending.path, errors="strict"))
-        if method != "ANY" and len(readings(pending.path)) == 1 and path == path.strip():
+        if method != "ANY" and len(path_interpretations(pending.path)) == 1 and path == path.strip():
             return rule._replace(methods=(method,), paths=(parse_path_pattern(path),))
     return None
 

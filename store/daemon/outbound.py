@@ -16,7 +16,7 @@ from . import info as daemon_info
 from .own_listeners import OwnListeners
 
 
-class Route(NamedTuple):
+class OutboundRoute(NamedTuple):
     """`choose_proxy` gives the proxy for a URL, or nothing. `ca_files` are trusted beside the system's roots."""
 
     choose_proxy: Callable[[str], str | None]
@@ -40,7 +40,7 @@ def environment_proxy(url: str, listeners: Iterable[str] = ()) -> str | None:
     return None if _is(OwnListeners([*listeners, *(info.listeners["forward"] if info else ())]), proxy) else proxy
 
 
-USUAL_ROUTE = Route(environment_proxy)
+USUAL_ROUTE = OutboundRoute(environment_proxy)
 
 
 def _is(own: OwnListeners, proxy: str) -> bool:

@@ -9,7 +9,7 @@ from ...policy.model import Decision
 from ...policy.text import printable
 
 EventType = Literal["network", "command", "filesystem"]
-Proxy = Literal["forward", "forward-bypass", "transparent", "network", "browser-open", "guard", "mount"]
+Channel = Literal["forward", "forward-bypass", "transparent", "network", "browser-open", "guard", "mount"]
 
 
 class Event(NamedTuple):
@@ -19,7 +19,7 @@ class Event(NamedTuple):
     sandbox: str
     type: EventType
     host: str
-    proxy: Proxy
+    channel: Channel
     verdict: str
     rule: str
     rule_id: str = ""
@@ -37,7 +37,7 @@ class Event(NamedTuple):
         sandbox: str,
         type: EventType,
         host: str,
-        proxy: Proxy,
+        channel: Channel,
         *,
         method: str = "",
         path: str = "",
@@ -49,7 +49,7 @@ class Event(NamedTuple):
             printable(sandbox, 80),
             type,
             printable(host, 500),
-            proxy,
+            channel,
             decision.verdict,
             printable(decision.rule, 200),
             printable(decision.rule_id, 200),

@@ -32,7 +32,7 @@ class Row(NamedTuple):
     sandbox: str
     type: str
     host: str
-    proxy: str
+    channel: str
     verdict: str
     rule: str
     rule_id: str

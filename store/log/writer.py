@@ -159,7 +159,7 @@ def _count(database: sqlite3.Connection, events: Sequence[Event]) -> None:
     database.executemany(
         _QUEUE,
         [
-            (e.sandbox, e.type, e.host, e.rule_id, e.proxy, e.method, e.path, e.detail, count, first, e.time)
+            (e.sandbox, e.type, e.host, e.rule_id, e.channel, e.method, e.path, e.detail, count, first, e.time)
             for e, count, first in asked
         ],
     )

@@ -18,7 +18,7 @@ from urllib.parse import quote, unquote, urlsplit
 from ... import __version__
 from ...policy.errors import SbxError
 from ...policy.text import printable
-from ..daemon.outbound import Route
+from ..daemon.outbound import OutboundRoute
 from . import bundle as org_bundle
 
 TIMEOUT_SECONDS = 20
@@ -54,7 +54,7 @@ def shown(url: str) -> str:
     return scheme + separator + authority.rpartition("@")[2] + slash + path
 
 
-def fetch(url: str, etag: str, route: Route) -> Fetched:
+def fetch(url: str, etag: str, route: OutboundRoute) -> Fetched:
     try:
         parts = urlsplit(normalise_url(url))
         if parts.scheme == "file":
@@ -91,7 +91,7 @@ def _in_time(download: Callable[[], Fetched]) -> Fetched:
     return outcome.result()
 
 
-def _download(url: str, login: str, etag: str, route: Route) -> Fetched:
+def _download(url: str, login: str, etag: str, route: OutboundRoute) -> Fetched:
     headers = {"User-Agent": f"sbx-policy/{__version__}", "Cache-Control": "no-cache"}
     request = urllib.request.Request(url, headers={**headers, "If-None-Match": etag} if etag else headers)
     if login:

@@ -13,7 +13,7 @@ import tomlkit
 
 from ...policy.errors import SbxError
 from .. import files
-from ..daemon.outbound import USUAL_ROUTE, Route
+from ..daemon.outbound import USUAL_ROUTE, OutboundRoute
 from . import bundle as org_bundle
 from . import enrolment as org_enrolment
 from . import fetch as org_fetch
@@ -134,7 +134,7 @@ def leave(*, machine: bool = False) -> bool:
     return True
 
 
-def pull(route: Route = USUAL_ROUTE, *, conditional: bool = False) -> Bundle | None:
+def pull(route: OutboundRoute = USUAL_ROUTE, *, conditional: bool = False) -> Bundle | None:
     """Fetch the bundle now, and give the one in force; None if not enrolled. A failure is recorded and raised."""
     if (enrolment := org_enrolment.load()) is None:
         return None

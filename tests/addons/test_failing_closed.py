@@ -25,8 +25,8 @@ main()
     ("broken", "logged"),
     [
         ("sbx.policy.network.view.NetworkView._connect", True),
-        ("sbx.egress.gate.Gate.vet", True),
-        ("sbx.addons.dial_judged.Pinning.server_connect", False),
+        ("sbx.egress.gate.EgressGate.check_addresses", True),
+        ("sbx.addons.dial_judged.DialJudgedAddress.server_connect", False),
     ],
 )
 def test_a_hook_that_raises_refuses(sbx, origin, broken, logged):

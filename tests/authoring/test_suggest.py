@@ -8,7 +8,7 @@ from sbx.authoring import suggest
 from sbx.policy.engine import Engine
 from sbx.policy.model import DEFAULT_DENY, Decision, Subject
 from sbx.policy.network.hosts import Target
-from sbx.policy.network.http_limited_hosts import Bounds
+from sbx.policy.network.http_limited_hosts import HttpLimitedHosts
 from sbx.store import sandboxes
 from sbx.store.log import writer as log_writer
 from sbx.store.log.events import Event
@@ -110,7 +110,7 @@ def test_a_suggestion_allows_what_was_seen_and_no_stranger():
     @given(st.lists(st.builds("{}.{}".format, labels, parents), min_size=1, max_size=40))
     def check(hosts):
         wanted = suggest.Counter(Target(host, 443) for host in hosts)
-        entries = list(suggest._widened(wanted, Bounds(Engine([]), None)))
+        entries = list(suggest._widened(wanted, HttpLimitedHosts(Engine([]), None)))
         policy = parse_policy(suggest.as_policy_text(suggest.Suggestion(entries, {}), None), "suggested.toml")
         view = Engine([policy]).network(Subject())
         assert all(

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from mitmproxy.net.http import http1
 from mitmproxy.proxy.layers.tls import parse_client_hello
 
-from sbx.egress.sniff import MAX_OPENING, Opening, read_opening
+from sbx.egress.sniff import MAX_SNIFF_BYTES, SniffResult, sniff_protocol
 from sbx.egress.sockets import head_of
 from sbx.policy.network.hosts import Target, normalise_host
 from sbx.proxy.fast_path.connect_line import read_connect
@@ -28,8 +28,10 @@ def edited(data, changes):
 @given(names, st.integers(1, 600), st.data())
 def test_a_hello_is_read_in_any_records_and_not_before_it_is_whole(name, size, data):
     hello = in_records(client_hello(name), max(size, 2))
-    assert read_opening(hello + b"more") == Opening("tls", name) == Opening("tls", parse_client_hello(hello).sni)
-    assert read_opening(hello[: data.draw(st.floats(0, 0.999).map(lambda part: int(part * len(hello))))]) is None
+    assert (
+        sniff_protocol(hello + b"more") == SniffResult("tls", name) == SniffResult("tls", parse_client_hello(hello).sni)
+    )
+    assert sniff_protocol(hello[: data.draw(st.floats(0, 0.999).map(lambda part: int(part * len(hello))))]) is None
 
 
 @settings(max_examples=1500)
@@ -38,21 +40,21 @@ def test_a_damaged_hello_never_hides_the_name_that_mitmproxy_sees(changes):
     hello, theirs = edited(HELLO, changes), None
     with suppress(ValueError):
         theirs = (parsed := parse_client_hello(hello)) and parsed.sni
-    ours = read_opening(hello)
-    assert theirs is None or ours in (Opening("tls", theirs), Opening("bad"))
+    ours = sniff_protocol(hello)
+    assert theirs is None or ours in (SniffResult("tls", theirs), SniffResult("bad"))
 
 
 def test_an_endless_opening_is_refused():
-    assert read_opening(b"GET /" + b"a" * MAX_OPENING) == Opening("bad")
-    assert read_opening(b"\x16\x03\x01\x00\x04\x01\xff\xff\xff" + b"\x16\x03\x01\x00\x01x" * MAX_OPENING) == Opening(
-        "bad"
-    )
+    assert sniff_protocol(b"GET /" + b"a" * MAX_SNIFF_BYTES) == SniffResult("bad")
+    assert sniff_protocol(
+        b"\x16\x03\x01\x00\x04\x01\xff\xff\xff" + b"\x16\x03\x01\x00\x01x" * MAX_SNIFF_BYTES
+    ) == SniffResult("bad")
 
 
 @given(st.binary(max_size=40), st.binary(max_size=40))
 def test_a_verdict_on_first_bytes_does_not_change_with_more(start, more):
-    opening = read_opening(start)
-    assert opening is None or opening.kind == "text" or read_opening(start + more) == opening
+    opening = sniff_protocol(start)
+    assert opening is None or opening.kind == "text" or sniff_protocol(start + more) == opening
 
 
 @given(names | st.ip_addresses().map(lambda ip: f"[{ip}]" if ip.version == 6 else str(ip)), st.integers(1, 65535))

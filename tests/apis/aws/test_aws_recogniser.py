@@ -13,7 +13,7 @@ from sbx.apis.aws import hosts as aws_hosts
 from sbx.apis.aws import load_catalog
 from sbx.apis.aws import recognise as aws_calls
 from sbx.apis.denials import aws_denial
-from sbx.apis.request import Call
+from sbx.apis.request import ApiCall
 from sbx.apis.rules import ApiGuard
 from sbx.policy.commands import CommandRule, fits
 from sbx.policy.model import Policy
@@ -103,7 +103,7 @@ def test_the_catch_all_stops_just_what_it_stops_in_the_shell_and_needs_no_model(
 )
 def test_a_user_s_rule_reaches_as_far_on_the_wire_as_in_the_shell(rule, passes, stopped):
     guard = ApiGuard([*all_packs(), Policy("mine", commands=(rule,))])
-    assert [is_blocked(Call(((f"aws:{name}",),)), guard) for name in (passes, stopped)] == [False, True]
+    assert [is_blocked(ApiCall(((f"aws:{name}",),)), guard) for name in (passes, stopped)] == [False, True]
 
 
 def test_those_services_speak_all_of_the_protocols():

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from sbx.authoring import export as policy_export
 from sbx.authoring.kits import install as kits
 from sbx.authoring.kits import spec as kits_spec
-from sbx.authoring.kits.spec import Wish
+from sbx.authoring.kits.spec import SecretRequest
 from sbx.credentials import index as secrets
 from sbx.policy.commands import CommandRule
 from sbx.policy.errors import SbxError
@@ -29,7 +29,7 @@ RULES = (
     NetworkRule("", "deny", ("ads.cdn.example.test",)),
 )
 READ_DOCS = NetworkRule("", "allow", ("docs.example.test",), "", ("GET",), ("/v1/**",))
-WISH = Wish("notes", ("api.example.test",), ("x-notes-key",), "NOTES_KEY")
+WISH = SecretRequest("notes", ("api.example.test",), ("x-notes-key",), "NOTES_KEY")
 
 
 def load(folder, text, **arguments):
@@ -178,7 +178,7 @@ def test_consent_is_exact():
             kits.agreed([WISH], [consent])
     with pytest.raises(SbxError, match="too wide"):
         kits.agreed([WISH._replace(hosts=("*.com",))], ["notes=*.com"])
-    usual = Wish("github", ("api.github.com:443",), ("authorization",), "GH_TOKEN")
+    usual = SecretRequest("github", ("api.github.com:443",), ("authorization",), "GH_TOKEN")
     assert not kits.needs_consent(usual)
     assert kits.needs_consent(usual._replace(hosts=("api.github.com", "evil.test")))
     assert kits.needs_consent(usual._replace(headers=("x-echoed",)))

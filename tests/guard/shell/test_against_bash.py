@@ -11,7 +11,7 @@ import subprocess
 
 import pytest
 
-from sbx.guard.shell.analyser import Launcher, local_scope
+from sbx.guard.shell.analyser import Analyser, local_scope
 from sbx.guard.shell.values import MARKERS, Unanalysable, is_known
 
 SCRIPTS = int(os.environ.get("GUARD_SCRIPTS", 150))
@@ -102,7 +102,7 @@ def made_by_bash(script, environment, folder):
 
 def reported(script, environment, folder):
     seen = set()
-    Launcher(lambda call: seen.add("\037".join(call.argv))).analyse(script, local_scope(environment, str(folder)))
+    Analyser(lambda call: seen.add("\037".join(call.argv))).analyse(script, local_scope(environment, str(folder)))
     return seen
 
 

@@ -136,7 +136,7 @@ def test_running_out_of_time_is_a_refusal(judged, monkeypatch):
 
 
 def test_a_fault_in_the_guard_is_a_refusal(judged, monkeypatch):
-    monkeypatch.delattr(analyser.Launcher, "run")
+    monkeypatch.delattr(analyser.Analyser, "run")
     assert judged("ls").decision.verdict == "deny"
 
 

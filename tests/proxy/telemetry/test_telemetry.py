@@ -133,7 +133,7 @@ def test_metrics_count_every_decision_and_no_rule_opens_their_port(sbx, state, o
     assert samples["sbx_decisions_total", "default", "deny", "forward", "network"] == 1
     assert samples["sbx_decisions_total", "build", "command", "deny", "guard"] == 1
     assert (samples[("sbx_org_sync_ok",)], samples[("sbx_org_serial",)]) == (1, serial)
-    log_writer.append([connection("a.test:443", sandbox=f"make-{sandboxes.passing_suffix()}") for _ in range(2)])
+    log_writer.append([connection("a.test:443", sandbox=f"make-{sandboxes.ephemeral_suffix()}") for _ in range(2)])
     assert [count for key, count in scrape().items() if "make-once" in key] == [2]
     eventually(lambda: "gRPC is not supported" in sbx.output(), 60)
     assert not collector.requests
