@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-from functools import lru_cache
 
 from ..apis import kubernetes
 from ..apis.aws import hosts as aws_hosts
@@ -13,12 +12,9 @@ from ..apis.aws.catalog import AwsService, Route, Routes
 from ..apis.denials import aws_denial, explanation, kubernetes_denial
 from ..apis.request import ApiCall, ApiRequest
 from ..apis.rules import ApiGuard, unreadable
-from ..egress.attempt import Caller, Inspection
 from ..egress.gate import EgressGate
-from ..policy.model import Decision, Subject
-from ..policy.network.hosts import Target
-from ..policy.network.index import HostIndex
-from ..policy.network.patterns import parse_pattern
+from ..policy.model import Decision, Subject, Verdict
+from ..policy.network.host_set import is_listed
 from ..store.approvals import grants as approvals
 from ..store.log.events import Event
 from ..store.policies.packs import all_packs
@@ -35,7 +31,6 @@ class ApiGuardAddon:
         self._routes: dict[str, tuple[Route, ...] | None] = {}
         self._snapshot: Snapshot | None = None
         self._guards: dict[Subject, ApiGuard] = {}
-        gate.readers.append(self._reading)
 
     @request_hook
     async def requestheaders(self, exchange: Exchange) -> None:
@@ -43,24 +38,15 @@ class ApiGuardAddon:
 
     @request_hook
     async def request(self, exchange: Exchange) -> None:
-        if exchange.flow.metadata.pop(__name__, False):
+        if exchange.api_call_pending:
             await self._check(exchange, body_is_in=True)
-
-    def _reading(self, _snapshot: Snapshot, caller: Caller, target: Target) -> Inspection:
-        current = self._settings.current()
-        if _listed(current.wire_aws_endpoints, target) or _listed(current.wire_kubernetes_servers, target):
-            return Inspection.REQUIRED
-        if current.wire_decrypt == "always" or (current.wire_decrypt == "run" and caller.trusts_ca):
-            host = aws_hosts.classify(target)
-            return Inspection.REQUIRED if host and host.kind == "endpoint" else Inspection.NONE
-        return Inspection.NONE
 
     async def _check(self, exchange: Exchange, *, body_is_in: bool) -> None:
         request, current = exchange.api_request(), self._settings.current()
-        if _listed(current.wire_kubernetes_servers, request.target):
+        if is_listed(current.wire_kubernetes_servers, request.target):
             self._check_kubernetes(exchange, request, body_is_in)
             return
-        is_endpoint = _listed(current.wire_aws_endpoints, request.target)
+        is_endpoint = is_listed(current.wire_aws_endpoints, request.target)
         if is_endpoint or aws_hosts.classify(request.target) or aws_calls.signing_names(request):
             await self._check_aws(exchange, request, body_is_in, is_endpoint)
 
@@ -98,7 +84,7 @@ class ApiGuardAddon:
     def _judge(self, exchange: Exchange, call: ApiCall, family: str) -> tuple[Event, str] | None:
         """The log row and the message of a refusal. A call that some rule bears on is logged even if it passes."""
         judged = self._guard(exchange).judge(call)
-        if call.doubt and not (judged and judged[0][1].verdict == "deny"):
+        if call.doubt and not (judged and judged[0][1].verdict is Verdict.DENY):
             judged = [(f"{family}:?", unreadable(call.doubt))]
         subject, engine = exchange.snapshot.subject(exchange.attempt.caller.sandbox), exchange.snapshot.engine
         passed = []
@@ -129,7 +115,7 @@ class ApiGuardAddon:
 
 
 def _hold(exchange: Exchange, limit: int) -> None:
-    exchange.flow.metadata[__name__] = True
+    exchange.api_call_pending = True
     exchange.hold_body(limit)
 
 
@@ -139,13 +125,3 @@ def _event(exchange: Exchange, operation: str, decision: Decision) -> Event:
     return Event.of(
         decision, attempt.caller.sandbox, "command", approvals.API_PREFIX + operation, attempt.channel, **about
     )
-
-
-def _listed(patterns: tuple[str, ...], target: Target) -> bool:
-    """Patterns count as in a network rule, so that `localhost` is no way round a guard on 127.0.0.1."""
-    return bool(patterns) and any(one.port in (None, target.port) for one, _ in _index(patterns).for_host(target.host))
-
-
-@lru_cache(maxsize=8)
-def _index(patterns: tuple[str, ...]) -> HostIndex[None]:
-    return HostIndex((parse_pattern(pattern), None) for pattern in patterns)

@@ -22,7 +22,7 @@ from ..egress.routing import (
     tunnel_attempt,
 )
 from ..policy.errors import SbxError
-from ..policy.model import Decision
+from ..policy.model import built_in_refusal
 from ..policy.network.hosts import HOST_ALIAS, Target, split_port
 from ..policy.network.http_rules import METHOD_OVERRIDES
 from .exchange import Exchange, request_hook
@@ -149,7 +149,7 @@ class Enforce:
     def _lone_attempt(self, session: Session, caller: Caller, request: http.Request) -> Attempt:
         """The attempt of a request that is in no tunnel, and so names its own target."""
         if session.destination is None:
-            return Attempt(caller, Target(host_of(request.host), request.port), "forward")
+            return Attempt(caller, Target(host_of(request.host), request.port), "forward", forwarded=True)
         try:
             name = split_port(authority)[0] if (authority := request.authority or request.host_header) else None
         except SbxError as error:
@@ -193,4 +193,4 @@ def _require_well_formed(request: http.Request) -> None:
     if any(not _TOKEN.fullmatch(name) or _LINE_BREAK.search(value) for name, value in fields):
         raise bad_request("a header holds a line break or another forbidden character")
     if len(request.headers.get_all("host")) > 1:
-        raise Refused(Decision("deny", "host-mismatch", "the request has more than one Host header"))
+        raise Refused(built_in_refusal("host-mismatch", "the request has more than one Host header"))

@@ -34,6 +34,8 @@ class Exchange:
         named = Target(flow.request.host.rpartition("@")[2], flow.request.port)
         self.attempt = Attempt(session.caller or STRANGER, named, "transparent" if session.destination else "forward")
         self.body_limit = 0
+        # True while the API guard waits for the body to tell which operation this is.
+        self.api_call_pending = False
         # True when a held body passed `body_limit`. The `request` hook then has no content, and the request is refused.
         self.oversized = False
         # If set, each chunk of the origin's body goes through it, and then an empty one.

@@ -7,17 +7,15 @@ from weakref import WeakKeyDictionary
 
 from mitmproxy import http
 
-from ..credentials.bindings import Credential, SecretSource
+from ..credentials.bindings import Credential
 from ..credentials.index import SecretIndex
 from ..credentials.placeholders import NEVER_SWAPPED, basic_login, swap
 from ..credentials.redaction import Redactor, spellings
 from ..credentials.value_cache import UNAVAILABLE, SecretCache
-from ..egress.attempt import Caller, Inspection, Refused
+from ..egress.attempt import Refused
 from ..egress.gate import EgressGate
 from ..policy.errors import SbxError
-from ..policy.model import Decision
-from ..policy.network.hosts import Target
-from ..store.snapshot import Snapshot
+from ..policy.model import error_refusal
 from .exchange import Exchange, exchange_of, request_hook
 from .inject_aws import AwsSigning
 from .session import Session
@@ -29,12 +27,11 @@ _MASKS = f"{__name__}.masks"
 
 class Inject:
     def __init__(self, gate: EgressGate) -> None:
-        self._source = SecretSource()
+        self._source = gate.secrets
         self._cache = SecretCache()
         self._aws = AwsSigning()
         self._index: SecretIndex | None = None
         self._placeholders: WeakKeyDictionary[Session, set[str]] = WeakKeyDictionary()
-        gate.readers.append(self._reading)
 
     @request_hook
     async def requestheaders(self, exchange: Exchange) -> None:
@@ -57,12 +54,9 @@ class Inject:
             if flow.response.status_code >= HTTPStatus.MULTIPLE_CHOICES and (exchange := exchange_of(flow)):
                 exchange.body_filter = Redactor(masks)
 
-    def _reading(self, _snapshot: Snapshot, caller: Caller, target: Target) -> Inspection:
-        return Inspection.WANTED if self._source.bound_to(caller.sandbox, target) else Inspection.NONE
-
     def _bound(self, exchange: Exchange) -> list[Credential]:
         # The answer to a TRACE is the request itself.
-        if not exchange.decrypted or exchange.attempt.channel != "forward" or exchange.flow.request.method == "TRACE":
+        if not exchange.decrypted or not exchange.attempt.forwarded or exchange.flow.request.method == "TRACE":
             return []
         if (index := self._source.current()) is not self._index:
             self._index = index
@@ -115,4 +109,4 @@ def _holds(value: bytes, placeholder: str) -> bool:
 
 
 def _unavailable(reason: str, remedy: str) -> Refused:
-    return Refused(Decision("deny", UNAVAILABLE, reason, remedy=remedy), HTTPStatus.BAD_GATEWAY)
+    return Refused(error_refusal(UNAVAILABLE, reason, remedy=remedy), HTTPStatus.BAD_GATEWAY)

@@ -18,7 +18,7 @@ from ..credentials.bindings import Credential
 from ..credentials.value_cache import UNAVAILABLE, SecretCache
 from ..egress.attempt import Refused
 from ..policy.errors import SbxError
-from ..policy.model import Decision
+from ..policy.model import built_in_refusal
 from .exchange import Exchange
 
 UNSIGNABLE = "cannot-sign"
@@ -95,7 +95,7 @@ class AwsSigning:
             > MAX_HELD_BYTES
         ):
             reason = "too many large bodies are waiting to be signed; try again"
-            raise Refused(Decision("deny", UNSIGNABLE, reason), HTTPStatus.SERVICE_UNAVAILABLE)
+            raise Refused(built_in_refusal(UNSIGNABLE, reason), HTTPStatus.SERVICE_UNAVAILABLE)
         self._held[exchange] = size
 
     async def _import_botocore(self) -> None:
@@ -127,6 +127,6 @@ def _too_large() -> SbxError:
 def _refuse(exchange: Exchange, rule: str, error: SbxError) -> None:
     """Refuse in the service's own format, since an SDK shows nothing of any other answer."""
     request = exchange.api_request()
-    exchange.fail(Refused(Decision("deny", rule, str(error))))
+    exchange.fail(Refused(built_in_refusal(rule, str(error))))
     message = f"sbx cannot sign this request: {error}" + (f". Try: {error.remedy}" if error.remedy else "")
     exchange.deny(aws_denial(request, aws_calls.services_of(request, load_catalog.catalog()), message))

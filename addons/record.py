@@ -8,7 +8,7 @@ from mitmproxy import http
 
 from ..egress.attempt import Refused
 from ..egress.gate import EgressGate
-from ..policy.model import Decision
+from ..policy.model import built_in_refusal
 from .exchange import Exchange, request_hook
 
 
@@ -26,7 +26,7 @@ class Record:
     def request(self, exchange: Exchange) -> None:
         if exchange.oversized:
             reason = f"the body must be read, and is over the limit of {exchange.body_limit} bytes"
-            raise Refused(Decision("deny", "unreadable", reason), 413)
+            raise Refused(built_in_refusal("unreadable", reason), 413)
         self._release(exchange)
         self._gate.count(exchange.attempt, len(exchange.flow.request.raw_content or b""), 0)
 

@@ -18,14 +18,13 @@ from ..egress.attempt import Refused
 from ..egress.gate import EgressGate
 from ..egress.refusals import fail
 from ..policy.errors import SbxError
-from ..policy.model import Decision
+from ..policy.model import built_in_refusal
 from ..policy.network.hosts import as_address, normalise_host
 from ..store import ca
 from .session import session_of
 
 _PROTOCOLS = (b"h2", b"http/1.1", b"http/1.0")
-_DISTRUST = Decision(
-    "deny",
+_DISTRUST = built_in_refusal(
     "ca-not-trusted",
     "the client does not trust the proxy's CA, and this host must be decrypted; see sbx env",
 )

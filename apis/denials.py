@@ -8,7 +8,7 @@ from http import HTTPStatus
 from typing import NamedTuple
 from xml.sax.saxutils import escape
 
-from ..policy.model import Decision, Governance
+from ..policy.model import Decision, Governance, Verdict
 from ..policy.text import printable
 from .aws.catalog import AwsService
 from .request import ApiRequest
@@ -31,7 +31,7 @@ class Denial(NamedTuple):
 
 def explanation(operation: str, decision: Decision, governance: Governance | None) -> str:
     """One line, as that is what SDKs print."""
-    if decision.verdict == "ask":
+    if decision.verdict is Verdict.ASK:
         text = f"{operation} needs approval under sbx rule {decision.rule}. A person can answer: sbx policy approval ls"
     else:
         text = f"{operation} is blocked by sbx rule {decision.rule} ({decision.reason})"

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import product
 
-from ..policy.commands import CommandRule, Match, api_matches, decide_command, fits
-from ..policy.model import Decision, Policy
+from ..policy.commands import CommandRule, Match, api_matches, fits, strictest_match
+from ..policy.model import Cause, Decision, Policy, Verdict, built_in_refusal
 from .request import ApiCall
 
 UNREADABLE = "api-unreadable"
@@ -42,14 +42,14 @@ class ApiGuard:
         judged = []
         for names in call.operations:
             matches = {name: self._matches(self._respelled(name)) for name in names}
-            decision = decide_command(match for found in matches.values() for match in found)
+            decision = strictest_match(match for found in matches.values() for match in found)
             if not decision.rule_id:
                 continue
             name = next(name for name in names if any(rule.id == decision.rule_id for _, rule in matches[name]))
             if call.dry_run and not decision.allowed:
-                decision = decision._replace(verdict="allow", reason=DRY_RUN, remedy="")
+                decision = decision._replace(verdict=Verdict.ALLOW, reason=DRY_RUN, remedy="", cause=Cause.DRY_RUN)
             judged.append((name, decision))
-        return sorted(judged, key=lambda pair: ("deny", "ask", "allow").index(pair[1].verdict))
+        return sorted(judged, key=lambda pair: -pair[1].verdict.strictness)
 
     def _respelled(self, operation: str) -> str:
         """The operation in a rule's letter case, for origins that are careless of case."""
@@ -62,7 +62,7 @@ class ApiGuard:
 
     def _find_guarded(self, family: str) -> dict[str, str]:
         samples = dict.fromkeys(f"{family}:{name.replace('*', 'X')}" for name in self._sample_names(family))
-        return {one.lower(): one for one in samples if not decide_command(self._find_matches(one)).allowed}
+        return {one.lower(): one for one in samples if not strictest_match(self._find_matches(one)).allowed}
 
     def _sample_names(self, family: str) -> Iterator[str]:
         """For each rule that refuses, the operations of this family that it might be about."""
@@ -101,4 +101,4 @@ def _spares(rule: CommandRule, operation: str) -> bool:
 
 def unreadable(doubt: str) -> Decision:
     """The refusal of a call to a guarded service whose operation cannot be determined."""
-    return Decision("deny", UNREADABLE, f"the call cannot be checked against the command rules, as {doubt}")
+    return built_in_refusal(UNREADABLE, f"the call cannot be checked against the command rules, as {doubt}")

@@ -8,11 +8,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ..policy.errors import SbxError
-from ..policy.model import AUDITED, DEFAULT_DENY
+from ..policy.model import Cause
 from ..policy.network.addresses import carried, classify
 from ..policy.network.hosts import LOCALHOST, Target, as_address, parse_target, split_port
 from ..policy.network.http_limited_hosts import HttpLimitedHosts
 from ..store.log import reader as log_reader
+from ..store.log.events import matched_no_rule
 from ..store.shared_domains import has_one_owner
 from ..store.snapshot import Snapshot
 
@@ -41,9 +42,9 @@ def suggest(snapshot: Snapshot, sandbox: str | None, since: float | None, *, exa
     bounds = HttpLimitedHosts(snapshot.engine, snapshot.subject(sandbox) if sandbox else None)
     for (name, target), times in _unmatched(sandbox, since).items():
         now = snapshot.engine.network(snapshot.subject(name)._replace(audit=False)).connect(target)
-        if (now.allowed or now.reason == DEFAULT_DENY) and bounds.on(target):
+        if (now.allowed or now.cause is Cause.NO_RULE) and bounds.on(target):
             left_out[str(target)] = "HTTP rules bound this host, and an allow would lift them"
-        elif now.reason == DEFAULT_DENY:
+        elif now.cause is Cause.NO_RULE:
             if kind := _guarded_class(target.host):
                 left_out[str(target)] = f"a {kind} address"
             else:
@@ -76,7 +77,7 @@ def _unmatched(sandbox: str | None, since: float | None) -> Counter[tuple[str, T
     connections: Counter[tuple[str, Target]] = Counter()
     lookups: Counter[tuple[str, Target]] = Counter()
     for row in log_reader.counters(log_reader.Filter(sandbox, "network", since)):
-        if row.rule == AUDITED or row.reason == DEFAULT_DENY:
+        if matched_no_rule(row):
             try:
                 (connections if split_port(row.host)[1] else lookups)[row.sandbox, parse_target(row.host)] += row.times
             except SbxError:

@@ -57,10 +57,23 @@ class Attempt:
     The `EgressGate` fills it in as it goes: the decision, then the addresses that passed, then the one that answered.
     """
 
-    def __init__(self, caller: Caller, target: Target, channel: Channel, request: Request | None = None) -> None:
+    def __init__(
+        self,
+        caller: Caller,
+        target: Target,
+        channel: Channel,
+        request: Request | None = None,
+        *,
+        forwarded: bool = False,
+    ) -> None:
         self.caller = caller
         self.target = target
+        # The log's PROXY column. It describes the attempt, and decides nothing.
         self.channel = channel
+        # True when the client named the target to the forward proxy, and false when its packets were redirected.
+        self.forwarded = forwarded
+        # How much of a tunnel had to be seen when it was asked for.
+        self.inspection = Inspection.NONE
         self.request = request
         self.began = time.monotonic()
         self.decision: Decision | None = None
@@ -78,7 +91,7 @@ class Attempt:
 
     def child(self, request: Request | None = None) -> Attempt:
         """An attempt that inherits this one's approval and addresses: a request in a tunnel, or its connection."""
-        inner = Attempt(self.caller, self.target, self.channel, request)
+        inner = Attempt(self.caller, self.target, self.channel, request, forwarded=self.forwarded)
         inner.grant, inner.addresses, inner.address = self.grant, self.addresses, self.address
         inner.snapshot = self.snapshot
         return inner

@@ -7,7 +7,7 @@ import time
 from collections import Counter
 from collections.abc import Callable
 
-from ..policy.model import Decision
+from ..policy.model import built_in_refusal
 from .attempt import Refused
 
 MAX_PER_SANDBOX = 10_000
@@ -45,7 +45,7 @@ class ConnectionLimiter:
             return
         if self.taken[sandbox] >= self.limit:
             reason = f"the sandbox has {self.limit} connections open"
-            raise Refused(Decision("deny", "connection-limit", reason, remedy="close some, and try again"), 429)
+            raise Refused(built_in_refusal("connection-limit", reason, remedy="close some, and try again"), 429)
         self.leave(slot)
         self.taken[sandbox] += 1
         slot.sandbox = sandbox

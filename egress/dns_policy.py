@@ -5,7 +5,7 @@ from __future__ import annotations
 import socket
 
 from ..policy.errors import SbxError
-from ..policy.model import DEFAULT_SANDBOX, Decision
+from ..policy.model import DEFAULT_SANDBOX, built_in_refusal
 from ..policy.network.addresses import LOOPBACK, Address
 from ..policy.network.hosts import Target, as_address, is_localhost, normalise_host
 from ..store.log.events import Event
@@ -14,7 +14,7 @@ from .dns_history import HOST_ADDRESS
 from .errors import refusal_for
 from .gate import REMOVED, EgressGate
 
-_NOT_A_NAME = Decision("deny", "bad-request", "not a valid host name")
+_NOT_A_NAME = built_in_refusal("bad-request", "not a valid host name")
 
 
 def check_lookup(gate: EgressGate, caller: Caller, name: str) -> Target:

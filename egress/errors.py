@@ -5,7 +5,7 @@ from __future__ import annotations
 import structlog
 
 from ..policy.errors import SbxError
-from ..policy.model import Decision, failure
+from ..policy.model import error_refusal, failure
 from .attempt import Refused
 
 log = structlog.get_logger()
@@ -16,7 +16,7 @@ def refusal_for(error: Exception) -> Refused:
     if isinstance(error, Refused):
         return error
     if isinstance(error, SbxError):
-        return Refused(Decision("deny", "proxy-error", str(error), remedy=error.remedy))
+        return Refused(error_refusal("proxy-error", str(error), remedy=error.remedy))
     log_internal_error(error)
     return Refused(failure(error))
 

@@ -13,9 +13,18 @@ from contextlib import contextmanager, suppress
 
 import structlog
 
+from ..apis.aws import hosts as aws_hosts
+from ..credentials.bindings import SecretSource
 from ..policy.errors import SbxError
-from ..policy.model import APPROVED, DEFAULT_DENY, DEFAULT_SANDBOX, Decision
+from ..policy.model import (
+    DEFAULT_SANDBOX,
+    Cause,
+    Decision,
+    built_in_refusal,
+    default_deny,
+)
 from ..policy.network.addresses import Address
+from ..policy.network.host_set import is_listed
 from ..policy.network.hosts import Target
 from ..policy.network.view import NetworkView
 from ..store import files, settings
@@ -24,7 +33,7 @@ from ..store.daemon.own_listeners import OWN_LISTENER, OwnListeners
 from ..store.log.events import Channel, Event
 from ..store.log.recorder import Recorder
 from ..store.snapshot import PolicySource, Snapshot
-from .attempt import Attempt, Caller, Inspection, Refused, Unreachable
+from .attempt import Attempt, Inspection, Refused, Unreachable
 from .connection_limits import ConnectionLimiter
 from .dialer import UpstreamProxy, dial
 from .dns_history import DnsHistory
@@ -37,9 +46,9 @@ _QUIET_SECONDS = 0.4
 # A client that has left looks like one that only finished sending, so a stalled origin would keep its tunnel for ever.
 HALF_CLOSED_SECONDS = 60.0
 
-UNREADABLE = Decision("deny", "unreadable", "a rule needs to see the requests, and this connection cannot be read")
-_SPENT = Decision("deny", "domain-blocked", DEFAULT_DENY)
-REMOVED = Decision("deny", "unknown-sandbox", "the sandbox was removed")
+UNREADABLE = built_in_refusal("unreadable", "a rule needs to see the requests, and this connection cannot be read")
+_SPENT = default_deny("domain-blocked")
+REMOVED = built_in_refusal("unknown-sandbox", "the sandbox was removed")
 
 log = structlog.get_logger()
 
@@ -52,8 +61,7 @@ class EgressGate:
         self.dns_history = DnsHistory()
         self.own_listeners = OwnListeners()
         self.settings = settings.watch()
-        # Each says whether the requests to a target must be seen. Addons append theirs.
-        self.readers: list[Callable[[Snapshot, Caller, Target], Inspection]] = []
+        self.secrets = SecretSource()
         self._upstream_proxy = upstream_proxy
         self._source = PolicySource()
         self._watched: set[Attempt] = set()
@@ -95,8 +103,7 @@ class EgressGate:
     def check_host(self, attempt: Attempt) -> None:
         """Judge the name, and the request if there is one. Nothing has been looked up yet."""
         decision = self._judge(attempt)
-        # A rule may have this name too, and then it has a policy.
-        if decision.rule == APPROVED and not decision.policy and attempt.grant is None:
+        if decision.cause is Cause.APPROVAL and attempt.grant is None:
             grant = next(grant for grant in self.snapshot.engine.grants if grant.id == decision.rule_id)
             decision = decision if approvals.spend(grant) else _SPENT
             attempt.grant = grant if grant.once else None
@@ -107,9 +114,14 @@ class EgressGate:
     def inspection(self, attempt: Attempt) -> Inspection:
         if self.view(attempt).must_read(attempt.target):
             return Inspection.REQUIRED
-        return max(
-            (reader(self.snapshot, attempt.caller, attempt.target) for reader in self.readers), default=Inspection.NONE
-        )
+        current, target = self.settings.current(), attempt.target
+        if is_listed((*current.wire_aws_endpoints, *current.wire_kubernetes_servers), target):
+            return Inspection.REQUIRED
+        if current.wire_decrypt == "always" or (current.wire_decrypt == "run" and attempt.caller.trusts_ca):
+            host = aws_hosts.classify(target)
+            if host and host.kind == "endpoint":
+                return Inspection.REQUIRED
+        return Inspection.WANTED if self.secrets.bound_to(attempt.caller.sandbox, target) else Inspection.NONE
 
     def upstream_proxy_for(self, target: Target) -> UpstreamProxy | None:
         return self._upstream_proxy if self._upstream_proxy and self._upstream_proxy.carries(target) else None

@@ -8,7 +8,7 @@ from functools import lru_cache
 from ipaddress import ip_address, ip_network
 from urllib.parse import unquote
 
-from ..policy.model import DEFAULT_SANDBOX, Decision
+from ..policy.model import DEFAULT_SANDBOX, built_in_refusal
 from ..policy.network.addresses import Address
 from ..store.daemon.own_listeners import is_local
 from ..store.snapshot import Snapshot
@@ -65,4 +65,4 @@ def _credentials(authorization: str) -> tuple[str, str]:
 
 def _stranger(reason: str, status: int = 407) -> Refused:
     remedy = "use the variables that sbx env NAME prints, or register the address with sbx create NAME --source CIDR"
-    return Refused(Decision("deny", "unknown-sandbox", reason, remedy=remedy), status)
+    return Refused(built_in_refusal("unknown-sandbox", reason, remedy=remedy), status)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Literal
 
 from ..policy.errors import SbxError
-from ..policy.model import Decision
+from ..policy.model import built_in_refusal
 from ..policy.network.addresses import Address
 from ..policy.network.hosts import LOCALHOST, Target, normalise_host, split_port
 from .attempt import Attempt, Caller, Inspection, Refused
@@ -18,7 +18,7 @@ TunnelRoute = Literal["relay", "http", "decrypt"]
 
 
 def bad_request(reason: str) -> Refused:
-    return Refused(Decision("deny", "bad-request", reason), 400)
+    return Refused(built_in_refusal("bad-request", reason), 400)
 
 
 def host_of(text: str) -> str:
@@ -37,12 +37,13 @@ def require_agreement(target: Target, what: str, authority: str) -> None:
         if normalise_host(host) == target.host and port in (None, target.port):
             return
     named = authority.rpartition("@")[2][:255]
-    raise Refused(Decision("deny", "host-mismatch", f"{what} names {named}, not {target.host}"))
+    raise Refused(built_in_refusal("host-mismatch", f"{what} names {named}, not {target.host}"))
 
 
 def tunnel_attempt(gate: EgressGate, caller: Caller, target: Target) -> Attempt:
-    attempt = Attempt(caller, target, "forward-bypass")
-    if gate.inspection(attempt):
+    attempt = Attempt(caller, target, "forward-bypass", forwarded=True)
+    attempt.inspection = gate.inspection(attempt)
+    if attempt.inspection:
         attempt.channel = "forward"
     return attempt
 
@@ -70,7 +71,7 @@ def choose_route(attempt: Attempt, sniffed: SniffResult, inspection: Inspection)
         raise bad_request("the start of the connection is not valid TLS or HTTP")
     if sniffed.server_name is not None:
         require_agreement(attempt.target, "the TLS server name", sniffed.server_name)
-    forwarded = attempt.channel in ("forward", "forward-bypass")
+    forwarded = attempt.forwarded
     route: TunnelRoute = "relay"
     if sniffed.kind == "http":
         route = "http"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..policy.errors import SbxError
-from ..policy.model import Decision, Policy, failure
+from ..policy.model import Decision, Policy, Verdict, error_refusal, failure
 from ..policy.text import printable
 from .policy_client import LocalDesk, SocketDesk, open_desk
 from .redact import join, redact, summary
@@ -35,7 +35,7 @@ def admit(command: Command, *, own: Policy | None = None, folder: str | None = N
     try:
         desk = open_desk()
         report = _judge(desk, command, own, folder)
-        step, asks = report.deciding, report.decision.verdict == "ask"
+        step, asks = report.deciding, report.decision.verdict is Verdict.ASK
         text = summary(command if isinstance(command, str) else join(command), exact=asks)
         # What a shim will show when this command reaches it.
         again = summary(_as_called(step), exact=True) if asks and isinstance(command, str) else ""
@@ -52,7 +52,7 @@ def _as_called(step: Step) -> str:
 
 def _refusal(error: Exception) -> Decision:
     return (
-        Decision("deny", "policy-error", str(error), remedy=error.remedy)
+        error_refusal("policy-error", str(error), remedy=error.remedy)
         if isinstance(error, SbxError)
         else failure(error)
     )
@@ -84,7 +84,7 @@ def headline(decision: Decision) -> str:
             if decision.rule_id
             else "ALLOW: No current deny rule matched."
         )
-    elif decision.verdict == "ask":
+    elif decision.verdict is Verdict.ASK:
         line = f"ASK: Approval required by policy rule: {decision.rule_id}"
     else:
         line = (
@@ -100,7 +100,7 @@ def explanation(report: Report) -> list[str]:
     step, decision = report.deciding, report.decision
     remedy = (
         "have a person answer `sbx policy approval ls`, then run it again"
-        if decision.verdict == "ask"
+        if decision.verdict is Verdict.ASK
         else decision.remedy
     )
     fields = {"command": summary(join(step.argv)), "why": redact(step.note), "try": remedy, "support": report.support}

@@ -9,7 +9,12 @@ from typing import Any
 
 from ..policy.commands import CommandRule
 from ..policy.errors import SbxError
-from ..policy.model import DEFAULT_SANDBOX, Decision, Policy
+from ..policy.model import (
+    DEFAULT_SANDBOX,
+    Decision,
+    Policy,
+    Verdict,
+)
 
 SOCKET_VARIABLE = "SBX_GUARD_SOCKET"
 _SECONDS = 5
@@ -48,11 +53,11 @@ class SocketDesk:
         ]
         self.governed = bool(reply["governed"])
         self.support = str(reply["support"])
-        self.refusal = Decision(*reply["refusal"]) if reply["refusal"] else None
+        self.refusal = _decision(reply["refusal"]) if reply["refusal"] else None
 
     def settle(self, decision: Decision, text: str, detail: str, again: str) -> Decision:
         request = {"op": "settle", "decision": decision, "text": text, "detail": detail, "again": again}
-        return Decision(*self._ask(request)["decision"])
+        return _decision(self._ask(request)["decision"])
 
     def _ask(self, request: Mapping[str, object]) -> Any:
         import socket
@@ -66,6 +71,10 @@ class SocketDesk:
                     return json.loads(stream.readline())
         except (OSError, ValueError):
             raise SbxError("the daemon does not answer the guard", "on the host: sbx daemon status") from None
+
+
+def _decision(fields: list[Any]) -> Decision:
+    return Decision(Verdict(fields[0]), *fields[1:7])
 
 
 def _frozen(value: Any) -> Any:

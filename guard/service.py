@@ -10,7 +10,7 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-from ..policy.model import Decision, Subject
+from ..policy.model import Decision, Subject, Verdict
 from ..store.approvals.grants import API_PREFIX, redeem_command
 from ..store.log.events import Event
 from ..store.snapshot import Snapshot
@@ -40,7 +40,11 @@ def answer(line: bytes, snapshot: Snapshot, subject: Subject, record: Callable[[
             "detail": str(detail),
             "again": str(again),
         } if _is_decision(fields):
-            reply = {"decision": settle(Decision(*fields), text, detail, again[:500], snapshot, subject, record)}
+            reply = {
+                "decision": settle(
+                    Decision(Verdict(fields[0]), *fields[1:7]), text, detail, again[:500], snapshot, subject, record
+                )
+            }
         case _:
             reply = {"error": "not a request of the guard"}
     return json.dumps(reply).encode() + b"\n"
@@ -65,7 +69,7 @@ def settle(
 
 def _is_decision(fields: list[object]) -> bool:
     return (
-        len(fields) == len(Decision._fields)
+        len(fields) in (7, 8)
         and all(isinstance(field, str) for field in fields)
         and fields[0] in ("allow", "deny", "ask")
         and fields[Decision._fields.index("source")] in ("", "local", "kit", "org")

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
-from .model import Decision, Policy
+from .model import Cause, Decision, Policy, Verdict
 
 SEVERITIES = ("low", "medium", "high", "critical")
 CONDITIONS = ("aws_profile", "kube_context", "kube_namespace", "terraform_workspace")
 FINDINGS = ("destructive-plan", "vital-path", "every-object", "device", "guard-file")
 
-NO_RULE = Decision("allow", "command-allowed")
+NO_RULE = Decision(Verdict.ALLOW, "command-allowed", cause=Cause.NO_RULE)
 
 # Where the AWS command line and botocore call one service by different names.
 _CLI_SERVICES = {"s3": "s3api", "config": "configservice", "codedeploy": "deploy"}
@@ -46,6 +46,11 @@ class CommandRule(NamedTuple):
     shipped: bool = False
 
     @property
+    def verdict(self) -> Verdict:
+        """Policy files say `block` for a command where they say `deny` for a host."""
+        return Verdict.DENY if self.action == "block" else Verdict(self.action)
+
+    @property
     def spellings(self) -> tuple[tuple[str, ...], ...]:
         return (self.command, *self.also)
 
@@ -71,7 +76,7 @@ def _glob(pattern: str, word: str) -> bool:
     return True
 
 
-def decide_command(matches: Iterable[Match]) -> Decision:
+def strictest_match(matches: Iterable[Match]) -> Decision:
     """The verdict on one command or API call, given the active rules that match it.
 
     An allow sets the shipped rules aside. Among the rest block beats ask, and ask beats allow.
@@ -83,15 +88,14 @@ def decide_command(matches: Iterable[Match]) -> Decision:
         return NO_RULE
     policy, rule = max(found, key=_weight)
     if rule.action == "allow":
-        return Decision("allow", rule.id, "", rule.id, policy.name, policy.source)
-    verdict: Literal["deny", "ask"] = "deny" if rule.action == "block" else "ask"
-    return Decision(verdict, rule.id, rule.severity, rule.id, policy.name, policy.source, rule.safer)
+        return Decision(Verdict.ALLOW, rule.id, "", rule.id, policy.name, policy.source)
+    return Decision(rule.verdict, rule.id, rule.severity, rule.id, policy.name, policy.source, rule.safer)
 
 
 def _weight(match: Match) -> tuple[int, bool, int]:
     rule = match[1]
     severity = SEVERITIES.index(rule.severity) if rule.severity in SEVERITIES else 0
-    return ("allow", "ask", "block").index(rule.action), not rule.shipped, severity
+    return rule.verdict.strictness, not rule.shipped, severity
 
 
 def api_matches(policies: Iterable[Policy], operation: str) -> list[Match]:

@@ -5,7 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from .model import Decision, Governance, Grant, NetworkRule, Policy, Subject
+from .model import (
+    Decision,
+    Governance,
+    Grant,
+    NetworkRule,
+    Policy,
+    Subject,
+)
 
 if TYPE_CHECKING:
     from .network.index import HostIndex

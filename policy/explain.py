@@ -4,7 +4,13 @@ from __future__ import annotations
 
 import shlex
 
-from .model import DEFAULT_DENY, DEFAULT_SANDBOX, Decision, Governance, Subject
+from .model import (
+    DEFAULT_SANDBOX,
+    Cause,
+    Decision,
+    Governance,
+    Subject,
+)
 from .network.hosts import Target
 from .network.view import NetworkView
 from .text import printable
@@ -26,8 +32,8 @@ def network_remedy(
         return f"sbx policy rm network --id {shlex.quote(decision.rule_id)}{only}{then}"
     if decision.source == "kit":
         return f"create the sandbox without the kit {decision.policy}"
-    wanted = decision.remedy if decision.rule == "address-blocked" else ""
-    if decision.reason == DEFAULT_DENY and target:
+    wanted = decision.remedy if decision.cause is Cause.ADDRESS_CLASS else ""
+    if decision.cause is Cause.NO_RULE and target:
         wanted = str(target)
     if governance and (wanted or decision.source == "org"):
         return f"ask {governance.organization}, which manages this machine's policy"

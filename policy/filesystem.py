@@ -8,7 +8,12 @@ from functools import lru_cache
 
 from .errors import SbxError
 from .globs import Glob, segments
-from .model import DEFAULT_DENY, Decision, Policy, decided_by
+from .model import (
+    Decision,
+    Policy,
+    decided_by,
+    default_deny,
+)
 
 ACTIONS = ("read", "write")
 
@@ -49,7 +54,7 @@ def decide_path(policies: Iterable[Policy], path: str, action: str, home: str, g
                 if denies:
                     return decided_by(policy, rule, "path-blocked")
                 allow = allow or decided_by(policy, rule, "path-allowed")
-    return allow or Decision("deny", "path-blocked", DEFAULT_DENY)
+    return allow or default_deny("path-blocked")
 
 
 def denied_names(policies: Iterable[Policy], home: str) -> list[str]:

@@ -5,22 +5,66 @@ They are named tuples because the guard imports them on every agent command, and
 
 from __future__ import annotations
 
+from enum import StrEnum
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 if TYPE_CHECKING:
     from .commands import CommandRule
 
-Verdict = Literal["allow", "deny", "ask"]
 Source = Literal["local", "kit", "org"]
 
 DEFAULT_SANDBOX = "default"
+# Text for the log's RULE and REASON columns. Code tests a decision's `cause`, and never this text.
 DEFAULT_DENY = "default-deny"
 APPROVED = "approved"
 AUDITED = "audit-allowed"
 
 
+class _Word(StrEnum):
+    """An enumeration whose members compare, print and serialise as plain strings."""
+
+    def __repr__(self) -> str:
+        return repr(self.value)
+
+
+class Verdict(_Word):
+    """What happens to a request. The members are in rising order of strictness, and the strictest one wins."""
+
+    ALLOW = "allow"
+    ASK = "ask"
+    DENY = "deny"
+
+    @property
+    def strictness(self) -> int:
+        return _STRICTNESS[self]
+
+
+_STRICTNESS = {verdict: place for place, verdict in enumerate(Verdict)}
+
+
+class Cause(_Word):
+    """What brought a verdict about."""
+
+    # A rule of a policy or a pack, which `rule_id` names.
+    RULE = "rule"
+    # No rule matched. That refuses a host or a path, and allows a command.
+    NO_RULE = "no-rule"
+    # A person's approval.
+    APPROVAL = "approval"
+    # No rule matched, and the sandbox is in audit mode.
+    AUDIT = "audit"
+    # A rule refuses the API call, but the call only asks what would happen.
+    DRY_RUN = "dry-run"
+    # The name is allowed, but its address is loopback, private or the like, which needs a rule of its own.
+    ADDRESS_CLASS = "address-class"
+    # A refusal that no rule can lift, such as of a malformed request or of mounting the state folder.
+    BUILT_IN = "built-in"
+    # The request could not be decided, because a file does not load or the code failed.
+    ERROR = "error"
+
+
 class Subject(NamedTuple):
-    """Who is asking."""
+    """Who is asking: a sandbox, with its profile and whether it is in audit mode."""
 
     sandbox: str = DEFAULT_SANDBOX
     profile: str | None = None
@@ -28,7 +72,11 @@ class Subject(NamedTuple):
 
 
 class Decision(NamedTuple):
-    """The answer to any request. `rule` is a name for people; `rule_id` is empty when no rule decided."""
+    """The answer to any request.
+
+    `verdict` and `cause` are for code. `rule`, `reason` and `remedy` are text for people. `rule_id`, `policy` and
+    `source` say where the deciding rule is, and are empty when there is none.
+    """
 
     verdict: Verdict
     rule: str
@@ -37,15 +85,31 @@ class Decision(NamedTuple):
     policy: str = ""
     source: str = ""
     remedy: str = ""
+    cause: Cause = Cause.RULE
 
     @property
     def allowed(self) -> bool:
-        return self.verdict == "allow"
+        return self.verdict == Verdict.ALLOW
+
+
+def built_in_refusal(rule: str, reason: str, remedy: str = "") -> Decision:
+    """A refusal that comes from sbx itself and not from a policy."""
+    return Decision(Verdict.DENY, rule, reason, remedy=remedy, cause=Cause.BUILT_IN)
+
+
+def error_refusal(rule: str, reason: str, remedy: str = "") -> Decision:
+    """The refusal of a request that could not be decided."""
+    return Decision(Verdict.DENY, rule, reason, remedy=remedy, cause=Cause.ERROR)
+
+
+def default_deny(rule: str) -> Decision:
+    """The refusal of a host or a path that no rule matches."""
+    return Decision(Verdict.DENY, rule, DEFAULT_DENY, cause=Cause.NO_RULE)
 
 
 def failure(error: BaseException) -> Decision:
-    """The refusal that stands for an error while deciding. Only the type is named, as a message may quote a secret."""
-    return Decision("deny", "internal-error", f"could not decide: {type(error).__name__}")
+    """The refusal that stands for an internal error. Only the type is named, as a message may quote a secret."""
+    return error_refusal("internal-error", f"could not decide: {type(error).__name__}")
 
 
 class NetworkRule(NamedTuple):
@@ -93,7 +157,7 @@ class Policy(NamedTuple):
 def decided_by(policy: Policy, rule: NetworkRule | FilesystemRule, unnamed: str) -> Decision:
     """The decision of a rule that matched. `unnamed` stands in for a rule that was given no name."""
     reason = f"denied by {policy.source}:{rule.id}" if rule.decision == "deny" else ""
-    return Decision(rule.decision, rule.name or unnamed, reason, rule.id, policy.name, policy.source)
+    return Decision(Verdict(rule.decision), rule.name or unnamed, reason, rule.id, policy.name, policy.source)
 
 
 class Governance(NamedTuple):

@@ -13,7 +13,12 @@ from typing import NamedTuple
 from ..policy.engine import Engine
 from ..policy.errors import SbxError
 from ..policy.filesystem import ACTIONS, denied_names, literal_pattern
-from ..policy.model import DEFAULT_DENY, Decision, Subject
+from ..policy.model import (
+    Cause,
+    Decision,
+    Subject,
+    built_in_refusal,
+)
 from ..store import paths
 from ..store.log.events import Event
 from ..store.sandboxes import split_workspace
@@ -92,7 +97,7 @@ class MountJudge:
         if self._suspect is None:
             return None
         decision = self._decide(path, action)
-        return None if decision.allowed or decision.reason == DEFAULT_DENY else decision
+        return None if decision.allowed or decision.cause is Cause.NO_RULE else decision
 
     def screen_system(self, layout: Layout, program_folders: Iterable[str], spared: Sequence[str]) -> None:
         """Hide the denied paths outside the workspaces, but none that holds one of the `spared` real paths.
@@ -183,7 +188,7 @@ def _children(folder: str) -> list[str]:
 
 def _built_in_refusal(path: str) -> Decision | None:
     if any(is_within(path, folder) for folder in state_folders()):
-        return Decision("deny", "path-blocked", "the state of sbx is never mounted", remedy="name another folder")
+        return built_in_refusal("path-blocked", "the state of sbx is never mounted", remedy="name another folder")
     if is_reserved(path):
-        return Decision("deny", "path-blocked", "a sandbox has its own", remedy="name a project's folder")
+        return built_in_refusal("path-blocked", "a sandbox has its own", remedy="name a project's folder")
     return None

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ..policy.engine import Engine
 from ..policy.errors import SbxError
-from ..policy.model import Decision, Subject
+from ..policy.model import Subject, error_refusal
 from . import files, paths, sandboxes
 from .approvals import grants as approvals
 from .org import state as org_state
@@ -78,7 +78,7 @@ class PolicySource:
         # Without a file that never loaded, a deny may be missing, so nothing can be allowed.
         folders = (self._local, self._kits, self._sandboxes)
         unread = [error for folder in folders for path, error in folder.problems.items() if path not in folder.good]
-        broken = Decision("deny", "policy-error", str(unread[0]), remedy=unread[0].remedy) if unread else None
+        broken = error_refusal("policy-error", str(unread[0]), remedy=unread[0].remedy) if unread else None
         engine = Engine(
             [*self._org.policies, *self._local.values(), *self._kits.values()],
             governance=self._org.governance,

@@ -10,10 +10,9 @@ from rich.text import Text
 
 from ...egress.check import check_network
 from ...policy.errors import SbxError
-from ...policy.model import DEFAULT_DENY
 from ...policy.network.hosts import parse_target
 from ...policy.text import printable
-from ...store.log.events import Event
+from ...store.log.events import Event, denied_by_default
 from ...store.policies import packs
 from ...store.snapshot import Snapshot
 from ..output import short_time
@@ -48,7 +47,7 @@ def _rule(event: Event, snapshot: Snapshot) -> RuleRow | None:
 
 
 def _why(event: Event, rule: RuleRow | None) -> str:
-    if event.reason == DEFAULT_DENY:
+    if denied_by_default(event):
         return "No rule allowed it, and the default is to deny"
     if rule is None:
         return event.reason
@@ -75,7 +74,7 @@ def _now(entry: Entry, snapshot: Snapshot) -> dict[str, str]:
     if entry.pending:
         return {"Keys": "a always, o once, h for an hour, x dismiss"}
     # Other refusals depend on an address or a request, which a host alone does not tell.
-    if event.type == "network" and (event.verdict == "allow" or event.reason == DEFAULT_DENY or event.rule_id):
+    if event.type == "network" and (event.verdict == "allow" or denied_by_default(event) or event.rule_id):
         with suppress(SbxError):
             target = parse_target(event.host)
             now = check_network(snapshot, event.sandbox, target)

@@ -11,7 +11,11 @@ import click
 
 from ...policy.errors import SbxError
 from ...policy.filesystem import ACTIONS, literal_pattern
-from ...policy.model import DEFAULT_SANDBOX, FilesystemRule, NetworkRule
+from ...policy.model import (
+    DEFAULT_SANDBOX,
+    FilesystemRule,
+    NetworkRule,
+)
 from ...policy.network.hosts import Target, split_url
 from ...policy.network.http_rules import parse_method, parse_path_pattern
 from ...policy.network.patterns import parse_pattern

@@ -11,7 +11,12 @@ import click
 from ...egress.check import check_network
 from ...policy.errors import SbxError
 from ...policy.filesystem import ACTIONS
-from ...policy.model import DEFAULT_DENY, DEFAULT_SANDBOX, Decision
+from ...policy.model import (
+    DEFAULT_SANDBOX,
+    Cause,
+    Decision,
+    Verdict,
+)
 from ...policy.network.hosts import parse_target, split_url
 from ...store.sandboxes import split_workspace
 from ...store.snapshot import Snapshot, load_snapshot
@@ -28,8 +33,10 @@ def conclude(
     if sandbox not in (None, DEFAULT_SANDBOX, *snapshot.sandboxes):
         note(f'no sandbox is named "{sandbox}"; this is what a new one of that name would get', "warning")
     if as_json:
-        implicit = decision.reason == DEFAULT_DENY
-        deny_kind = "authorization_required" if decision.verdict == "ask" else "implicit" if implicit else "explicit"
+        implicit = decision.cause is Cause.NO_RULE
+        deny_kind = (
+            "authorization_required" if decision.verdict is Verdict.ASK else "implicit" if implicit else "explicit"
+        )
         optional = {
             "deny_kind": "" if decision.allowed else deny_kind,
             "origin": decision.source,

@@ -12,7 +12,7 @@ from ...guard.redact import redact, summary
 from ...guard.rules.judge import judge
 from ...policy.commands import CommandRule
 from ...policy.errors import SbxError
-from ...policy.model import DEFAULT_SANDBOX
+from ...policy.model import DEFAULT_SANDBOX, Verdict
 from ...store.policies.edit import editing, local_path, new_id
 from ...store.policies.packs import all_packs
 from ...store.snapshot import load_snapshot
@@ -56,7 +56,7 @@ def _adding(verb: str, action: Literal["allow", "block", "ask"], purpose: str, s
         snapshot = warn_after_adding(action, sandbox)
         policies = snapshot.engine.command_policies(snapshot.subject(sandbox or DEFAULT_SANDBOX))
         decision = judge(rule.command, policies).decision
-        if action != "block" and decision.verdict not in ("allow", action) and decision.rule_id:
+        if action != "block" and decision.verdict not in (Verdict.ALLOW, rule.verdict) and decision.rule_id:
             shipped = any(pack.name == decision.policy for pack in all_packs())
             mend = "; allow the same words as well, and the ask takes its place" * (shipped and action == "ask")
             note(f"the rule {decision.rule_id} in {decision.policy} is stricter and still wins{mend}", "warning")

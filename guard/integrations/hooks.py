@@ -8,7 +8,7 @@ import signal
 import sys
 from typing import Any
 
-from ...policy.model import Decision, failure
+from ...policy.model import Verdict, built_in_refusal, failure
 from ..admission import admit, explanation, headline
 from ..rules.judge import Report, refused
 from ..shell.values import MAX_TEXT
@@ -36,7 +36,7 @@ def run_hook(agent: str) -> int:
     except Exception:
         payload, report = (
             {},
-            refused(Decision("deny", "invalid_hook_input", f"the input is not a hook request of {agent}")),
+            refused(built_in_refusal("invalid_hook_input", f"the input is not a hook request of {agent}")),
         )
     signal.alarm(0)
     sys.stdout.write(_reply(agent, report, payload))
@@ -66,7 +66,7 @@ def _reply(agent: str, report: Report, payload: dict[str, Any]) -> str:
         return '{"permission": "allow"}\n' if agent == "cursor" else ""
     # Cursor's generic tool event does not enforce `ask`.
     can_ask = agent in _CAN_ASK and not (agent == "cursor" and "tool_name" in payload)
-    verdict = "ask" if report.decision.verdict == "ask" and can_ask else "deny"
+    verdict = "ask" if report.decision.verdict is Verdict.ASK and can_ask else "deny"
     reason = "\n".join([f"safebox {headline(report.decision)}", *explanation(report)])
     flat = {"permissionDecision": verdict, "permissionDecisionReason": reason}
     replies: dict[str, object] = {

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from ...policy.errors import SbxError
-from ...policy.model import Decision, Policy
+from ...policy.model import Decision, Policy, error_refusal
 from ...store import files, paths
 from ..redact import summary
 from .judge import judge
@@ -39,7 +39,7 @@ def refusal_for_examples(policies: Iterable[Policy]) -> Decision | None:
         try:
             check_examples(policy)
         except SbxError as error:
-            return Decision("deny", "policy-error", str(error), remedy=error.remedy)
+            return error_refusal("policy-error", str(error), remedy=error.remedy)
         with suppress(OSError):
             files.write_atomic(mark, ascii(policy.commands))
     return None

@@ -6,8 +6,8 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, lru_cache
 
-from ...policy.commands import NO_RULE, CommandRule, Match, decide_command, fits
-from ...policy.model import Decision, Policy, failure
+from ...policy.commands import NO_RULE, CommandRule, Match, fits, strictest_match
+from ...policy.model import Decision, Policy, built_in_refusal, failure
 from ...store.policies.packs import all_packs, load_pack, pack_names, packs_for, shipped_table
 from ..shell.analyser import Analyser, local_scope
 from ..shell.values import Call, Unanalysable, is_blank, is_exact
@@ -15,7 +15,6 @@ from .findings import findings
 from .grammar import Arguments, grammar
 from .matching import MAYBE, NO, YES, covers, word_fits
 
-_STRICTNESS = ("allow", "ask", "deny")
 # The packs whose rules go by a finding and not by a program.
 _FINDING_PACKS = {"guard-file": "guard", "device": "rm"}
 
@@ -38,7 +37,7 @@ class Report:
 
 
 def _weight(step: Step) -> tuple[int, bool]:
-    return _STRICTNESS.index(step.decision.verdict), bool(step.decision.rule_id)
+    return step.decision.verdict.strictness, bool(step.decision.rule_id)
 
 
 def refused(decision: Decision) -> Report:
@@ -60,7 +59,7 @@ def judge(
         bench = _Bench(policies, packs, folder, steps)
         Analyser(bench.observe).analyse(command, local_scope(environment, folder))
     except Unanalysable as error:
-        steps.append(Step((), (), Decision("deny", error.rule, str(error), remedy=error.remedy)))
+        steps.append(Step((), (), built_in_refusal(error.rule, str(error), remedy=error.remedy)))
     except Exception as error:
         steps.append(Step((), (), failure(error)))
     return Report(steps)
@@ -161,7 +160,7 @@ class _Bench:
                     matches[id(rule)] = policy, rule
                     doubt = "a value that cannot be known may make it match" if level == MAYBE else ""
                     notes[rule.id] = "; ".join(filter(None, (rule.description, found.get(rule.finding), doubt)))
-        decision = decide_command(matches.values())
+        decision = strictest_match(matches.values())
         return Step(call.argv, (), decision, notes.get(decision.rule_id, ""))
 
 

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import lru_cache
 
 from .hosts import Target, as_address
+from .index import HostIndex
 from .patterns import HostPattern, parse_pattern
 
 
@@ -25,3 +27,13 @@ def _covers(pattern: HostPattern, host: str) -> bool:
     if address is None:
         return pattern.kind == "wildcard" and pattern.matches_name(host)
     return pattern.network is not None and address in pattern.network
+
+
+def is_listed(patterns: tuple[str, ...], target: Target) -> bool:
+    """Match as a network rule does, so that `localhost` is no way round a guard on 127.0.0.1."""
+    return bool(patterns) and any(one.port in (None, target.port) for one, _ in _index(patterns).for_host(target.host))
+
+
+@lru_cache(maxsize=8)
+def _index(patterns: tuple[str, ...]) -> HostIndex[None]:
+    return HostIndex((parse_pattern(pattern), None) for pattern in patterns)

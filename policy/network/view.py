@@ -6,7 +6,19 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from ..model import APPROVED, AUDITED, DEFAULT_DENY, Decision, Grant, NetworkRule, Policy, decided_by
+from ..model import (
+    APPROVED,
+    AUDITED,
+    DEFAULT_DENY,
+    Cause,
+    Decision,
+    Grant,
+    NetworkRule,
+    Policy,
+    Verdict,
+    decided_by,
+    default_deny,
+)
 from . import http_rules
 from .addresses import LOOPBACK, Address, AddressClass, carried, classify
 from .hosts import LOCALHOST, Target, as_address
@@ -14,8 +26,8 @@ from .index import HostIndex
 from .patterns import HostPattern, parse_pattern
 
 _REMEMBERED = 1024
-_NO_RULE = Decision("deny", "domain-blocked", DEFAULT_DENY)
-_AUDITED = Decision("allow", AUDITED, f"{DEFAULT_DENY}, let through in audit mode")
+_NO_RULE = default_deny("domain-blocked")
+_AUDITED = Decision(Verdict.ALLOW, AUDITED, f"{DEFAULT_DENY}, let through in audit mode", cause=Cause.AUDIT)
 
 
 class _Hit(NamedTuple):
@@ -82,10 +94,11 @@ class NetworkView:
             if not self._opens(target, name_allows, inner, place):
                 named = LOCALHOST if place.kind == "loopback" else str(inner)
                 return Decision(
-                    "deny",
+                    Verdict.DENY,
                     "address-blocked",
                     f"{place.kind} address {inner}",
                     remedy=str(Target(named if place.needs_own_rule else target.host, target.port)),
+                    cause=Cause.ADDRESS_CLASS,
                 )
         return None
 
@@ -145,7 +158,7 @@ class NetworkView:
 
     def _unmatched(self, target: Target, request: str = "") -> Decision:
         if grant := self._grants.get(request) or self._grants.get(str(target)):
-            return Decision("allow", APPROVED, rule_id=grant.id, source="local")
+            return Decision(Verdict.ALLOW, APPROVED, rule_id=grant.id, source="local", cause=Cause.APPROVAL)
         return self._fallback
 
     def _host_deny(self, hits: Iterable[_Hit]) -> Decision | None:

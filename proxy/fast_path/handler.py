@@ -48,7 +48,7 @@ class FastPath:
         except SbxError:
             # The secrets or the settings do not load. The addons meet the same error, and answer with it.
             return False
-        if attempt.channel != "forward-bypass":
+        if attempt.inspection:
             return False
         try:
             await self._gate.open_tunnel(attempt)

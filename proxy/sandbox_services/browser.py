@@ -17,7 +17,7 @@ from ...egress.gate import EgressGate
 from ...egress.refusals import fail
 from ...egress.routing import bad_request
 from ...policy.errors import SbxError
-from ...policy.model import Decision
+from ...policy.model import built_in_refusal
 from ...policy.network.hosts import Target, parse_target
 from ...system.trusted_programs import find_program
 
@@ -31,11 +31,11 @@ _NOWHERE = Target("invalid-url", 443)
 # An opener that is still running after this long has become the browser.
 _OPENER_SECONDS = 2.0
 
-_SWITCHED_OFF = Decision(
-    "deny", "browser-disabled", "browser.enabled is off", remedy="sbx settings set browser.enabled true"
+_SWITCHED_OFF = built_in_refusal(
+    "browser-disabled", "browser.enabled is off", remedy="sbx settings set browser.enabled true"
 )
-_TOO_MANY = Decision(
-    "deny", "rate-limit", f"more than {OPENS_PER_MINUTE} URLs in a minute", remedy="wait, and try again"
+_TOO_MANY = built_in_refusal(
+    "rate-limit", f"more than {OPENS_PER_MINUTE} URLs in a minute", remedy="wait, and try again"
 )
 
 

@@ -13,7 +13,7 @@ from ...egress.attempt import Caller, Refused
 from ...egress.dns_history import HOST_ADDRESS
 from ...egress.gate import EgressGate
 from ...egress.identity import STRANGER, identify
-from ...policy.model import Decision
+from ...policy.model import built_in_refusal
 from ...policy.network.hosts import LOCALHOST, Target, bracketed
 from ...store.log.events import Event
 from ...system import nflog
@@ -60,6 +60,6 @@ def _sender(gate: EgressGate, packet: nflog.Packet) -> Caller:
 def _event(gate: EgressGate, packet: nflog.Packet, sandbox: str) -> Event:
     address = packet.destination
     host, *_ = *gate.dns_history.names(sandbox, address), LOCALHOST if address == HOST_ADDRESS else str(address)
-    decision = Decision("deny", "protocol-blocked", f"{packet.protocol} is always blocked")
+    decision = built_in_refusal("protocol-blocked", f"{packet.protocol} is always blocked")
     place = bracketed(host) if packet.port is None else str(Target(host, packet.port))
     return Event.of(decision, sandbox, "network", place, "network", detail=str(address))

@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from ...policy.errors import SbxError
-from ...policy.model import APPROVED, Decision, Grant
+from ...policy.model import APPROVED, Cause, Decision, Grant, Verdict
 from .. import files, paths
 from ..toml_reader import FileError
 
@@ -107,7 +107,7 @@ def command_grant(grants: list[Grant], decision: Decision, command: str) -> Gran
         for grant in grants
         if grant.type == "command" and grant.rule_id == decision.rule_id and grant.resource in wanted
     )
-    return min(matching, key=lambda grant: grant.once, default=None) if decision.verdict == "ask" else None
+    return min(matching, key=lambda grant: grant.once, default=None) if decision.verdict is Verdict.ASK else None
 
 
 def redeem_command(grants: list[Grant], decision: Decision, command: str, *, again: str = "") -> Decision:
@@ -128,7 +128,7 @@ def redeem_command(grants: list[Grant], decision: Decision, command: str, *, aga
             open_api(grant, ONCE_API_SECONDS)
         if again and (grant.once or again != command):
             _write(grant._replace(id=f"{grant.id}-again", resource=again, once=True, standing=False), HANDOVER_SECONDS)
-    return decision._replace(verdict="allow", reason=APPROVED, remedy="")
+    return decision._replace(verdict=Verdict.ALLOW, reason=APPROVED, remedy="", cause=Cause.APPROVAL)
 
 
 def _readable() -> Iterator[StoredGrant]:

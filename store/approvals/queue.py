@@ -11,7 +11,13 @@ from urllib.parse import unquote
 from ...policy.engine import Engine
 from ...policy.errors import SbxError
 from ...policy.filesystem import literal_pattern
-from ...policy.model import APPROVED, DEFAULT_DENY, Decision, Grant, NetworkRule
+from ...policy.model import (
+    APPROVED,
+    Cause,
+    Decision,
+    Grant,
+    NetworkRule,
+)
 from ...policy.network.hosts import Target, parse_target, split_port
 from ...policy.network.http_rules import parse_method, parse_path_pattern, path_interpretations
 from ...policy.network.view import request_text
@@ -96,11 +102,11 @@ def why_not_approvable(snapshot: Snapshot, pending: Pending) -> str:
     if pending.path.endswith("…"):
         return "its path is too long for the log to hold whole, so only a rule can allow it"
     now = _decide(engine, snapshot, pending)
-    if now.reason != DEFAULT_DENY:
+    if now.cause is not Cause.NO_RULE:
         return "it is already allowed" if now.allowed else f"it is refused for another reason: {now.reason}"
     trial = Engine(engine.policies, grants=[_grant(pending)], previous=engine)
     then = _decide(trial, snapshot, pending)
-    return "" if then.rule == APPROVED else f"only a rule opens the {then.reason}"
+    return "" if then.cause is Cause.APPROVAL else f"only a rule opens the {then.reason}"
 
 
 def respond(snapshot: Snapshot, pending: Pending, answer: Answer, seconds: float = 0) -> str:

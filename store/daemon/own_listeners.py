@@ -6,11 +6,11 @@ import socket
 from collections.abc import Iterable
 from ipaddress import ip_address
 
-from ...policy.model import Decision
+from ...policy.model import built_in_refusal
 from ...policy.network.addresses import Address, carried
 from ...policy.network.hosts import parse_target
 
-OWN_LISTENER = Decision("deny", "address-blocked", "one of the daemon's own listeners")
+OWN_LISTENER = built_in_refusal("address-blocked", "one of the daemon's own listeners")
 
 
 class OwnListeners:

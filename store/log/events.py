@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import time
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Protocol
 
-from ...policy.model import Decision
+from ...policy.model import (
+    AUDITED,
+    DEFAULT_DENY,
+    Decision,
+)
 from ...policy.text import printable
 
 EventType = Literal["network", "command", "filesystem"]
@@ -60,3 +64,24 @@ class Event(NamedTuple):
             printable(path, 500),
             printable(detail),
         )
+
+
+class Logged(Protocol):
+    """A decision as the log holds it: an event, or a counter of like events."""
+
+    @property
+    def rule(self) -> str: ...
+    @property
+    def rule_id(self) -> str: ...
+    @property
+    def reason(self) -> str: ...
+
+
+# Version 1 of the log has no column for a decision's cause, so only these two functions read it back from the text.
+def denied_by_default(logged: Logged) -> bool:
+    return not logged.rule_id and logged.reason == DEFAULT_DENY
+
+
+def matched_no_rule(logged: Logged) -> bool:
+    """Whether it was denied by default, or would have been but for audit mode."""
+    return denied_by_default(logged) or (not logged.rule_id and logged.rule == AUDITED)

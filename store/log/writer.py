@@ -12,10 +12,9 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from ...policy.errors import SbxError
-from ...policy.model import DEFAULT_DENY
 from .. import files, paths
 from . import schema as log_schema
-from .events import Event
+from .events import Event, denied_by_default
 
 MAX_EVENTS = 500_000
 MAX_EVENT_DAYS = 30
@@ -172,7 +171,7 @@ def _count(database: sqlite3.Connection, events: Sequence[Event]) -> None:
 
 
 def _awaits_approval(event: Event) -> bool:
-    return event.verdict == "ask" or (event.type == "network" and event.reason == DEFAULT_DENY)
+    return event.verdict == "ask" or (event.type == "network" and denied_by_default(event))
 
 
 def _note_activity(database: sqlite3.Connection, events: Sequence[Event], transfers: Sequence[Transfer]) -> None:

@@ -9,7 +9,7 @@ import time
 from typing import NamedTuple
 
 from ...policy.errors import SbxError
-from ...policy.model import Decision, Governance, Policy
+from ...policy.model import Decision, Governance, Policy, error_refusal
 from . import enrolment as org_enrolment
 
 UNRESOLVED = "governance-unresolved"
@@ -63,9 +63,9 @@ def _governed(enrolment: org_enrolment.Enrolment, commands_only: bool) -> OrgSta
     if time.time() < bundle.expires_at:
         return OrgState(governance, policies, None, bundle.expires_at)
     reason = f"the policy bundle of {bundle.organization} is stale: it is past its maximum age"
-    return OrgState(governance, policies, Decision("deny", STALE, reason, source="org", remedy="sbx policy refresh"))
+    return OrgState(governance, policies, error_refusal(STALE, reason, "sbx policy refresh")._replace(source="org"))
 
 
 def _unresolved(cause: str, remedy: str = "sbx policy refresh") -> OrgState:
-    refusal = Decision("deny", UNRESOLVED, f"governance could not be resolved: {cause}", source="org", remedy=remedy)
+    refusal = error_refusal(UNRESOLVED, f"governance could not be resolved: {cause}", remedy)._replace(source="org")
     return OrgState(Governance(UNNAMED), refusal=refusal)

@@ -6,7 +6,11 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Literal, NamedTuple
 
 from ...policy.filesystem import parse_file_pattern
-from ...policy.model import FilesystemRule, NetworkRule, Policy
+from ...policy.model import (
+    FilesystemRule,
+    NetworkRule,
+    Policy,
+)
 from ...policy.network.patterns import parse_pattern
 from .edit import editing, local_path, new_id
 

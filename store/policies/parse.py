@@ -9,7 +9,12 @@ from collections.abc import Callable, Iterable
 from typing import Literal, TypeVar
 
 from ...policy.errors import SbxError
-from ...policy.model import FilesystemRule, NetworkRule, Policy, Source
+from ...policy.model import (
+    FilesystemRule,
+    NetworkRule,
+    Policy,
+    Source,
+)
 from ..files import read_text
 from ..toml_reader import Table, read_toml
 from .command_rules import parse_command_rule

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from sbx.authoring import suggest
 from sbx.policy.engine import Engine
-from sbx.policy.model import DEFAULT_DENY, Decision, Subject
+from sbx.policy.model import Subject, default_deny
 from sbx.policy.network.hosts import Target
 from sbx.policy.network.http_limited_hosts import HttpLimitedHosts
 from sbx.store import sandboxes
@@ -17,7 +17,7 @@ from sbx.store.shared_domains import has_one_owner
 from sbx.store.snapshot import load_snapshot
 from support.teams import Admin
 
-UNMATCHED = Decision("deny", "domain-blocked", DEFAULT_DENY)
+UNMATCHED = default_deny("domain-blocked")
 
 
 def refused(*hosts, sandbox="build"):

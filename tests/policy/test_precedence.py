@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from sbx.policy.engine import Engine
 from sbx.policy.explain import network_remedy, refusal_text
-from sbx.policy.model import Decision, Governance, Grant, Subject
+from sbx.policy.model import Decision, Governance, Grant, Subject, Verdict, default_deny
 from sbx.policy.network.hosts import Target
 from support.engines import allow, deny, policy, view
 
@@ -14,7 +14,7 @@ BUILD = Subject("build", "ci")
 
 
 def test_with_no_rule_everything_is_denied():
-    assert Engine([]).network(BUILD).connect(API) == Decision("deny", "domain-blocked", "default-deny")
+    assert Engine([]).network(BUILD).connect(API) == default_deny("domain-blocked")
 
 
 def test_a_decision_names_its_rule_policy_and_source():
@@ -48,7 +48,7 @@ def test_any_deny_wins_then_any_active_allow_whatever_the_order(rules, governed)
 
 
 def test_a_refusal_answers_everything():
-    broken = Decision("deny", "policy-error", "a file does not load")
+    broken = Decision(Verdict.DENY, "policy-error", "a file does not load")
     engine = Engine([policy(allow("**"))], refusal=broken)
     network = engine.network(BUILD._replace(audit=True))
     answers = [network.connect(API), network.request(API, "GET", "/"), network.lookup(API.host)[0]]

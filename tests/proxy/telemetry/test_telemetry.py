@@ -5,7 +5,7 @@ import signal
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from sbx.policy.model import Decision
+from sbx.policy.model import Decision, Verdict
 from sbx.proxy.telemetry import otlp_export
 from sbx.store import sandboxes
 from sbx.store.log import export_cursor
@@ -15,7 +15,7 @@ from support.decisions import connection
 from support.teams import Admin, Collector
 from support.waiting import eventually
 
-BLOCK = Decision("deny", "terraform_destroy", "critical", "terraform_destroy", "pack-terraform", "local")
+BLOCK = Decision(Verdict.DENY, "terraform_destroy", "critical", "terraform_destroy", "pack-terraform", "local")
 
 
 def guard_decides(*commands):

@@ -5,7 +5,7 @@ import time
 import pytest
 
 from sbx.policy.errors import SbxError
-from sbx.policy.model import DEFAULT_DENY, Decision, Subject
+from sbx.policy.model import Decision, Subject, Verdict, default_deny
 from sbx.policy.network.hosts import Target
 from sbx.store import sandboxes
 from sbx.store.approvals import grants as approvals
@@ -22,8 +22,8 @@ from support.waiting import eventually
 
 pytestmark = pytest.mark.usefixtures("state")
 
-UNMATCHED = Decision("deny", "domain-blocked", DEFAULT_DENY)
-ASK = Decision("ask", "ec2_stop", "high", "ec2_stop", "mine", "local")
+UNMATCHED = default_deny("domain-blocked")
+ASK = Decision(Verdict.ASK, "ec2_stop", "high", "ec2_stop", "mine", "local")
 COMMAND, API = "aws ec2 stop-instances --instance-ids i-1", "api:aws:ec2:StopInstances"
 
 
