@@ -20,6 +20,31 @@ Stamp = tuple[int, int, int, int] | None
 UNREAD = (0, 0, 0, 0)
 
 
+class NotTextError(FileError):
+    """A file that is not UTF-8."""
+
+
+def exists(path: str) -> bool:
+    """Whether anything has this name, even a link that leads nowhere.
+
+    Unlike `os.path.exists`, this raises when it cannot tell, as behind a folder that may not be read.
+    """
+    try:
+        os.lstat(path)
+    except FileNotFoundError:
+        return False
+    except OSError as error:
+        raise unreadable(path, error) from None
+    return True
+
+
+def unreadable(path: str, error: OSError) -> Exception:
+    """What to raise for a failed read: a `FileError`, or the error itself if the file is not at fault."""
+    if error.errno in _NOT_THE_FILES_FAULT:
+        return error
+    return FileError(path, 0, f"cannot be read: {error.strerror}")
+
+
 def make_private(folder: str) -> str:
     """Make a folder and any missing parents, each at 0700."""
     if not os.path.isdir(folder):
@@ -63,11 +88,9 @@ def read_text(path: str) -> str:
         with open(path, encoding="utf-8-sig") as file:
             text = file.read(MAX_FILE_BYTES + 1)
     except UnicodeDecodeError:
-        raise FileError(path, 0, "not UTF-8 text", "save the file as UTF-8") from None
+        raise NotTextError(path, 0, "not UTF-8 text", "save the file as UTF-8") from None
     except OSError as error:
-        if error.errno in _NOT_THE_FILES_FAULT:
-            raise
-        raise FileError(path, 0, f"cannot be read: {error.strerror}") from None
+        raise unreadable(path, error) from None
     if len(text) > MAX_FILE_BYTES:
         raise FileError(path, 0, f"larger than the limit of {MAX_FILE_BYTES >> 20} MiB")
     return text
