@@ -8,6 +8,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from sbx.store.policies.parse import parse_policy
+from support.transcripts import check_transcript
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -25,29 +26,10 @@ def each(pages):
     return pytest.mark.parametrize("page", pages, ids=[page.name for page in pages])
 
 
-def commands(block):
-    """The `$ ` lines of a console block, each with its continuation lines and here-document."""
-    lines = iter(block.splitlines())
-    for line in lines:
-        if line.startswith("$ "):
-            command = line[2:]
-            while command.endswith("\\"):
-                command += "\n" + next(lines)
-            if marker := re.search(r"""(?m)<<-?\s*['"]?(\w+)['"]?(\s*>.*)?$""", command):
-                while command.rpartition("\n")[2] != marker[1]:
-                    command += "\n" + next(lines)
-            yield command
-
-
 @each([page for page in PAGES if fenced(page, "console")])
-def test_the_console_examples_run_in_order(sbx, page):
-    # One shell runs the whole page, so that a variable or a change of folder lasts. A verdict may well exit 1.
-    steps = [command for block in fenced(page, "console") for command in commands(block.content)]
-    script = "".join(f"{command}\nprintf '\\0%s\\0' $?\n" for command in steps)
-    *results, _ = sbx.run("bash", "-c", f"exec 2>&1\n{script}", timeout=170).stdout.split("\0")
-    for command, output, status in zip(steps, results[::2], results[1::2], strict=True):
-        failed = int(status) > 1 or re.search(r"(?m)^(error:|Traceback)", output)
-        assert not failed, f"$ {command}\n{output}exit status {status}"
+def test_the_console_examples_print_and_exit_as_shown(sbx, page):
+    reports = check_transcript(sbx, [block.content for block in fenced(page, "console")])
+    assert not reports, "\n\n".join(reports)
 
 
 def whole_policies(page):
