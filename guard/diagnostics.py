@@ -1,0 +1,45 @@
+"""What the guard says on stderr for someone who is debugging it: a trace on request, and every internal error.
+
+Standard output is never used, as it belongs to the agent's hook protocol or to the guarded command.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from ..policy.text import printable
+
+VERBOSE_VARIABLE = "SBX_VERBOSE"
+
+_verbose = os.environ.get(VERBOSE_VARIABLE, "").strip().lower() not in ("", "0", "false", "no", "off")
+
+
+def turn_on_verbose() -> None:
+    """Trace in this process only. A command that `safebox run` starts does not inherit it."""
+    global _verbose
+    _verbose = True
+
+
+def is_verbose() -> bool:
+    """Whether `trace` prints. Ask first when the text takes work to make."""
+    return _verbose
+
+
+def trace(text: str) -> None:
+    """Print one line if verbose. The caller redacts any command in `text`."""
+    if _verbose:
+        _say(f"safebox: {text}")
+
+
+def report_internal_error(error: BaseException) -> None:
+    """Print the type and frames of `error`. Its message is left out, as it may quote a secret."""
+    from ..system.tracebacks import frames
+
+    _say(f"safebox: internal error: {type(error).__name__}", *(f"  {frame}" for frame in frames(error)))
+
+
+def _say(*lines: str) -> None:
+    # With stderr closed it is None, and `print` would then write to standard output.
+    if sys.stderr is not None:
+        print(*map(printable, lines), sep="\n", file=sys.stderr, flush=True)
