@@ -12,20 +12,26 @@ from mitmproxy import http
 from ..apis.denials import Denial
 from ..apis.request import ApiRequest
 from ..egress.attempt import Attempt
+from ..egress.errors import log_internal_error
 from ..egress.identity import STRANGER
 from ..egress.refusals import Reply, fail
 from ..policy.network.hosts import Target
 from ..store.log.events import Event
 from ..store.snapshot import Snapshot
+from .internals.response_hook import fire_response_hook
 from .session import Session, session_of
 
 A = TypeVar("A")
 
-_KEY = "sbx"
+# The exchange is an attribute of its flow. It cannot be in `flow.metadata`, which mitmproxy serialises to save a flow.
+_ATTRIBUTE = "sbx_exchange"
 
 
 class Exchange:
-    """`Enforce` sets `attempt`. A later addon may change the request, hold its body, or refuse it."""
+    """One request and its response: mitmproxy's flow, with what the addons have decided about it.
+
+    `Enforce` sets `attempt`. A later addon may change the request, hold its body, or refuse it.
+    """
 
     def __init__(self, flow: http.HTTPFlow, session: Session) -> None:
         self.flow = flow
@@ -33,6 +39,7 @@ class Exchange:
         self.gate = session.gate
         named = Target(flow.request.host.rpartition("@")[2], flow.request.port)
         self.attempt = Attempt(session.caller or STRANGER, named, "transparent" if session.destination else "forward")
+        # The most bytes of the request's body to hold before anything is sent. With 0, the body streams.
         self.body_limit = 0
         # True while the API guard waits for the body to tell which operation this is.
         self.api_call_pending = False
@@ -64,6 +71,7 @@ class Exchange:
         self.deny(denial)
 
     def deny(self, denial: Denial) -> None:
+        """Answer in a service's own format. It logs nothing."""
         self.flow.response = http.Response.make(denial.status, denial.body, {**denial.headers})
 
     def api_request(self) -> ApiRequest:
@@ -74,6 +82,7 @@ class Exchange:
         return ApiRequest(self.attempt.target, request.method, request.path, headers, body, not self.oversized)
 
     def answer(self, reply: Reply) -> None:
+        """Answer in the proxy's plain text. It logs nothing."""
         self.flow.response = response_for(reply)
 
 
@@ -85,14 +94,14 @@ def response_for(reply: Reply) -> http.Response:
 
 def has_exchange(flow: http.HTTPFlow) -> bool:
     """Whether any addon has looked at the request."""
-    return _KEY in flow.metadata
+    return hasattr(flow, _ATTRIBUTE)
 
 
 def exchange_of(flow: http.HTTPFlow) -> Exchange | None:
-    """None once the client has gone."""
-    if _KEY not in flow.metadata and (session := session_of(flow.client_conn)):
-        flow.metadata[_KEY] = Exchange(flow, session)
-    exchange: Exchange | None = flow.metadata.get(_KEY)
+    """The flow's exchange, which is made on first use. None if the client had gone by then."""
+    if not has_exchange(flow) and (session := session_of(flow.client_conn)):
+        setattr(flow, _ATTRIBUTE, Exchange(flow, session))
+    exchange: Exchange | None = getattr(flow, _ATTRIBUTE, None)
     return exchange
 
 
@@ -105,20 +114,30 @@ def request_hook(
     body that was held, since any other has already gone upstream by then.
     """
 
+    runs_after_body = hook.__name__ == "request"
+
+    async def run(addon: A, exchange: Exchange) -> None:
+        if runs_after_body and not exchange.body_limit:
+            return
+        try:
+            if inspect.isawaitable(result := hook(addon, exchange)):
+                await result
+        except Exception as error:
+            exchange.fail(error)
+        if exchange.flow.response and not runs_after_body:
+            await fire_response_hook(exchange.flow)
+
     @functools.wraps(hook)
     async def guarded(addon: A, flow: http.HTTPFlow) -> None:
         if flow.response or flow.error:
             return
         try:
-            exchange = exchange_of(flow)
-            assert exchange
-            try:
-                wanted = hook.__name__ != "request" or exchange.body_limit
-                if wanted and inspect.isawaitable(result := hook(addon, exchange)):
-                    await result
-            except Exception as error:
-                exchange.fail(error)
-        except Exception:
-            flow.kill()
+            if exchange := exchange_of(flow):
+                await run(addon, exchange)
+                return
+        except Exception as error:
+            log_internal_error(error)
+        # The client has gone, or not even a refusal could be made.
+        flow.kill()
 
     return guarded

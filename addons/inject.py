@@ -1,112 +1,205 @@
-"""The addon that puts real secrets in the place of placeholders, on verified TLS to the hosts they are bound to."""
+"""The addon that puts real credentials into requests. What each kind of credential changes is in `credentials`.
+
+mitmproxy sends the very request that it later prints and saves. So each change is noted in a `FlowSecrets`, and undone
+as soon as the request has left or failed, and at shutdown. mitmproxy's own addons run after ours, and see placeholders.
+"""
 
 from __future__ import annotations
 
+import asyncio
 from http import HTTPStatus
 from weakref import WeakKeyDictionary
 
 from mitmproxy import http
 
-from ..credentials.bindings import Credential
-from ..credentials.index import SecretIndex
-from ..credentials.placeholders import NEVER_SWAPPED, basic_login, swap
-from ..credentials.redaction import Redactor, spellings
+from ..apis.request import ApiRequest
+from ..credentials.kind import CredentialKind, Injection
+from ..credentials.model import Credential, SecretIndex
+from ..credentials.placeholders import holds_placeholder
+from ..credentials.redaction import Redactor
+from ..credentials.registry import kind_of
 from ..credentials.value_cache import UNAVAILABLE, SecretCache
 from ..egress.attempt import Refused
 from ..egress.gate import EgressGate
 from ..policy.errors import SbxError
-from ..policy.model import error_refusal
+from ..policy.model import built_in_refusal, error_refusal
 from .exchange import Exchange, exchange_of, request_hook
-from .inject_aws import AwsSigning
+from .flow_secrets import FlowSecrets
 from .session import Session
 
-# A shorter value may be in a response's header by chance.
-_SHORTEST_MASKED = 8
-_MASKS = f"{__name__}.masks"
+CANNOT_SIGN = "cannot-sign"
+
+# A larger body counts towards `MAX_HELD_BYTES`, and is worked on off the event loop.
+LARGE_BODY_BYTES = 1 << 20
+# For all the large bodies that one sandbox has waiting at once: four of the largest that AWS signs.
+MAX_HELD_BYTES = 288 << 20
 
 
 class Inject:
+    """The addon that replaces placeholders with real credentials, on verified TLS to the hosts they are bound to."""
+
     def __init__(self, gate: EgressGate) -> None:
         self._source = gate.secrets
         self._cache = SecretCache()
-        self._aws = AwsSigning()
         self._index: SecretIndex | None = None
         self._placeholders: WeakKeyDictionary[Session, set[str]] = WeakKeyDictionary()
+        self._injected: WeakKeyDictionary[http.HTTPFlow, FlowSecrets] = WeakKeyDictionary()
+        self._large_bodies: dict[Exchange, int] = {}
 
     @request_hook
     async def requestheaders(self, exchange: Exchange) -> None:
-        bound = self._bound(exchange)
-        if any(self._aws.wants(exchange, held) for held in bound):
-            self._aws.hold_if_needed(exchange)
-        if not exchange.body_limit and not exchange.flow.response:
-            await self._inject(exchange, bound)
+        used = self._credentials_used(exchange)
+        for kind in used:
+            try:
+                self._hold_body_for(kind, exchange)
+            except SbxError as error:
+                _refuse(exchange, kind, error, _cannot_sign(error))
+                return
+        if not exchange.body_limit:
+            await self._inject(exchange, used)
 
     @request_hook
     async def request(self, exchange: Exchange) -> None:
-        await self._inject(exchange, self._bound(exchange))
+        self._large_bodies.pop(exchange, None)
+        await self._inject(exchange, self._credentials_used(exchange))
 
     def responseheaders(self, flow: http.HTTPFlow) -> None:
         """Hide a secret that an origin repeats: in a header, or in the body of a redirect or an error."""
-        if flow.response and (masks := flow.metadata.pop(_MASKS, None)):
-            headers, forms = flow.response.headers, _in_every_spelling(masks)
-            headers.fields = tuple((name, swap(value, forms)) for name, value in headers.fields)
-            # Any other body is the client's data, which must arrive as it is.
-            if flow.response.status_code >= HTTPStatus.MULTIPLE_CHOICES and (exchange := exchange_of(flow)):
-                exchange.body_filter = Redactor(masks)
+        self._conceal(flow)
+        secrets = self._injected.get(flow)
+        # Any other body is the client's data, which must arrive as it is.
+        is_error_or_redirect = flow.response and flow.response.status_code >= HTTPStatus.MULTIPLE_CHOICES
+        if secrets and secrets.masks and is_error_or_redirect and (exchange := exchange_of(flow)):
+            exchange.body_filter = Redactor(secrets.masks)
+
+    def response(self, flow: http.HTTPFlow) -> None:
+        self._conceal(flow)
+
+    def error(self, flow: http.HTTPFlow) -> None:
+        self._conceal(flow)
+
+    def done(self) -> None:
+        for flow in list(self._injected):
+            self._conceal(flow)
+
+    def _conceal(self, flow: http.HTTPFlow) -> None:
+        if secrets := self._injected.get(flow):
+            secrets.conceal(flow)
+
+    def _credentials_used(self, exchange: Exchange) -> dict[CredentialKind, list[Credential]]:
+        """The credentials that may go to this target and whose placeholders the request carries, by kind."""
+        used: dict[CredentialKind, list[Credential]] = {}
+        if bound := self._bound(exchange):
+            request = exchange.api_request()
+            for credential in bound:
+                kind = kind_of(credential.secret)
+                if kind.is_used_by(request, credential):
+                    used.setdefault(kind, []).append(credential)
+        return used
 
     def _bound(self, exchange: Exchange) -> list[Credential]:
-        # The answer to a TRACE is the request itself.
+        # An origin answers TRACE with a copy of the request, which would show the secret to the sandbox.
         if not exchange.decrypted or not exchange.attempt.forwarded or exchange.flow.request.method == "TRACE":
             return []
         if (index := self._source.current()) is not self._index:
             self._index = index
             self._cache.keep_only(index)
         bound = self._source.bound_to(exchange.attempt.caller.sandbox, exchange.attempt.target)
-        # A connection outlives the secret that it was decrypted for.
-        known = self._placeholders.setdefault(exchange.session, set())
-        known.update(held.secret.placeholder for held in bound)
-        for placeholder in known - {held.secret.placeholder for held in bound}:
-            if any(_holds(value, placeholder) for _, value in exchange.flow.request.headers.fields):
-                raise _unavailable("the secret of this placeholder was removed", "sbx secret ls")
+        self._refuse_removed_secrets(exchange, {credential.secret.placeholder for credential in bound})
         return bound
 
-    async def _inject(self, exchange: Exchange, bound: list[Credential]) -> None:
-        headers, masks, fields = exchange.flow.request.headers, {}, []
-        values: dict[Credential, bytes] = {}
-        for name, value in headers.fields:
-            found = [held for held in bound if _goes_in(held, name) and _holds(value, held.secret.placeholder)]
-            for held in found:
-                values[held] = values.get(held) or (await self._value(held)).encode()
-                masks[values[held]] = held.secret.placeholder.encode()
-            swapped = swap(value, {held.secret.placeholder.encode(): values[held] for held in found})
-            if found and basic_login(swapped):
-                masks[swapped.split()[-1]] = value.split()[-1]
-            fields.append((name, swapped))
-        headers.fields = tuple(fields)
-        for held in bound:
-            if self._aws.wants(exchange, held):
-                masks |= await self._aws.sign(exchange, held, self._cache)
-        exchange.flow.metadata[_MASKS] = {real: mask for real, mask in masks.items() if len(real) >= _SHORTEST_MASKED}
+    def _refuse_removed_secrets(self, exchange: Exchange, current: set[str]) -> None:
+        """Tell a client whose secret was removed while its connection was open, as the origin's 401 would not."""
+        seen = self._placeholders.setdefault(exchange.session, set())
+        seen.update(current)
+        for placeholder in seen - current:
+            if any(holds_placeholder(value, placeholder) for _, value in exchange.flow.request.headers.fields):
+                raise _unavailable(SbxError("the secret of this placeholder was removed", "sbx secret ls"))
 
-    async def _value(self, held: Credential) -> str:
+    def _hold_body_for(self, kind: CredentialKind, exchange: Exchange) -> None:
+        limit = kind.body_limit(exchange.api_request())
+        # If the API guard holds the body already, its limit is the one that counts.
+        if not limit or exchange.body_limit:
+            return
+        size = _announced_size(exchange.flow.request)
+        if size is None:
+            size = limit
+        if size > limit:
+            raise _too_large(kind, limit)
+        if size > LARGE_BODY_BYTES:
+            self._reserve(exchange, size)
+        exchange.hold_body(min(max(size, LARGE_BODY_BYTES), limit))
+
+    def _reserve(self, exchange: Exchange, size: int) -> None:
+        """Count a large body towards its sandbox's limit, after forgetting those of requests that have ended."""
+        self._large_bodies = {one: held for one, held in self._large_bodies.items() if one.flow.id in one.session.open}
+        sandbox = exchange.attempt.caller.sandbox
+        waiting = sum(held for one, held in self._large_bodies.items() if one.attempt.caller.sandbox == sandbox)
+        if waiting + size > MAX_HELD_BYTES:
+            reason = "too many large bodies are waiting to be signed; try again"
+            raise Refused(built_in_refusal(CANNOT_SIGN, reason), HTTPStatus.SERVICE_UNAVAILABLE)
+        self._large_bodies[exchange] = size
+
+    async def _inject(self, exchange: Exchange, used: dict[CredentialKind, list[Credential]]) -> None:
+        for kind, credentials in used.items():
+            try:
+                values = {credential: await self._value(credential) for credential in credentials}
+            except SbxError as error:
+                _refuse(exchange, kind, error, _unavailable(error))
+                return
+            try:
+                injection = await _apply(kind, _outgoing_request(exchange), values)
+            except SbxError as error:
+                _refuse(exchange, kind, error, _cannot_sign(error))
+                return
+            self._injected.setdefault(exchange.flow, FlowSecrets()).inject(exchange.flow.request, injection)
+
+    async def _value(self, credential: Credential) -> str:
         try:
-            return await self._cache.value(held)
+            return await self._cache.value(credential.secret)
         except SbxError as error:
-            raise _unavailable(f"the secret {held.secret.name} cannot be read: {error}", error.remedy) from None
+            raise SbxError(f"the secret {credential.secret.name} cannot be read: {error}", error.remedy) from None
 
 
-def _goes_in(held: Credential, header: bytes) -> bool:
-    name = header.decode().lower()
-    return not held.secret.is_aws and name not in NEVER_SWAPPED and (not held.headers or name in held.headers)
+async def _apply(kind: CredentialKind, request: ApiRequest, values: dict[Credential, str]) -> Injection:
+    if not request.complete and (limit := kind.body_limit(request)):
+        raise _too_large(kind, limit)
+    if len(request.body) > LARGE_BODY_BYTES:
+        return await asyncio.to_thread(kind.apply, request, values)
+    return kind.apply(request, values)
 
 
-def _in_every_spelling(masks: dict[bytes, bytes]) -> dict[bytes, bytes]:
-    return {form: mask for real, mask in masks.items() for form in spellings(real)}
+def _outgoing_request(exchange: Exchange) -> ApiRequest:
+    """The request with a `host` header, which HTTP/2 sends as `:authority` and a signature may cover."""
+    request = exchange.api_request()
+    if request.values("host"):
+        return request
+    return request._replace(headers=(*request.headers, ("host", exchange.flow.request.authority)))
 
 
-def _holds(value: bytes, placeholder: str) -> bool:
-    return placeholder.encode() in value or placeholder.encode() in basic_login(value)
+def _announced_size(request: http.Request) -> int | None:
+    """The size of the body, or None if there may be one of any size."""
+    if (length := request.headers.get("content-length", "")).isdecimal():
+        return int(length)
+    is_open_ended = request.method in ("POST", "PUT") if request.is_http2 else "transfer-encoding" in request.headers
+    return None if is_open_ended else 0
 
 
-def _unavailable(reason: str, remedy: str) -> Refused:
-    return Refused(error_refusal(UNAVAILABLE, reason, remedy=remedy), HTTPStatus.BAD_GATEWAY)
+def _refuse(exchange: Exchange, kind: CredentialKind, error: SbxError, refusal: Refused) -> None:
+    """Log the refusal and answer with it, in the service's own format if the kind has one."""
+    exchange.fail(refusal)
+    if denial := kind.denial(exchange.api_request(), error):
+        exchange.deny(denial)
+
+
+def _too_large(kind: CredentialKind, limit: int) -> SbxError:
+    size = f"{limit >> 20} MiB" if limit >= LARGE_BODY_BYTES else f"{limit} bytes"
+    return SbxError(f"its body is over the limit of {size}", kind.large_body_remedy)
+
+
+def _cannot_sign(error: SbxError) -> Refused:
+    return Refused(built_in_refusal(CANNOT_SIGN, str(error), remedy=error.remedy))
+
+
+def _unavailable(error: SbxError) -> Refused:
+    return Refused(error_refusal(UNAVAILABLE, str(error), remedy=error.remedy), HTTPStatus.BAD_GATEWAY)

@@ -13,13 +13,15 @@ from .exchange import Exchange, request_hook
 
 
 class Record:
+    """The addon that lets a request leave. It comes after all that can refuse one, so it logs it as allowed."""
+
     def __init__(self, gate: EgressGate) -> None:
         self._gate = gate
 
     @request_hook
     def requestheaders(self, exchange: Exchange) -> None:
         if not exchange.body_limit:
-            self._release(exchange)
+            self._log_as_allowed(exchange)
             exchange.flow.request.stream = True
 
     @request_hook
@@ -27,7 +29,7 @@ class Record:
         if exchange.oversized:
             reason = f"the body must be read, and is over the limit of {exchange.body_limit} bytes"
             raise Refused(built_in_refusal("unreadable", reason), 413)
-        self._release(exchange)
+        self._log_as_allowed(exchange)
         self._gate.count(exchange.attempt, len(exchange.flow.request.raw_content or b""), 0)
 
     def responseheaders(self, flow: http.HTTPFlow) -> None:
@@ -39,6 +41,17 @@ class Record:
                 flow.response.reason = "Bad Gateway (the upstream proxy answered 407)"
                 flow.response.headers.pop("proxy-authenticate", None)
 
-    def _release(self, exchange: Exchange) -> None:
+    def response(self, flow: http.HTTPFlow) -> None:
+        _drop_proxy_login(flow)
+
+    def error(self, flow: http.HTTPFlow) -> None:
+        _drop_proxy_login(flow)
+
+    def _log_as_allowed(self, exchange: Exchange) -> None:
         assert exchange.attempt.decision, "only Enforce admits a request"
         self._gate.record(exchange.attempt)
+
+
+def _drop_proxy_login(flow: http.HTTPFlow) -> None:
+    """A refused or malformed request still has the sandbox's token, which mitmdump would print and save."""
+    flow.request.headers.pop("proxy-authorization", None)

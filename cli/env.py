@@ -1,4 +1,4 @@
-"""`sbx env`."""
+"""`sbx env`: the variables that point a shell or a container at the proxy."""
 
 from __future__ import annotations
 
@@ -35,7 +35,9 @@ def env(sandbox: str | None, host: str | None, ca_bundle: str | None, as_json: b
         note("the daemon is not running, so this assumes its usual address; start it with: sbx daemon start -d")
     address = reachable(info.listeners["forward"][0] if info else daemon_info.DEFAULT_LISTEN)
     if host:
-        address = f"{f'[{host}]' if ':' in host and host[0] != '[' else host}:{parse_target(address).port}"
+        if ":" in host and not host.startswith("["):
+            host = f"[{host}]"
+        address = f"{host}:{parse_target(address).port}"
     variables = sandbox_variables(registered, address, ca_bundle or ca.bundle_path(), own_loopback=bool(host))
     if as_json:
         print_json(variables)

@@ -11,9 +11,9 @@ import click
 
 from ..credentials import backends, services
 from ..credentials import index as secrets
-from ..credentials.aws import keys as secrets_aws
-from ..credentials.bindings import Credential, credential
-from ..credentials.index import GLOBAL, Secret
+from ..credentials.model import GLOBAL, Credential, Secret
+from ..credentials.registry import kind_of
+from ..credentials.selection import Selector, listing, secret_name
 from ..policy.errors import SbxError
 from ..store import sandboxes
 from ..store.settings import host_pattern
@@ -30,14 +30,16 @@ _PLACES = {
 
 
 def _refresh(context: click.Context, parameter: click.Parameter, text: str | None) -> float | None:
-    return 0.0 if text and text.strip().lower() == "on-demand" else seconds(context, parameter, text)
+    if text and text.strip().lower() == "on-demand":
+        return 0.0
+    return seconds(context, parameter, text)
 
 
 def _complete_service(_context: click.Context, _parameter: click.Parameter, start: str) -> list[str]:
     return [name for name in services.shipped() if name.startswith(start)]
 
 
-# `_store` refuses them itself, as click would quote the word, which is most likely the key.
+# `_store` refuses an extra argument itself. Click's own error would quote it, and it is most likely the key.
 _EXTRA_ARGUMENTS = {"allow_extra_args": True}
 _global_option = click.option("-g", "--global", "global_", is_flag=True, help="For every sandbox.")
 _SET_OPTIONS = (
@@ -105,51 +107,52 @@ def _store(
 ) -> None:
     if click.get_current_context().args:
         raise click.UsageError("there is an argument too many; pipe the value in, or give none to be asked for it")
-    if value_stdin + (value is not None) + (command is not None) > 1:
+    if [value_stdin, value is not None, command is not None].count(True) > 1:
         raise click.UsageError("give only one of --value-stdin, --value and --command")
     if command is None and (refresh is not None or no_verify):
         raise click.UsageError("--refresh and --no-verify go with --command")
     if command is not None and not command.strip():
         raise click.UsageError("--command is empty")
-    scope = _scope(global_, sandbox)
-    secret = secret._replace(sandbox=scope and sandboxes.get(scope).name)
+    if scope := _scope(global_, sandbox):
+        secret = secret._replace(sandbox=sandboxes.get(scope).name)
     before = secrets.load().secrets
-    if secret.is_aws:
-        secrets_aws.require_botocore()
+    kind_of(secret).load_libraries()
     if command is None:
         value = backends.decode(_ask(secret, value_stdin) if value is None else os.fsencode(value))
         _check(secret, value, before)
     else:
         secret = secret._replace(command=command, refresh=secret.refresh if refresh is None else refresh)
         if not no_verify:
-            _check(secret, _try(command, show_error), before)
-    secret = secrets.put(secret, value)
-    say(f"Stored {secret.name} {_whose(secret)} {_PLACES[secret.storage]}")
+            _check(secret, _run_command(command, show_error), before)
+    stored = secrets.put(secret, value)
+    say(f"Stored {secret.name} {_whose(secret)} {_PLACES[stored.secret.storage]}")
     say("Sandboxes get its placeholder from `sbx env` and `sbx run`. Its hosts still need an allow rule.")
-    earlier = (host for old in before if old.identity == secret.identity for host in old.hosts)
-    if dropped := [host for host in earlier if host not in secret.hosts]:
-        note(f"it no longer goes to {', '.join(dropped)}; to keep a host, give it again with --host", "warning")
+    if dropped := ", ".join(stored.dropped_hosts):
+        note(f"it no longer goes to {dropped}; to keep a host, give it again with --host", "warning")
+    for leftover in stored.leftovers:
+        note(f"{leftover}; {leftover.remedy}", "warning")
 
 
 def _check(secret: Secret, value: str, others: Sequence[Secret]) -> None:
     secrets.check_value(secret, value, others)
-    if value[0] == value[-1] and value[0] in "'\"":
-        note("the value is in quotes, which are sent as part of it; `jq -r` leaves them out", "warning")
+    if warning := secrets.value_warning(value):
+        note(warning, "warning")
 
 
 def _ask(secret: Secret, from_stdin: bool) -> bytes:
     if from_stdin or not sys.stdin.isatty():
         return sys.stdin.buffer.read(backends.MAX_VALUE_BYTES + 1)
-    questions = ("AWS access key id", "AWS secret access key") if secret.is_aws else (f"Secret for {secret.name}",)
-    return os.fsencode(":".join(click.prompt(question, hide_input=True, err=True) for question in questions))
+    answers = [click.prompt(question, hide_input=True, err=True) for question in kind_of(secret).prompts(secret)]
+    return os.fsencode(":".join(answers))
 
 
-def _try(command: str, show_error: bool) -> str:
+def _run_command(command: str, show_error: bool) -> str:
     try:
         return backends.run(command)
     except backends.CommandFailed as error:
-        for line in error.stderr.splitlines() if show_error else ():
-            note(line, "command")
+        if show_error:
+            for line in error.stderr.splitlines():
+                note(line, "command")
         raise
 
 
@@ -173,12 +176,7 @@ def ls(global_: bool, sandbox: str | None, service: str | None, as_json: bool) -
     index, scope = secrets.load(), _scope(global_, sandbox)
     if scope:
         scope = sandboxes.get(scope).name
-    listed = index.secrets_for(scope) if global_ or sandbox else index.secrets
-    found = [
-        credential(secret, index, scope or secret.sandbox)
-        for secret in sorted(listed, key=lambda secret: (secret.sandbox, secret.type != "service", secret.name))
-        if service is None or (secret.type, secret.name) == ("service", service.strip().lower())
-    ]
+    found = listing(index, scope if global_ or sandbox else None, service)
     if as_json:
         keys = {"secrets": "service", "custom_secrets": "custom"}
         print_json({key: [_entry(one) for one in found if one.secret.type == type] for key, type in keys.items()})
@@ -188,30 +186,33 @@ def ls(global_: bool, sandbox: str | None, service: str | None, as_json: bool) -
         say(f"There are no {'such ' if index.secrets else ''}secrets. Store one with: sbx secret set SERVICE")
 
 
-def _entry(held: Credential) -> dict[str, object]:
-    secret = held.secret
+def _entry(credential: Credential) -> dict[str, object]:
+    secret = credential.secret
     return {
         "scope": f"sandbox:{secret.sandbox}" if secret.sandbox else "global",
         "type": secret.type,
         "name": secret.name,
         "storage": secret.storage,
         "refresh_seconds": secret.refresh if secret.command else None,
-        "variables": held.variables,
+        "variables": credential.variables,
         "placeholder": secret.placeholder,
-        "hosts": held.hosts,
-        "headers": held.headers,
+        "hosts": credential.hosts,
+        "headers": credential.headers,
         "updated_at": timestamp(secret.updated_at),
     }
 
 
-def _cells(held: Credential) -> list[object]:
-    secret = held.secret
-    kept = f"(stored in {secret.storage})"
-    if secret.command:
-        minutes, rest = divmod(secret.refresh, 60)
-        period = f"every {secret.refresh:g}s" if rest else f"every {minutes:g}m" if minutes else "on demand"
-        kept = f"(from command, {period})"
-    return [_entry(held)["scope"], secret.type, secret.name, kept, ",".join(held.hosts)]
+def _cells(credential: Credential) -> list[object]:
+    secret = credential.secret
+    kept = f"(from command, {_period(secret.refresh)})" if secret.command else f"(stored in {secret.storage})"
+    return [_entry(credential)["scope"], secret.type, secret.name, kept, ",".join(credential.hosts)]
+
+
+def _period(refresh: float) -> str:
+    if not refresh:
+        return "on demand"
+    minutes, rest = divmod(refresh, 60)
+    return f"every {refresh:g}s" if rest else f"every {minutes:g}m"
 
 
 @click.command(epilog=example("sbx secret rm github", "sbx secret rm EXAMPLE_KEY --sandbox build"))
@@ -236,27 +237,22 @@ def rm(
     """Remove a secret, by its service or its variable. It stops being injected at once."""
     if everything == any((name, variable, host, placeholder)):
         raise click.UsageError("name a secret, or give --env, --host or --placeholder, or else --all")
-    scope, pattern = _scope(global_, sandbox), host and str(host_pattern(host))
-    # A service's variable stands for it only if no custom secret has that very name.
-    if name and not any((one.name, one.sandbox) == (name, scope) for one in secrets.load().secrets):
-        name = next((one.name for one in services.shipped().values() if name in one.variables), name)
-
-    def wanted(secret: Secret) -> bool:
-        is_custom = secret.type == "custom"
-        return (
-            (secret.sandbox == scope or (everything and not global_ and not sandbox))
-            and (not name or secret.name == (name if is_custom else name.lower()))
-            and (not variable or (is_custom and secret.name == variable))
-            and (not pattern or (is_custom and pattern in secret.hosts))
-            and (not placeholder or secret.placeholder == placeholder)
-        )
-
+    scope = _scope(global_, sandbox)
+    every_scope = everything and not global_ and not sandbox
+    selector = Selector(
+        scope=None if every_scope else scope,
+        name=secret_name(secrets.load(), name, scope) if name else None,
+        variable=variable,
+        host=str(host_pattern(host)) if host else None,
+        placeholder=placeholder,
+    )
     if everything:
         confirm("Remove all of these secrets?", force)
-    removed = secrets.remove(wanted)
-    if not removed and not everything:
+    removed = secrets.remove(selector.matches)
+    if not removed.secrets and not everything:
         raise SbxError(
             f"no such secret is stored for {f'sandbox {scope}' if scope else 'all sandboxes'}", "sbx secret ls"
         )
-    for secret in removed:
+    for secret in removed.secrets:
         say(f"Removed {secret.name} {_whose(secret)}")
+    removed.raise_for_leftovers()

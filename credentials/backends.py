@@ -11,6 +11,8 @@ import signal
 import subprocess
 import time
 from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
 
 from ..policy.errors import SbxError
 from ..store import files, paths
@@ -23,24 +25,36 @@ _KEYRING_SERVICE = "sbx-policy"
 
 
 class CommandFailed(SbxError):
-    """`stderr` is kept apart from the message, because it may hold the secret."""
+    """A secret's command gave no value. Its `stderr` is kept apart from the message, as it may hold the secret."""
 
     def __init__(self, cause: str, stderr: str = "") -> None:
         super().__init__(f"the secret's command {cause}", "set it again with --show-error to see why")
         self.stderr = stderr
 
 
-def save(identifier: str, value: str) -> str:
-    """Store a value, and say where."""
+class Saved(NamedTuple):
+    """Where a value was stored, and an error for each stray copy that could not be deleted."""
+
+    storage: str
+    leftovers: list[SbxError]
+
+
+def save(identifier: str, value: str) -> Saved:
+    """Store a value in the keyring, or in a file if no keyring is usable."""
     import keyring
 
-    # Backends raise errors of their own, and some accept a value without keeping it.
+    accepted = False
+    # Backends raise errors of their own, and some accept a value without keeping it. The caller says where it went.
     with suppress(Exception):
         keyring.set_password(_KEYRING_SERVICE, identifier, value)
+        accepted = True
         if keyring.get_password(_KEYRING_SERVICE, identifier) == value:
-            return KEYRING
+            return Saved(KEYRING, [])
+    leftovers = []
+    if accepted and (leftover := delete(identifier, KEYRING, "a copy of the new value")):
+        leftovers.append(leftover)
     files.write_atomic(_file(identifier), value)
-    return FILE
+    return Saved(FILE, leftovers)
 
 
 def read(identifier: str, storage: str) -> str:
@@ -61,16 +75,34 @@ def read(identifier: str, storage: str) -> str:
     return value
 
 
-def delete(identifier: str, storage: str) -> None:
+def delete(identifier: str, storage: str, description: str) -> SbxError | None:
+    """Delete a value. A failure is returned, for the caller to report once it has done the rest of its work."""
     if storage == FILE:
-        with suppress(FileNotFoundError):
-            os.unlink(_file(identifier))
-    elif storage == KEYRING:
-        import keyring
+        try:
+            Path(_file(identifier)).unlink(missing_ok=True)
+        except OSError as error:
+            return SbxError(f"{description} could not be deleted: {error.strerror}", f"delete {_file(identifier)}")
+    elif storage == KEYRING and (cause := _delete_from_keyring(identifier)):
+        return SbxError(
+            f"{description} could not be deleted from the keyring, which {cause}",
+            f"unlock the keyring, and delete its entry with the service {_KEYRING_SERVICE} and the user {identifier}",
+        )
+    return None
 
-        # A locked keyring must not keep a secret in use: with its entry in the index gone, nothing reads it again.
-        with suppress(Exception):
+
+def _delete_from_keyring(identifier: str) -> str | None:
+    """Returns what went wrong, if the entry may still be there."""
+    import keyring
+
+    try:
+        # Backends differ in how they answer for a missing entry, and some ignore a deletion, so look before and after.
+        if keyring.get_password(_KEYRING_SERVICE, identifier) is not None:
             keyring.delete_password(_KEYRING_SERVICE, identifier)
+            if keyring.get_password(_KEYRING_SERVICE, identifier) is not None:
+                return "kept it"
+    except Exception as error:
+        return f"gave {type(error).__name__}"
+    return None
 
 
 def run(command: str) -> str:
@@ -88,6 +120,7 @@ def run(command: str) -> str:
         try:
             output, errors = _collect(process)
         except SbxError:
+            # The group may have ended already, which macOS reports as a lack of permission.
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(process.pid, signal.SIGKILL)
             raise
@@ -97,7 +130,7 @@ def run(command: str) -> str:
 
 
 def _collect(process: subprocess.Popen[bytes]) -> tuple[bytes, bytes]:
-    """Read until the command exits. An agent that it leaves running may hold the pipes open for much longer."""
+    """Read until the command exits. A background process that it leaves may hold the pipes open for much longer."""
     deadline = time.monotonic() + COMMAND_SECONDS
     output, errors = bytearray(), bytearray()
     with selectors.DefaultSelector() as selector:

@@ -1,28 +1,27 @@
-"""Which secrets exist and where each may go. The index holds no value: those are kept by `secrets_values`."""
+"""Which secrets exist and where each may go. The index holds no value: those are kept by `backends`."""
 
 from __future__ import annotations
 
-import json
 import os
 import re
 import time
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from ..policy.errors import SbxError
 from ..policy.text import printable
 from ..store import files, paths
 from ..store.policies.parse import check_name
 from ..store.settings import host_pattern
-from ..store.toml_reader import FileError, suggestion
+from ..store.state_files import StateFormat, field, texts
+from ..store.toml_reader import suggestion
 from ..store.variable_names import check_variable
 from . import backends, services
-from .aws import keys as secrets_aws
+from .model import GLOBAL, Binding, Secret, SecretIndex
 from .placeholders import NEVER_SWAPPED
+from .registry import KINDS, kind_of
 
-VERSION = 1
-GLOBAL = ""
-DEFAULT_REFRESH_SECONDS = 55 * 60
+_FORMAT = StateFormat("list of secrets", 1, "delete it and set the secrets again")
 
 _HEADER = re.compile(r"[!#$%&'*+.^_`|~0-9a-z-]+")
 # Long enough not to turn up by chance, and the same in a URL, a header and a shell.
@@ -30,55 +29,26 @@ _PLACEHOLDER = re.compile(r"[A-Za-z0-9_.~-]{8,512}")
 _RANDOM, _RANDOM_DIGITS = "{rand}", 16
 
 
-class Secret(NamedTuple):
-    """`name` is a service, or a custom secret's variable. A service's shipped hosts and headers are not repeated here.
+class Stored(NamedTuple):
+    """The result of `put`."""
 
-    `id` is new with each value. `refresh` is how many seconds a command's output is used for.
-    """
-
-    type: Literal["service", "custom"]
-    name: str
-    sandbox: str = GLOBAL
-    hosts: tuple[str, ...] = ()
-    headers: tuple[str, ...] = ()
-    placeholder: str = ""
-    command: str = ""
-    refresh: float = DEFAULT_REFRESH_SECONDS
-    id: str = ""
-    storage: str = ""
-    updated_at: float = 0.0
-
-    @property
-    def identity(self) -> tuple[str, str, str]:
-        return self.type, self.name, self.sandbox
-
-    @property
-    def is_aws(self) -> bool:
-        return (self.type, self.name) == ("service", services.AWS)
-
-    @property
-    def variables(self) -> tuple[str, ...]:
-        return (self.name,) if self.type == "custom" else services.get(self.name).variables
+    secret: Secret
+    # The hosts that the replaced secret had, and this one has not.
+    dropped_hosts: list[str]
+    # An error for each value that is out of use but could not be deleted.
+    leftovers: list[SbxError]
 
 
-class Binding(NamedTuple):
-    """Lets one sandbox use a service's secret on further hosts, and under a further variable."""
+class Removed(NamedTuple):
+    """The result of `remove`. The secrets are out of use, even those whose values could not be deleted."""
 
-    sandbox: str
-    service: str
-    hosts: tuple[str, ...]
-    variable: str = ""
-    headers: tuple[str, ...] = ()
+    secrets: list[Secret]
+    leftovers: list[SbxError]
 
-
-class SecretIndex(NamedTuple):
-    secrets: tuple[Secret, ...] = ()
-    bindings: tuple[Binding, ...] = ()
-
-    def secrets_for(self, sandbox: str) -> list[Secret]:
-        """The global secrets and the sandbox's own, which replace global ones of the same name."""
-        scoped = (secret for scope in (GLOBAL, sandbox) for secret in self.secrets if secret.sandbox == scope)
-        return list({(secret.type, secret.name): secret for secret in scoped}.values())
+    def raise_for_leftovers(self) -> None:
+        if self.leftovers:
+            remedies = "; ".join(error.remedy for error in self.leftovers)
+            raise SbxError("; ".join(map(str, self.leftovers)), remedies)
 
 
 def path() -> str:
@@ -86,18 +56,8 @@ def path() -> str:
 
 
 def load() -> SecretIndex:
-    if not os.path.exists(path()):
-        return SecretIndex()
-    try:
-        stored = json.loads(files.read_text(path()))
-        if stored["version"] != VERSION:
-            raise FileError(path(), 0, f"only version {VERSION} of this file can be read", "upgrade sbx")
-        return SecretIndex(
-            tuple(Secret(**_fields(entry)) for entry in stored["secrets"]),
-            tuple(Binding(**_fields(entry)) for entry in stored["bindings"]),
-        )
-    except (ValueError, TypeError, KeyError, AttributeError):
-        raise FileError(path(), 0, "not a valid list of secrets", "delete it and set the secrets again") from None
+    index = _FORMAT.load_if_present(path(), _build_index)
+    return SecretIndex() if index is None else index
 
 
 def service_secret(service: str, sandbox: str = GLOBAL, hosts: Sequence[str] = ()) -> Secret:
@@ -126,52 +86,59 @@ def custom_secret(
 
 def check_value(secret: Secret, value: str, others: Iterable[Secret] = ()) -> float | None:
     """Raise unless this can be the secret's value, which no error quotes. Gives the Unix time at which it expires."""
-    parts, expires = {value}, None
-    if secret.is_aws:
-        keys = secrets_aws.parse_keys(value)
-        parts, expires = {keys.key_id, keys.secret_key}, keys.expires
-    elif not value.isprintable():
-        raise SbxError("the secret has a line break or another invisible character, so no header can carry it")
-    elif (name := value.removeprefix("export ").partition("=")[0].strip()) != value and name in secret.variables:
-        raise SbxError(f"the secret starts with {name}=, as a line of a .env file does", "give the value alone")
+    parsed = kind_of(secret).parse(secret, value)
     placeholders = {one.placeholder for one in (secret, *others)} | _shipped_placeholders()
-    if parts & {*placeholders, secrets_aws.PLACEHOLDER_SECRET_KEY}:
+    placeholders.update(text for kind in KINDS for text in kind.extra_placeholders)
+    if placeholders.intersection(parsed.keys):
         remedy = "set it, and start the daemon, from a shell that has not run `sbx env`"
         raise SbxError("that is the placeholder, not the secret", remedy)
-    if expires is not None and expires <= time.time():
-        raise SbxError("the AWS keys have expired", "log in again, or set the secret again")
-    return expires
+    return parsed.expires
 
 
-def put(secret: Secret, value: str | None) -> Secret:
+def value_warning(value: str) -> str | None:
+    """What is probably wrong with a value that can be stored all the same."""
+    if value[0] == value[-1] and value[0] in "'\"":
+        return "the value is in quotes, which are sent as part of it; `jq -r` leaves them out"
+    return None
+
+
+def put(secret: Secret, value: str | None) -> Stored:
     """Store a secret with its value, or with none if it has a command. It replaces one of that name and scope."""
     with files.locked(os.path.dirname(path())):
         index = load()
         secret = secret._replace(
             placeholder=_placeholder(secret, index), id=os.urandom(12).hex(), updated_at=time.time()
         )
-        storage = backends.COMMAND if value is None else backends.save(secret.id, value)
-        secret = secret._replace(storage=storage)
+        saved = backends.Saved(backends.COMMAND, []) if value is None else backends.save(secret.id, value)
+        secret = secret._replace(storage=saved.storage)
         replaced = [old for old in index.secrets if old.identity == secret.identity]
-        _save(index._replace(secrets=(*(old for old in index.secrets if old not in replaced), secret)))
-    for old in replaced:
-        backends.delete(old.id, old.storage)
-    return secret
+        try:
+            _save(index._replace(secrets=(*(old for old in index.secrets if old not in replaced), secret)))
+        except OSError:
+            # Nothing lists the new value, so no later command could delete it.
+            Removed([secret], _delete_values([secret], "the unsaved value")).raise_for_leftovers()
+            raise
+    dropped_hosts = [host for old in replaced for host in old.hosts if host not in secret.hosts]
+    return Stored(secret, dropped_hosts, saved.leftovers + _delete_values(replaced, "the old value"))
 
 
-def remove(wanted: Callable[[Secret], bool]) -> list[Secret]:
+def remove(wanted: Callable[[Secret], bool]) -> Removed:
+    """Remove secrets. The index is changed first, so that a locked keyring cannot keep a secret in use."""
     with files.locked(os.path.dirname(path())):
         index = load()
         if removed := list(filter(wanted, index.secrets)):
             _save(index._replace(secrets=tuple(secret for secret in index.secrets if secret not in removed)))
-    for secret in removed:
-        backends.delete(secret.id, secret.storage)
-    return removed
+    return Removed(removed, _delete_values(removed, "the value"))
+
+
+def _delete_values(secrets: Iterable[Secret], which: str) -> list[SbxError]:
+    failures = [backends.delete(secret.id, secret.storage, f"{which} of {secret.name}") for secret in secrets]
+    return [failure for failure in failures if failure]
 
 
 def has_secret(sandbox: str, service: str) -> bool:
     """Whether a secret of this service is stored, for this sandbox or for all."""
-    return any((one.type, one.name) == ("service", service.lower()) for one in load().secrets_for(sandbox))
+    return any(one.is_for_service(service.lower()) for one in load().secrets_for(sandbox))
 
 
 def bind(sandbox: str, service: str, hosts: Sequence[str], variable: str = "", headers: Sequence[str] = ()) -> Binding:
@@ -198,20 +165,22 @@ def check_binding(sandbox: str, service: str, hosts: Sequence[str], variable: st
 
 
 def forget_sandbox(name: str) -> None:
-    """Remove the secrets and bindings of one sandbox."""
-    if not os.path.exists(path()):
+    """Remove the secrets and bindings of one sandbox. If a value could not be deleted, it raises at the very end."""
+    if not files.exists(path()):
         return
-    remove(lambda secret: secret.sandbox == check_name(name))
+    removed = remove(lambda secret: secret.sandbox == check_name(name))
     with files.locked(os.path.dirname(path())):
         index = load()
         _save(index._replace(bindings=tuple(binding for binding in index.bindings if binding.sandbox != name)))
+    removed.raise_for_leftovers()
 
 
-def check_hosts(texts: Sequence[str]) -> tuple[str, ...]:
+def check_hosts(typed: Sequence[str]) -> tuple[str, ...]:
     """Host patterns in normal form. One that strangers' hosts fit would let a sandbox send the secret to them."""
+    # Imported here, as only commands that store hosts need it.
     from ..store.shared_domains import fits_strangers
 
-    patterns = [host_pattern(part) for text in texts for part in text.split(",") if part.strip()]
+    patterns = [host_pattern(part) for text in typed for part in text.split(",") if part.strip()]
     for pattern in patterns:
         wide_range = pattern.network is not None and pattern.network.num_addresses > 1
         if wide_range or fits_strangers(pattern):
@@ -222,8 +191,8 @@ def check_hosts(texts: Sequence[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(map(str, patterns)))
 
 
-def _check_headers(texts: Sequence[str]) -> tuple[str, ...]:
-    names = [text.strip().removesuffix(":").lower() for text in texts]
+def _check_headers(typed: Sequence[str]) -> tuple[str, ...]:
+    names = [text.strip().removesuffix(":").lower() for text in typed]
     for name in names:
         if not _HEADER.fullmatch(name):
             raise SbxError(
@@ -239,10 +208,12 @@ def _placeholder(secret: Secret, index: SecretIndex) -> str:
     if secret.type == "service":
         return secret.placeholder
     others = [other for other in index.secrets if other.type == "custom" and other.name != secret.name]
+    # This scope's placeholder is preferred, then the global one, then any other sandbox's.
     earlier = sorted(
         (other for other in index.secrets if (other.type, other.name) == ("custom", secret.name)),
         key=lambda other: (other.sandbox != secret.sandbox, other.sandbox != GLOBAL),
     )
+    # An earlier placeholder is kept if it has the form that was asked for, or if none was.
     form = f"[0-9a-f]{{{_RANDOM_DIGITS}}}".join(map(re.escape, secret.placeholder.split(_RANDOM))) or ".+"
     if kept := [other.placeholder for other in earlier if re.fullmatch(form, other.placeholder)]:
         return kept[0]
@@ -256,10 +227,20 @@ def _shipped_placeholders() -> set[str]:
     return {service.placeholder for service in services.shipped().values()}
 
 
-def _fields(entry: dict[str, Any]) -> dict[str, Any]:
-    return {key: tuple(value) if isinstance(value, list) else value for key, value in entry.items()}
+def _build_index(content: dict[str, Any]) -> SecretIndex:
+    return SecretIndex(
+        tuple(Secret(**_fields(entry, Secret("custom", ""))) for entry in field(content, "secrets", list)),
+        tuple(Binding(**_fields(entry, Binding("", "", ()))) for entry in field(content, "bindings", list)),
+    )
+
+
+def _fields(entry: dict[str, Any], example: Secret | Binding) -> dict[str, Any]:
+    """A stored entry's fields, each of which must have the type that it has in the example."""
+    types = {name: type(value) for name, value in example._asdict().items()}
+    return {name: texts(entry, name) if types[name] is tuple else field(entry, name, types[name]) for name in entry}
 
 
 def _save(index: SecretIndex) -> None:
-    lists = {name: [entry._asdict() for entry in entries] for name, entries in index._asdict().items()}
-    files.write_atomic(path(), json.dumps({"version": VERSION, **lists}, indent=2) + "\n")
+    secrets = [secret._asdict() for secret in index.secrets]
+    bindings = [binding._asdict() for binding in index.bindings]
+    _FORMAT.save(path(), {"secrets": secrets, "bindings": bindings})

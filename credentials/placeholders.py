@@ -12,14 +12,31 @@ NEVER_SWAPPED = ("host", "content-length", "transfer-encoding", "connection", "u
 _BASIC = re.compile(rb"(\s*basic\s+)([A-Za-z0-9+/]+)=*\s*", re.IGNORECASE)
 
 
+def header_bytes(text: str) -> bytes:
+    """The bytes that were sent for a header of an `ApiRequest`, where what is not UTF-8 is kept as surrogates."""
+    return text.encode(errors="surrogateescape")
+
+
+def header_text(value: bytes) -> str:
+    """The reverse of `header_bytes`."""
+    return value.decode(errors="surrogateescape")
+
+
+def holds_placeholder(value: bytes, placeholder: str) -> bool:
+    return placeholder.encode() in value or placeholder.encode() in basic_login(value)
+
+
 def basic_login(value: bytes) -> bytes:
     """The `user:password` inside a Basic header. Empty for any other value."""
     found = _BASIC.fullmatch(value)
-    return base64.b64decode(found[2] + b"==") if found and len(found[2]) % 4 != 1 else b""
+    # No base64 text is one character longer than a multiple of four.
+    if not found or len(found[2]) % 4 == 1:
+        return b""
+    return base64.b64decode(found[2] + b"==")
 
 
 def swap(value: bytes, replacements: Mapping[bytes, bytes]) -> bytes:
-    """Replace in one pass, so that what is put in is never looked at again. Anything else keeps its very bytes."""
+    """Replace in one pass, so that what is put in is never looked at again. All other bytes stay as they are."""
     login = basic_login(value)
     if not (present := [text for text in replacements if text in value or text in login]):
         return value

@@ -20,7 +20,10 @@ def spellings(secret: bytes) -> set[bytes]:
 
 
 class Redactor:
-    """Call it with each chunk, and with an empty one at the end. The body keeps its length."""
+    """A filter that overwrites secrets in a streamed body with asterisks, so that the body keeps its length.
+
+    Call it with each chunk, and with an empty one at the end.
+    """
 
     def __init__(self, secrets: Iterable[bytes]) -> None:
         # S3 quotes a request that it turns down both as text and in hexadecimal.
@@ -32,7 +35,9 @@ class Redactor:
         text = self._held + chunk
         for form in self._forms:
             text = text.replace(form, b"*" * len(form))
-        # The end of this chunk may be the start of a secret.
-        ready = max(len(text) - len(self._forms[0]), 0) if chunk and self._forms else len(text)
+        ready = len(text)
+        if chunk and self._forms:
+            # The end of this chunk may be the start of a secret, so as much as the longest form is held back.
+            ready = max(len(text) - len(self._forms[0]), 0)
         self._held = text[ready:]
         return [text[:ready]] if ready else []

@@ -8,11 +8,9 @@ from ..store.sandboxes import Sandbox
 from ..store.variable_names import CA_VARIABLES
 from . import index as secrets
 from . import services
-from .aws.keys import PLACEHOLDER_SECRET_KEY
-from .bindings import Credential, credentials
-
-# Emptied, as the shell may hold a real token under either name, and a time at which SDKs would give up on the keys.
-_AWS_SESSION_VARIABLES = ("AWS_SESSION_TOKEN", "AWS_SECURITY_TOKEN", "AWS_CREDENTIAL_EXPIRATION")
+from .bindings import credentials
+from .model import Credential
+from .registry import kind_of
 
 
 def sandbox_variables(sandbox: Sandbox, address: str, ca_bundle: str, *, own_loopback: bool) -> dict[str, str]:
@@ -25,7 +23,10 @@ def sandbox_variables(sandbox: Sandbox, address: str, ca_bundle: str, *, own_loo
 
 
 def proxy_variables(sandbox: Sandbox, address: str, *, own_loopback: bool) -> dict[str, str]:
-    """`address` is the forward listener as the sandbox sees it. A sandbox with its `own_loopback` keeps that direct."""
+    """The proxy settings. `address` is the forward listener as the sandbox sees it.
+
+    A sandbox that has its `own_loopback` reaches that without the proxy.
+    """
     login = f"{sandbox.name}:{sandbox.token}@" if sandbox.token else ""
     direct = "localhost,127.0.0.1,::1" if own_loopback else ""
     variables = {
@@ -43,20 +44,22 @@ def proxy_variables(sandbox: Sandbox, address: str, *, own_loopback: bool) -> di
     }
 
 
-def _placeholder_variables(held: list[Credential]) -> dict[str, str]:
-    variables = {name: one.secret.placeholder for one in held for name in one.variables}
-    if any(one.secret.is_aws for one in held):
-        variables |= {"AWS_SECRET_ACCESS_KEY": PLACEHOLDER_SECRET_KEY, **dict.fromkeys(_AWS_SESSION_VARIABLES, "")}
-    if git_settings := [setting for one in held for setting in _git_settings(one)]:
+def _placeholder_variables(sandbox_credentials: list[Credential]) -> dict[str, str]:
+    variables: dict[str, str] = {}
+    git_settings = []
+    for credential in sandbox_credentials:
+        variables |= kind_of(credential.secret).sandbox_env(credential)
+        git_settings += _git_settings(credential)
+    if git_settings:
         variables["GIT_CONFIG_COUNT"] = str(len(git_settings))
         for number, (key, value) in enumerate(git_settings):
             variables |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
     return variables
 
 
-def _git_settings(held: Credential) -> list[tuple[str, str]]:
+def _git_settings(credential: Credential) -> list[tuple[str, str]]:
     """Git reads no token variable, so it gets a credential helper that gives the placeholder."""
-    secret = held.secret
+    secret = credential.secret
     if secret.type != "service" or not (service := services.get(secret.name)).git_user:
         return []
     answer = shlex.join(["printf", r"%s\n", f"username={service.git_user}", f"password={secret.placeholder}"])

@@ -8,11 +8,9 @@ from typing import NamedTuple
 from ..store import files, paths
 from ..store.toml_reader import read_toml
 
-AWS = "aws"
-
 
 class Service(NamedTuple):
-    """config/services.toml explains the fields."""
+    """A service that `sbx secret set` knows by name. config/services.toml explains the fields."""
 
     name: str
     placeholder: str

@@ -11,8 +11,9 @@ from typing import NamedTuple
 
 from ..policy.errors import SbxError
 from . import backends
-from .bindings import Credential
-from .index import SecretIndex, check_value
+from .index import check_value
+from .model import Secret, SecretIndex
+from .registry import kind_of
 
 UNAVAILABLE = "secret-unavailable"
 
@@ -20,28 +21,34 @@ UNAVAILABLE = "secret-unavailable"
 WAIT_SECONDS = backends.COMMAND_SECONDS + 5
 # A failure is remembered this long, so that a sandbox cannot have a command run as fast as it can send.
 RETRY_SECONDS = 1.0
-# Temporary AWS keys are replaced this long before they run out.
+# A value that expires is read again this long beforehand.
 EXPIRY_MARGIN_SECONDS = 300
+# Within that margin, it is read again no more often than this.
+NEAR_EXPIRY_SECONDS = 30
 
 
 class _Outcome(NamedTuple):
+    """The result of reading a value, and the Unix time until which it is reused."""
+
     value: str
     error: SbxError | None
     good_until: float
 
 
 class SecretCache:
+    """The values that the daemon has read, by the id of their secret."""
+
     def __init__(self) -> None:
         self._outcomes: dict[str, asyncio.Future[_Outcome]] = {}
 
-    async def value(self, held: Credential) -> str:
-        """Raises an `SbxError` that is safe to show to the sandbox."""
-        outcome = self._outcomes.get(held.secret.id)
+    async def value(self, secret: Secret) -> str:
+        """The secret's value. Raises an `SbxError` that is safe to show to the sandbox."""
+        outcome = self._outcomes.get(secret.id)
         if outcome is None or (outcome.done() and outcome.result().good_until <= time.time()):
             future: Future[_Outcome] = Future()
             # Not the loop's executor, which would keep the daemon from stopping while a keyring hangs.
-            threading.Thread(target=lambda: future.set_result(_read(held)), name="secret", daemon=True).start()
-            outcome = self._outcomes[held.secret.id] = asyncio.wrap_future(future)
+            threading.Thread(target=lambda: future.set_result(_read(secret)), name="secret", daemon=True).start()
+            outcome = self._outcomes[secret.id] = asyncio.wrap_future(future)
         try:
             value, error, _ = await asyncio.wait_for(asyncio.shield(outcome), WAIT_SECONDS)
         except TimeoutError:
@@ -56,13 +63,14 @@ class SecretCache:
         self._outcomes = {key: outcome for key, outcome in self._outcomes.items() if key in current}
 
 
-def _read(held: Credential) -> _Outcome:
-    secret = held.secret
+def _read(secret: Secret) -> _Outcome:
     try:
+        kind_of(secret).load_libraries()
         value = backends.run(secret.command) if secret.command else backends.read(secret.id, secret.storage)
         good_until = time.time() + secret.refresh if secret.command else math.inf
         if (expires := check_value(secret, value)) is not None:
-            good_until = min(good_until, max(expires - EXPIRY_MARGIN_SECONDS, min(expires, time.time() + 30)))
+            renew_at = max(expires - EXPIRY_MARGIN_SECONDS, time.time() + NEAR_EXPIRY_SECONDS)
+            good_until = min(good_until, renew_at, expires)
         return _Outcome(value, None, good_until)
     except Exception as error:
         shown = error if isinstance(error, SbxError) else SbxError(f"reading it gave {type(error).__name__}")

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import re
 from datetime import UTC, datetime
-from importlib.util import find_spec
 from typing import NamedTuple
 
 from ...policy.errors import SbxError
@@ -20,7 +19,7 @@ _REMEDY = "pipe in `aws configure export-credentials`, AWS_… assignments, or K
 
 
 class AwsKeys(NamedTuple):
-    """`expires` is a Unix time."""
+    """An access key, with its session token and its expiry (a Unix time) if it is temporary."""
 
     key_id: str
     secret_key: str
@@ -31,17 +30,12 @@ class AwsKeys(NamedTuple):
         return "AwsKeys(…)"
 
 
-def require_botocore() -> None:
-    if find_spec("botocore") is None:
-        raise SbxError("signing AWS requests needs botocore", "pip install 'sbx-policy[aws]'")
-
-
 def parse_keys(text: str) -> AwsKeys:
     named = _named_values(text)
     key_id, secret_key, token = (named.get(name, "") for name in ("accesskeyid", "secretaccesskey", "sessiontoken"))
     if not (_KEY_ID.fullmatch(key_id) and secret_key and (secret_key + token).isprintable()):
         raise SbxError("the secret does not hold an AWS access key id and a secret access key", _REMEDY)
-    return AwsKeys(key_id, secret_key, token, _moment(named.get("expiration") or named.get("credentialexpiration")))
+    return AwsKeys(key_id, secret_key, token, _unix_time(named.get("expiration") or named.get("credentialexpiration")))
 
 
 def _named_values(text: str) -> dict[str, str]:
@@ -63,7 +57,7 @@ def _named_values(text: str) -> dict[str, str]:
     return {name: value for name, value in named if isinstance(value, str)}
 
 
-def _moment(text: str | None) -> float | None:
+def _unix_time(text: str | None) -> float | None:
     if not text:
         return None
     try:

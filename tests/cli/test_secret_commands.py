@@ -67,6 +67,39 @@ def test_a_secret_in_the_keyring_is_injected_unless_that_is_locked(sbx, tls_orig
     assert list(ring.iterdir()) == []
 
 
+@pytest.mark.parametrize("storage", ["keyring", "file"])
+@pytest.mark.parametrize(
+    ("command", "status"),
+    [
+        (("secret", "rm", "openai", "--sandbox", "box"), 1),
+        (("secret", "rm", "--all", "--force"), 1),
+        (("rm", "box", "--force"), 1),
+        (("secret", "set", "openai", "--sandbox", "box", "--command", "echo second-key"), 0),
+    ],
+    ids=["rm", "rm-all", "sandbox-rm", "replace"],
+)
+def test_a_value_that_cannot_be_deleted_is_reported_and_goes_out_of_use(sbx, tmp_path, storage, command, status):
+    (ring := tmp_path / "ring").mkdir()
+    if storage == "keyring":
+        sbx.env |= {"PYTHON_KEYRING_BACKEND": "support.file_keyring.FileKeyring", "KEYRING_FOLDER": str(ring)}
+        sbx.env["PYTHONPATH"] = str(Path(__file__).parents[1])
+    sbx("create", "box")
+    sbx("secret", "set", "openai", "--sandbox", "box", input=REAL)
+    (entry,) = holders(sbx.folder, REAL)
+    if storage == "keyring":
+        ring.rename(tmp_path / "locked")
+    else:
+        # Not even root can unlink a folder.
+        entry.unlink()
+        entry.mkdir()
+    done = sbx(*command, check=False)
+    assert done.returncode == status
+    assert "value of openai could not be deleted" in done.stderr
+    assert entry.name in done.stderr
+    assert REAL not in done.stdout + done.stderr
+    assert entry.name not in (sbx.home / "secrets" / "index.json").read_text()
+
+
 @pytest.mark.parametrize(("service", "answers"), [("openai", [REAL]), ("aws", ["AKIATYPED", "typed/secret"])])
 def test_a_prompt_does_not_show_what_is_typed(sbx, service, answers):
     ours, theirs = pty.openpty()

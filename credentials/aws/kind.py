@@ -1,0 +1,89 @@
+"""AWS keys as a kind of credential."""
+
+from __future__ import annotations
+
+import hashlib
+import time
+from collections.abc import Mapping, Sequence
+from importlib import import_module
+
+from ...apis.aws import hosts, load_catalog, recognise
+from ...apis.denials import Denial, aws_denial
+from ...apis.request import ApiRequest
+from ...policy.errors import SbxError
+from ...policy.network.host_set import HostSet
+from ...policy.network.hosts import Target
+from ..kind import CredentialKind, Injection, ParsedValue
+from ..model import Credential, Secret
+from .keys import PLACEHOLDER_SECRET_KEY, parse_keys
+from .sigv4 import read_claim, sign
+
+# The largest body that a signature covers is Lambda's: 50 MB in base64.
+MAX_BODY_BYTES = 72 << 20
+
+# These are emptied, as the user's shell may hold a real token, or an expiry time after which SDKs would give up.
+_SESSION_VARIABLES = ("AWS_SESSION_TOKEN", "AWS_SECURITY_TOKEN", "AWS_CREDENTIAL_EXPIRATION")
+
+
+class AwsKind(CredentialKind):
+    """AWS keys. The sandbox signs a request with placeholder keys, and the proxy signs it again with the real ones."""
+
+    extra_placeholders = (PLACEHOLDER_SECRET_KEY,)
+    large_body_remedy = "upload it through S3"
+
+    def handles(self, secret: Secret) -> bool:
+        return secret.is_for_service("aws")
+
+    def load_libraries(self) -> None:
+        try:
+            import_module("botocore.credentials")
+        except ImportError:
+            raise SbxError("signing AWS requests needs botocore", "pip install 'sbx-policy[aws]'") from None
+
+    def prompts(self, secret: Secret) -> Sequence[str]:
+        return ["AWS access key id", "AWS secret access key"]
+
+    def parse(self, secret: Secret, value: str) -> ParsedValue:
+        keys = parse_keys(value)
+        if keys.expires is not None and keys.expires <= time.time():
+            raise SbxError("the AWS keys have expired", "log in again, or set the secret again")
+        return ParsedValue((keys.key_id, keys.secret_key), keys.expires)
+
+    def sandbox_env(self, credential: Credential) -> dict[str, str]:
+        return {
+            **super().sandbox_env(credential),
+            "AWS_SECRET_ACCESS_KEY": PLACEHOLDER_SECRET_KEY,
+            **dict.fromkeys(_SESSION_VARIABLES, ""),
+        }
+
+    def applies_to(self, credential: Credential, target: Target) -> bool:
+        """AWS's domains also hold clusters and databases, which take no signature and would break if decrypted."""
+        host = hosts.classify(target)
+        if host is not None and host.kind == "server":
+            return target in HostSet(credential.secret.hosts)
+        return True
+
+    def is_used_by(self, request: ApiRequest, credential: Credential) -> bool:
+        key_id = credential.secret.placeholder
+        if authorization := ", ".join(request.values("authorization")):
+            return f"Credential={key_id}/" in authorization or authorization.startswith(f"AWS {key_id}:")
+        return f"X-Amz-Credential={key_id}" in request.path or f"AWSAccessKeyId={key_id}" in request.path
+
+    def body_limit(self, request: ApiRequest) -> int:
+        """A signature covers the body's hash. S3's clients state that in a header; otherwise it must be computed."""
+        return 0 if read_claim(request).payload else MAX_BODY_BYTES
+
+    def apply(self, request: ApiRequest, values: Mapping[Credential, str]) -> Injection:
+        # A sandbox has at most one AWS secret.
+        [(credential, value)] = values.items()
+        keys = parse_keys(value)
+        signed = sign(request, read_claim(request), keys, hashlib.sha256(request.body).hexdigest())
+        headers = {name: [] if text is None else [text] for name, text in signed.headers.items()}
+        masks = dict.fromkeys((keys.key_id, keys.token), credential.secret.placeholder)
+        return Injection(headers, masks, signed.path)
+
+    def denial(self, request: ApiRequest, error: SbxError) -> Denial:
+        message = f"sbx cannot sign this request: {error}"
+        if error.remedy:
+            message += f". Try: {error.remedy}"
+        return aws_denial(request, recognise.services_of(request, load_catalog.catalog()), message)

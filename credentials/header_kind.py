@@ -1,0 +1,52 @@
+"""The usual kind of secret: an API key or a token that is sent in a header."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from ..apis.request import ApiRequest
+from ..policy.errors import SbxError
+from .kind import CredentialKind, Injection, ParsedValue
+from .model import Credential, Secret
+from .placeholders import NEVER_SWAPPED, basic_login, header_bytes, header_text, holds_placeholder, swap
+
+
+class HeaderKind(CredentialKind):
+    """A secret whose value replaces its placeholder in a request's headers, including inside Basic authentication."""
+
+    def handles(self, secret: Secret) -> bool:
+        return True
+
+    def parse(self, secret: Secret, value: str) -> ParsedValue:
+        if not value.isprintable():
+            raise SbxError("the secret has a line break or another invisible character, so no header can carry it")
+        name = value.removeprefix("export ").partition("=")[0].strip()
+        if name != value and name in secret.variables:
+            raise SbxError(f"the secret starts with {name}=, as a line of a .env file does", "give the value alone")
+        return ParsedValue((value,))
+
+    def is_used_by(self, request: ApiRequest, credential: Credential) -> bool:
+        return any(_belongs_in(credential, name, text) for name, text in request.headers)
+
+    def apply(self, request: ApiRequest, values: Mapping[Credential, str]) -> Injection:
+        masks = {value: credential.secret.placeholder for credential, value in values.items()}
+        headers: dict[str, list[str]] = {}
+        for name, text in request.headers:
+            replacements = {
+                credential.secret.placeholder.encode(): value.encode()
+                for credential, value in values.items()
+                if _belongs_in(credential, name, text)
+            }
+            swapped = swap(header_bytes(text), replacements)
+            headers.setdefault(name, []).append(header_text(swapped))
+            if replacements and basic_login(swapped):
+                # The base64 of the login gives the secret away too.
+                masks[header_text(swapped).split()[-1]] = text.split()[-1]
+        return Injection({name: texts for name, texts in headers.items() if texts != request.values(name)}, masks)
+
+
+def _belongs_in(credential: Credential, name: str, text: str) -> bool:
+    """Whether this header may carry the credential, and holds its placeholder."""
+    if name in NEVER_SWAPPED or (credential.headers and name not in credential.headers):
+        return False
+    return holds_placeholder(header_bytes(text), credential.secret.placeholder)

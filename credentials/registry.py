@@ -1,0 +1,18 @@
+"""The list of credential kinds."""
+
+from __future__ import annotations
+
+from .aws.kind import AwsKind
+from .header_kind import HeaderKind
+from .kind import CredentialKind
+from .model import Secret
+
+# A secret is of the first kind that handles it. `HeaderKind` handles every secret, so it stays last.
+KINDS: list[CredentialKind] = [
+    AwsKind(),
+    HeaderKind(),
+]
+
+
+def kind_of(secret: Secret) -> CredentialKind:
+    return next(kind for kind in KINDS if kind.handles(secret))
