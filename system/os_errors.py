@@ -1,0 +1,16 @@
+"""Passing over the operating system's errors that are expected, and no others."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def ignoring(*codes: int) -> Iterator[None]:
+    """Like `contextlib.suppress`, for the `errno` values that have no subclass of OSError, such as EIO and EROFS."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in codes:
+            raise
