@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from ..policy.errors import SbxError
 from ..policy.network.hosts import as_address
 from . import files, paths
+from .state_files import UPGRADE
 from .variable_names import CA_VARIABLES
 
 if TYPE_CHECKING:
@@ -23,6 +24,8 @@ _PEM = re.compile(rb"-----BEGIN CERTIFICATE-----[\sA-Za-z0-9+/=]+-----END CERTIF
 
 
 class Identity(NamedTuple):
+    """A certificate with its private key: the CA's own, or one that it issued for a host."""
+
     certificate: x509.Certificate
     key: EllipticCurvePrivateKey
 
@@ -30,9 +33,9 @@ class Identity(NamedTuple):
 def certificate_path() -> str:
     """The CA's certificate. The CA is made the first time that it is asked for."""
     path = paths.state_path("ca", "ca.pem")
-    if not os.path.exists(path):
+    if not files.exists(path):
         with files.locked(os.path.dirname(path)):
-            if not os.path.exists(path):
+            if not files.exists(path):
                 _create(path)
     return path
 
@@ -55,7 +58,7 @@ def bundle_path() -> str:
     text = bundle()
     is_usual = text == _certificates(_machine_roots(), certificate_path())
     path = paths.state_path("ca", "bundle.pem" if is_usual else f"bundle-{zlib.crc32(text.encode()):08x}.pem")
-    if not os.path.exists(path) or files.read_text(path) != text:
+    if not files.exists(path) or files.read_text(path) != text:
         files.write_atomic(path, text, 0o644)
     return path
 
@@ -63,7 +66,8 @@ def bundle_path() -> str:
 def system_roots() -> str:
     """The file of roots that origins are verified against."""
     chosen = os.environ.get("SSL_CERT_FILE", "")
-    return chosen if os.path.isfile(chosen) else _machine_roots()
+    # A chosen file that is out of reach is an error, since the machine's roots may trust more than it does.
+    return chosen if chosen and files.status(chosen) and os.path.isfile(chosen) else _machine_roots()
 
 
 def _machine_roots() -> str:
@@ -86,17 +90,25 @@ def _certificates(*sources: str) -> str:
 
 def load() -> Identity:
     from cryptography import x509
+    from cryptography.exceptions import UnsupportedAlgorithm
     from cryptography.hazmat.primitives import serialization
     from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePrivateKey
 
     remedy = f"move {paths.state_path('ca')} aside to have a new CA made, then run sbx env again"
+    # PEM files carry no version. A newer release's CA shows itself by a kind of key that this one never makes.
+    newer = SbxError(f"{key_path()} holds a kind of key that only a newer release can use", UPGRADE)
     try:
         certificate = x509.load_pem_x509_certificate(files.read_text(certificate_path()).encode())
-        key = serialization.load_pem_private_key(files.read_text(key_path()).encode(), None)
-    except (ValueError, TypeError, OSError, SbxError):
+        key_text = files.read_text(key_path()) if files.exists(key_path()) else ""
+        key = serialization.load_pem_private_key(key_text.encode(), None)
+    except UnsupportedAlgorithm:
+        raise newer from None
+    except (ValueError, TypeError, files.NotTextError):
         raise SbxError("the proxy's CA cannot be read", remedy) from None
-    if not isinstance(key, EllipticCurvePrivateKey) or key.public_key() != certificate.public_key():
+    if key.public_key() != certificate.public_key():
         raise SbxError("the proxy's CA does not match its key", remedy)
+    if not isinstance(key, EllipticCurvePrivateKey):
+        raise newer
     return Identity(certificate, key)
 
 

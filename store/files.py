@@ -1,4 +1,8 @@
-"""Private folders, locks and atomic writes."""
+"""Reading and writing files safely: private folders, locks, atomic writes, and noticing a change.
+
+A file that cannot be read may hold a deny, so nothing here takes it for absent. Use `exists`, `status` and `listing`
+for state and policy, since `os.path.exists` and its relatives answer False to every error.
+"""
 
 from __future__ import annotations
 
@@ -9,15 +13,34 @@ import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import NamedTuple
 
+from ..system.file_paths import ancestors
 from .toml_reader import FileError
 
 MAX_FILE_BYTES = 32 << 20
 # These pass with no change to the file, so they must not be remembered as a file that does not load.
 _NOT_THE_FILES_FAULT = (errno.EMFILE, errno.ENFILE, errno.ENOMEM)
 
-Stamp = tuple[int, int, int, int] | None
-UNREAD = (0, 0, 0, 0)
+# File times are coarse, so a file that changed this recently may change again and keep its times.
+_CLOCK_TICK_SECONDS = 0.05
+
+
+class FileStamp(NamedTuple):
+    """What `stat` says of a file, cut down to the fields that change when the file does."""
+
+    inode: int
+    size: int
+    modified_ns: int
+    changed_ns: int
+
+
+# None stands for a file that is not there.
+Stamp = FileStamp | None
+# Equal to no file's stamp, so that the next look reads the file.
+UNREAD = FileStamp(0, 0, 0, 0)
+# The stamp of a path for which `stat` fails. Reading the path gives the reason.
+UNREACHABLE = FileStamp(-1, -1, 0, 0)
 
 
 class NotTextError(FileError):
@@ -32,10 +55,35 @@ def exists(path: str) -> bool:
     try:
         os.lstat(path)
     except FileNotFoundError:
+        _refuse_broken_link(path)
         return False
     except OSError as error:
         raise unreadable(path, error) from None
     return True
+
+
+def status(path: str) -> os.stat_result | None:
+    """`os.stat`, or None if there is no such file. Raises if it cannot tell, or if a link leads nowhere."""
+    try:
+        return os.stat(path)
+    except FileNotFoundError:
+        _refuse_broken_link(path)
+        return None
+    except OSError as error:
+        raise unreadable(path, error) from None
+
+
+def size(path: str) -> int:
+    """A file's size in bytes; 0 if there is no such file."""
+    found = status(path)
+    return found.st_size if found else 0
+
+
+def _refuse_broken_link(missing: str) -> None:
+    """A path may be missing only because a link on the way leads to a disk that is not mounted, or a moved folder."""
+    nearest = next(filter(os.path.lexists, (missing, *ancestors(missing))), None)
+    if nearest and os.path.islink(nearest) and not os.path.exists(nearest):
+        raise FileError(nearest, 0, "cannot be read: it is a link that leads nowhere", "mend the link, or remove it")
 
 
 def unreadable(path: str, error: OSError) -> Exception:
@@ -55,22 +103,26 @@ def make_private(folder: str) -> str:
 
 
 def stamp(path: str) -> Stamp:
-    """A value that differs once the file has changed; None if there is no such file."""
+    """A value that differs once the file has changed. It costs one `stat`, and is no test of whether a file exists."""
     try:
-        status = os.stat(path)
-    except (FileNotFoundError, NotADirectoryError):
+        found = os.stat(path)
+    except FileNotFoundError:
         return None
-    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    except OSError as error:
+        if error.errno in _NOT_THE_FILES_FAULT:
+            raise
+        return UNREACHABLE
+    return FileStamp(found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns)
 
 
 def age(stamp: Stamp) -> float:
     """Seconds since the change that gave a stamp."""
-    return abs(time.time_ns() - stamp[3]) / 1e9 if stamp else float("inf")
+    return abs(time.time_ns() - stamp.changed_ns) / 1e9 if stamp else float("inf")
 
 
 def settled(stamp: Stamp) -> Stamp:
-    """The stamp to remember. File times are coarse, so what changed a moment ago may change again and keep its own."""
-    return UNREAD if age(stamp) < 0.05 else stamp
+    """The stamp to remember: `UNREAD` if it is so fresh that a further change might not alter it."""
+    return UNREAD if age(stamp) < _CLOCK_TICK_SECONDS else stamp
 
 
 def listing(folder: str, suffix: str) -> list[str]:
@@ -78,7 +130,10 @@ def listing(folder: str, suffix: str) -> list[str]:
     try:
         names = os.listdir(folder)
     except FileNotFoundError:
+        _refuse_broken_link(folder)
         return []
+    except OSError as error:
+        raise unreadable(folder, error) from None
     return [os.path.join(folder, name) for name in sorted(names) if name.lower().endswith(suffix) and name[0] != "."]
 
 
@@ -115,12 +170,24 @@ def write_atomic(path: str, content: str | bytes, mode: int = 0o600) -> None:
 def _remove_leftovers(folder: str, name: str) -> None:
     """Delete the half-made copies of a file whose writers were killed. One may hold a secret that is since removed."""
     leftover = re.compile(rf"\.{re.escape(name)}\.(\d{{1,9}})\.[0-9a-f]{{8}}\.tmp")
-    with suppress(OSError):
+    # In a folder that is shared, as a bundle's may be, the listing or another user's leftover may be closed to us.
+    with suppress(PermissionError):
         for found in filter(None, map(leftover.fullmatch, os.listdir(folder))):
-            try:
-                os.kill(int(found[1]), 0)
-            except ProcessLookupError:
-                os.unlink(os.path.join(folder, found[0]))
+            if not _is_running(int(found[1])):
+                # Another writer may be tidying up too.
+                with suppress(FileNotFoundError):
+                    os.unlink(os.path.join(folder, found[0]))
+
+
+def _is_running(pid: int) -> bool:
+    try:
+        os.kill(pid, 0)
+    except ProcessLookupError:
+        return False
+    except PermissionError:
+        # It runs as another user.
+        return True
+    return True
 
 
 @contextmanager

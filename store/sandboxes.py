@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import re
 import time
@@ -13,13 +12,18 @@ from ..policy.errors import SbxError
 from ..policy.model import DEFAULT_SANDBOX, Subject
 from . import files, paths
 from .policies.parse import check_name
-from .toml_reader import FileError
+from .state_files import StateFormat, field, texts
 
 VERSION = 1
+_FORMAT = StateFormat("sandbox record", VERSION, "delete it and create the sandbox again")
 
 
 class Sandbox(NamedTuple):
-    """`workspaces` are absolute paths, with `:ro` after a read-only one. `sources` are address ranges."""
+    """A registered sandbox: a name that rules and log rows refer to, and how its clients are recognised.
+
+    A client is known by `token`, its proxy password, or by an address in one of the ranges of `sources`. `workspaces`
+    are absolute paths, with `:ro` after a read-only one.
+    """
 
     name: str
     token: str = ""
@@ -60,14 +64,21 @@ def base_name(name: str) -> str:
 
 
 def load(path: str) -> Sandbox:
-    try:
-        stored = json.loads(files.read_text(path))
-        fields: dict[str, Any] = {
-            key: tuple(value) if isinstance(value, list) else value for key, value in stored.items()
-        }
-        return Sandbox(**{key: value for key, value in fields.items() if key in Sandbox._fields})
-    except (ValueError, TypeError, AttributeError):
-        raise FileError(path, 0, "not a valid sandbox record", "delete it and create the sandbox again") from None
+    return _FORMAT.load(path, _from_record)
+
+
+def _from_record(stored: dict[str, Any]) -> Sandbox:
+    record = {"token": "", "created_at": 0, "workspaces": [], "sources": [], "kits": [], "audit": False, **stored}
+    return Sandbox(
+        name=field(record, "name", str),
+        token=field(record, "token", str),
+        created_at=field(record, "created_at", float),
+        workspaces=texts(record, "workspaces"),
+        sources=texts(record, "sources"),
+        kits=texts(record, "kits"),
+        profile=None if record.get("profile") is None else field(record, "profile", str),
+        audit=field(record, "audit", bool),
+    )
 
 
 def load_all() -> list[Sandbox]:
@@ -75,11 +86,11 @@ def load_all() -> list[Sandbox]:
 
 
 def exists(name: str) -> bool:
-    return os.path.exists(_path(name))
+    return files.exists(_path(name))
 
 
 def find(name: str) -> Sandbox | None:
-    return load(_path(name)) if exists(name) else None
+    return _FORMAT.load_if_present(_path(name), _from_record)
 
 
 def unknown(name: str) -> SbxError:
@@ -112,13 +123,19 @@ def create(sandbox: Sandbox) -> Sandbox:
 
 
 def save(sandbox: Sandbox) -> None:
-    files.write_atomic(_path(sandbox.name), json.dumps({"version": VERSION, **sandbox._asdict()}, indent=2) + "\n")
+    _FORMAT.save(_path(sandbox.name), sandbox._asdict())
+
+
+def refuse_if_newer(name: str) -> None:
+    """Call this before deleting anything that belongs to a sandbox, since a newer release's record will stay."""
+    _FORMAT.refuse_if_newer(_path(name))
 
 
 def remove(name: str) -> None:
     """Forget a sandbox and its kits. Its local rules and its log rows are kept elsewhere."""
     kits = [path for path in files.listing(kits_folder(), ".toml") if os.path.basename(path).startswith(f"{name}@")]
-    for path in (_path(name), *kits):
+    _FORMAT.remove(_path(name))
+    for path in kits:
         with suppress(FileNotFoundError):
             os.unlink(path)
 

@@ -18,16 +18,15 @@ from .toml_reader import FileError
 T = TypeVar("T")
 
 
+UPGRADE = "upgrade sbx-policy; do not delete or edit the file"
+
+
 class NewerVersionError(FileError):
-    """A file that a newer release wrote."""
+    """A file, of any format, that a newer release wrote."""
 
     def __init__(self, path: str, found: int, supported: int) -> None:
-        super().__init__(
-            path,
-            0,
-            f"written by a newer release: it has format version {found}, and this release reads version {supported}",
-            "upgrade sbx-policy; do not delete or edit the file",
-        )
+        cause = f"written by a newer release: it has format version {found}, and this release reads version {supported}"
+        super().__init__(path, 0, cause, UPGRADE)
 
 
 class MalformedError(FileError):
@@ -38,12 +37,14 @@ class StateFormat:
     """One kind of state file.
 
     `name` is what errors call such a file, as in "sandbox record". `remedy` is the advice for a malformed one.
+    `version_optional` is for a format whose first version had no `version` key.
     """
 
-    def __init__(self, name: str, version: int, remedy: str = "") -> None:
+    def __init__(self, name: str, version: int, remedy: str = "", *, version_optional: bool = False) -> None:
         self.name = name
         self.version = version
         self.remedy = remedy
+        self._version_optional = version_optional
 
     def load(self, path: str, build: Callable[[dict[str, Any]], T]) -> T:
         """Read a file, and give its keys other than `version` to `build`.
@@ -92,9 +93,9 @@ class StateFormat:
             raise self._malformed(path, "it is not JSON") from None
         if not isinstance(content, dict):
             raise self._malformed(path, "it is not a JSON object")
-        if "version" not in content:
+        if "version" not in content and not self._version_optional:
             raise self._malformed(path, '"version" is missing')
-        version = content.pop("version")
+        version = content.pop("version", 1)
         if type(version) is not int or version < 1:
             raise self._malformed(path, '"version" must be a whole number, 1 or more')
         if version > self.version:

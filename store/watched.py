@@ -5,12 +5,12 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Generic, TypeVar
 
 from ..policy.errors import SbxError
 from ..policy.model import Policy
 from . import files
+from .state_files import NewerVersionError
 from .toml_reader import FileError
 
 T = TypeVar("T")
@@ -23,7 +23,11 @@ _WRITING_SECONDS = 0.02
 
 
 class Watched(Generic[T]):
-    """`current` costs one `stat`. A file that stops loading keeps its last good value; with none, that raises."""
+    """The parsed content of one file, which `current` keeps up to date for the cost of one `stat`.
+
+    A file that stops loading keeps its last good value, and `problem` says why. With no such value, or once a newer
+    release has written the file, `current` raises.
+    """
 
     def __init__(self, path: str, load: Callable[[], T]) -> None:
         self._path, self._load = path, load
@@ -34,34 +38,63 @@ class Watched(Generic[T]):
     def current(self) -> T:
         stamp = files.stamp(self._path)
         if stamp != self._stamp:
-            try:
-                self._good, self.problem = self._load(), None
-            except SbxError as error:
-                self.problem = error
-            self._stamp = files.settled(stamp)
+            self._reload(stamp)
         if self._good is None:
             assert self.problem
             raise self.problem.with_traceback(None)
         return self._good
 
+    def _reload(self, stamp: files.Stamp) -> None:
+        try:
+            # `load` may give defaults for a missing file, and must not be asked about one that is only out of reach.
+            files.status(self._path)
+        except FileError as error:
+            self.problem, self._stamp = error, files.UNREAD
+            return
+        try:
+            self._good, self.problem = self._load(), None
+        except NewerVersionError as error:
+            self._good, self.problem = None, error
+        except SbxError as error:
+            self.problem = error
+        self._stamp = files.settled(stamp)
+
 
 class Folder(Generic[T]):
-    """A file that stops loading keeps its last good value."""
+    """The parsed content of each file in a folder, by path: `good` for those that loaded, `problems` for the others.
+
+    A file that stops loading is in both, with its last good value, unless a newer release wrote it. A folder that
+    cannot be listed is a problem under its own path. So a path that is only in `problems` means unknown content.
+    """
 
     def __init__(self, folder: str, suffix: str, load: Callable[[str], T]) -> None:
         self._folder, self._suffix, self._load = folder, suffix, load
-        self._folder_stamp: files.Stamp = None
+        self._folder_stamp: files.Stamp = files.UNREAD
         self._stamps: Stamps = {}
         self.good: dict[str, T] = {}
         self.problems: dict[str, SbxError] = {}
 
     def refresh(self) -> bool:
-        """Read what changed, and say whether anything did. Files that are only ever renamed in cost one `stat`."""
-        folder_stamp = files.stamp(self._folder)
-        return folder_stamp != self._folder_stamp and self._take(folder_stamp, self._look(folder_stamp))
+        """Read what changed, and say whether anything did."""
+        earlier_problem = self.problems.pop(self._folder, None)
+        earlier_stamps = self._stamps
+        try:
+            changed = self._read_changes()
+        except FileError as error:
+            self.problems[self._folder], self._folder_stamp = error, files.UNREAD
+            return str(error) != str(earlier_problem) or self._stamps != earlier_stamps
+        return changed or earlier_problem is not None
 
     def values(self) -> list[T]:
         return [self.good[path] for path in sorted(self.good)]
+
+    def _read_changes(self) -> bool:
+        # The programs replace their files by renaming, which changes the folder, so one `stat` is enough. A file with
+        # a problem may be mended in place.
+        folder_stamp = files.stamp(self._folder)
+        if folder_stamp == self._folder_stamp and not self.problems:
+            return False
+        return self._take(folder_stamp, self._look(folder_stamp))
 
     def _look(self, folder_stamp: files.Stamp) -> Stamps:
         names = self._stamps if folder_stamp == self._folder_stamp else files.listing(self._folder, self._suffix)
@@ -76,8 +109,11 @@ class Folder(Generic[T]):
             self.problems.pop(path, None)
             try:
                 self.good[path] = self._read(path)
+            except NewerVersionError as error:
+                self.good.pop(path, None)
+                self.problems[path] = error
             except SbxError as error:
-                if os.path.lexists(path):
+                if _stamp_or_link(path):
                     self.problems[path] = error
                 else:
                     self.good.pop(path, None)
@@ -91,7 +127,7 @@ class Folder(Generic[T]):
 class EditedPolicies(Folder[Policy]):
     """Policy files that people edit in place. A deny holds throughout a save, however the editor goes about it."""
 
-    def refresh(self) -> bool:
+    def _read_changes(self) -> bool:
         began = time.monotonic()
         while True:
             folder_stamp = files.stamp(self._folder)
@@ -102,11 +138,11 @@ class EditedPolicies(Folder[Policy]):
             if not saving or time.monotonic() > began + _GAP_SECONDS:
                 before = dict(self.good), dict(self.problems), self._stamps
                 changed = self._take(folder_stamp, stamps)
-                # A save that began between the look and the reading has spoilt the reading.
+                # If a file changed while it was being read, half of it may have been read, so start again.
                 if time.monotonic() > began + 2 * _GAP_SECONDS or self._look(None) == stamps:
                     return changed
                 self.good, self.problems, self._stamps = before
-                self._folder_stamp = None
+                self._folder_stamp = files.UNREAD
             time.sleep(_WRITING_SECONDS / 4)
 
     def _read(self, path: str) -> Policy:
@@ -124,14 +160,13 @@ class EditedPolicies(Folder[Policy]):
 
 def _stamp_or_link(path: str) -> files.Stamp:
     """A link that leads nowhere has a stamp too, so that it is reported as a file that cannot be read."""
-    with suppress(OSError):
-        if stamp := files.stamp(path):
-            return stamp
-    return (-1, -1, 0, 0) if os.path.lexists(path) else None
+    if stamp := files.stamp(path):
+        return stamp
+    return files.UNREACHABLE if os.path.islink(path) else None
 
 
 def _is_empty(stamp: files.Stamp) -> bool:
-    return stamp is None or stamp[1] == 0
+    return stamp is None or stamp.size == 0
 
 
 def _may_be_half_saved(stamp: files.Stamp, folder_stamp: files.Stamp) -> bool:

@@ -45,8 +45,10 @@ def held_call(request: dict[str, Any], fds: Sequence[int] = (), timeout: float =
             socket.send_fds(sock, [json.dumps(request).encode() + b"\n"], fds)
             with sock.makefile("rb") as lines:
                 answer = json.loads(lines.readline())
-        except (OSError, ValueError):
-            raise SbxError("the daemon does not answer", "sbx daemon status") from None
+        except OSError as error:
+            raise SbxError(f"the daemon does not answer: {error.strerror or error}", "sbx daemon status") from None
+        except ValueError:
+            raise SbxError("the daemon does not answer: it closed the connection", "sbx daemon status") from None
         if "error" in answer:
             raise SbxError(answer["error"], answer["remedy"])
         yield answer

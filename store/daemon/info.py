@@ -6,16 +6,23 @@ import fcntl
 import json
 import os
 import time
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from ...policy.errors import SbxError
 from .. import files, paths
+from ..state_files import StateFormat, field, texts
 
 DEFAULT_LISTEN = "127.0.0.1:3128"
 
+# Version 1 is written with no `version` key, because the first release fails on a key that it does not know.
+_FORMAT = StateFormat("record of the daemon", 1, "end the daemon's process, and start it again", version_optional=True)
+
 
 class DaemonInfo(NamedTuple):
-    """`listeners` maps a role (`forward`, `transparent`, `dns`, `metrics`) to its `host:port` addresses."""
+    """What a daemon publishes about itself once it is ready.
+
+    `listeners` maps a role (`forward`, `transparent`, `dns`, `metrics`) to its `host:port` addresses.
+    """
 
     pid: int
     started_at: float
@@ -33,6 +40,8 @@ def output_path() -> str:
 
 def claim() -> IO[str]:
     """Become the one daemon of this state folder, for as long as the returned file is open."""
+    if not is_running():
+        _FORMAT.refuse_if_newer(run_path("daemon.json"))
     lock = open(run_path("daemon.lock"), "a")  # noqa: SIM115
     # `is_running` holds the lock for an instant, so one failure proves nothing.
     for _ in range(10):
@@ -52,8 +61,7 @@ def publish(info: DaemonInfo) -> None:
 
 
 def withdraw() -> None:
-    if os.path.exists(run_path("daemon.json")):
-        os.unlink(run_path("daemon.json"))
+    _FORMAT.remove(run_path("daemon.json"))
 
 
 def is_running() -> bool:
@@ -63,13 +71,17 @@ def is_running() -> bool:
     except BlockingIOError:
         return True
     except FileNotFoundError:
-        pass
+        # No daemon has ever run in this state folder.
+        return False
     return False
 
 
 def read() -> DaemonInfo | None:
     """The daemon that is running and ready, if there is one."""
-    try:
-        return DaemonInfo(**json.loads(files.read_text(run_path("daemon.json")))) if is_running() else None
-    except SbxError:
-        return None
+    return _FORMAT.load_if_present(run_path("daemon.json"), _to_info) if is_running() else None
+
+
+def _to_info(stored: dict[str, Any]) -> DaemonInfo:
+    listeners = field(stored, "listeners", dict)
+    addresses = {role: list(texts(listeners, role)) for role in listeners}
+    return DaemonInfo(field(stored, "pid", int), field(stored, "started_at", float), addresses)

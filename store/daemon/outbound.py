@@ -17,7 +17,10 @@ from .own_listeners import OwnListeners
 
 
 class OutboundRoute(NamedTuple):
-    """`choose_proxy` gives the proxy for a URL, or nothing. `ca_files` are trusted beside the system's roots."""
+    """The way out for the program's own requests.
+
+    `choose_proxy` gives the proxy for a URL, or nothing. `ca_files` are trusted beside the system's roots.
+    """
 
     choose_proxy: Callable[[str], str | None]
     ca_files: tuple[str, ...] = ()
@@ -37,13 +40,14 @@ def environment_proxy(url: str, listeners: Iterable[str] = ()) -> str | None:
     if not proxy or "SANDBOX_NAME" in os.environ or urllib.request.proxy_bypass(parts.netloc.rpartition("@")[2]):
         return None
     info = daemon_info.read()
-    return None if _is(OwnListeners([*listeners, *(info.listeners["forward"] if info else ())]), proxy) else proxy
+    own = OwnListeners([*listeners, *(info.listeners["forward"] if info else ())])
+    return None if _is_the_daemon(proxy, own) else proxy
 
 
 USUAL_ROUTE = OutboundRoute(environment_proxy)
 
 
-def _is(own: OwnListeners, proxy: str) -> bool:
+def _is_the_daemon(proxy: str, own: OwnListeners) -> bool:
     with suppress(SbxError):
         host, port = parse_target(proxy if "://" in proxy else f"http://{proxy}")
         addresses = LOOPBACK if host == LOCALHOST else (as_address(host),)

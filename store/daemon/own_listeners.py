@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import socket
 from collections.abc import Iterable
 from ipaddress import ip_address
@@ -12,8 +13,13 @@ from ...policy.network.hosts import parse_target
 
 OWN_LISTENER = built_in_refusal("address-blocked", "one of the daemon's own listeners")
 
+# What `bind` says of another machine's address, a family that is switched off, or a link-local one with no zone.
+_NOT_OURS = (errno.EADDRNOTAVAIL, errno.EAFNOSUPPORT, errno.EINVAL, errno.ENODEV)
+
 
 class OwnListeners:
+    """The addresses and ports that the daemon listens on."""
+
     def __init__(self, listeners: Iterable[str] = ()) -> None:
         self._by_port: dict[int, list[Address]] = {}
         for host, port in map(parse_target, listeners):
@@ -28,10 +34,12 @@ class OwnListeners:
 
 
 def is_local(address: Address) -> bool:
-    """Only an address of this machine can be bound."""
+    """Whether an address is this machine's, which is so if it can be bound. Raises if that cannot be told."""
     try:
         with socket.socket(socket.AF_INET if address.version == 4 else socket.AF_INET6) as probe:
             probe.bind((str(address), 0))
-    except OSError:
-        return False
+    except OSError as error:
+        if error.errno in _NOT_OURS:
+            return False
+        raise
     return True

@@ -24,7 +24,7 @@ def start(arguments: Sequence[str] = (), environment: Mapping[str, str] | None =
     """Run `sbx daemon start ARGUMENTS` detached, and wait until a daemon is ready: this one, or one that beat it."""
     files.make_private(paths.state_dir())
     path = daemon_info.output_path()
-    if (files.stamp(path) or (0, 0))[1] > _MAX_OUTPUT:
+    if files.size(path) > _MAX_OUTPUT:
         os.replace(path, f"{path}.1")
     variables = {**os.environ, **(environment or {})}
     if variables.get("SBX_HOME"):

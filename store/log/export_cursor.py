@@ -2,37 +2,42 @@
 
 from __future__ import annotations
 
-import json
-from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from ...policy.errors import SbxError
-from .. import files, paths
+from .. import paths
+from ..state_files import MalformedError, StateFormat, field
 from . import reader as log_reader
 
 VERSION = 1
+_FORMAT = StateFormat("export cursor", VERSION)
 
 
 class Cursor(NamedTuple):
-    """A collector has taken every event of this log up to `event_id`."""
+    """A place in the log: the collector has taken every event of the log `log_id`, up to `event_id`."""
 
     log_id: str
     event_id: int = 0
 
 
 def load() -> Cursor:
-    """A cursor that is missing, unreadable or of another log starts again: a repeat does less harm than a gap."""
+    """A cursor that is missing, malformed or of another log starts again: a repeat does less harm than a gap."""
     start = Cursor(log_reader.log_id())
-    with suppress(SbxError, ValueError, TypeError, KeyError):
-        stored = json.loads(files.read_text(_path()))
-        # A log that was restored from a backup keeps its name, and uses its ids again.
-        if stored["log_id"] == start.log_id and stored["event_id"] <= log_reader.last_event_id():
-            return Cursor(start.log_id, int(stored["event_id"]))
+    try:
+        stored = _FORMAT.load_if_present(_path(), _to_cursor)
+    except MalformedError:
+        return start
+    # A log that was restored from a backup keeps its name, and uses its ids again.
+    if stored and stored.log_id == start.log_id and stored.event_id <= log_reader.last_event_id():
+        return stored
     return start
 
 
+def _to_cursor(stored: dict[str, Any]) -> Cursor:
+    return Cursor(field(stored, "log_id", str), field(stored, "event_id", int))
+
+
 def save(cursor: Cursor) -> None:
-    files.write_atomic(_path(), json.dumps({"version": VERSION, **cursor._asdict()}))
+    _FORMAT.save(_path(), cursor._asdict())
 
 
 def backlog() -> int:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import sqlite3
 import time
 from collections.abc import Iterator, Sequence
@@ -10,14 +9,14 @@ from contextlib import closing, contextmanager
 from typing import Any, NamedTuple
 
 from ...policy.errors import SbxError
-from .. import paths
+from .. import files, paths
 from . import schema as log_schema
 from .events import Event
 from .writer import SLOT_SECONDS
 
 
 class Filter(NamedTuple):
-    """`since` is a Unix time. `text` is looked for in the host, rule and reason."""
+    """Which rows to read. `since` is a Unix time. `text` is looked for in the host, rule and reason."""
 
     sandbox: str | None = None
     type: str | None = None
@@ -45,6 +44,8 @@ class Row(NamedTuple):
 
 
 class LoggedEvent(NamedTuple):
+    """An event as stored: with its id, and the bytes that its connection has carried so far."""
+
     id: int
     event: Event
     sent: int
@@ -52,6 +53,8 @@ class LoggedEvent(NamedTuple):
 
 
 class Activity(NamedTuple):
+    """The totals of one slot of time, which began at `start`."""
+
     start: float
     allowed: int
     blocked: int
@@ -125,7 +128,7 @@ def activity(seconds: int, sandbox: str | None = None) -> list[Activity]:
 
 def _select(query: str, *values: object) -> list[Any]:
     for is_last in (False, True):
-        if not os.path.exists(paths.log_path()):
+        if not files.exists(paths.log_path()):
             break
         try:
             with opened() as database:
@@ -151,4 +154,5 @@ def _condition(where: Filter, time_column: str) -> tuple[str, list[object]]:
 
 
 def _logged(row: Any) -> LoggedEvent:
-    return LoggedEvent(row[0], Event(*row[1:-2]), *row[-2:])
+    event_id, *event, sent, received = row
+    return LoggedEvent(event_id, Event(*event), sent, received)

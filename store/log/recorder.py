@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sqlite3
+import sys
 import threading
 import time
 from collections import Counter
@@ -27,6 +28,11 @@ class Receipt:
 
 
 class Recorder:
+    """The daemon's queue of events, and the thread that writes it to the log.
+
+    `lost` counts the events that were given up, and `error` says why the last write failed, if it did.
+    """
+
     def __init__(self) -> None:
         self.lost = 0
         self.error = ""
@@ -72,8 +78,9 @@ class Recorder:
                     writer.expire()
             except WRITE_ERRORS as error:
                 self.error = str(error)
-        if lost := self.lost + len(self._waiting):
-            count_lost(lost)
+        lost = self.lost + len(self._waiting)
+        if lost and not count_lost(lost):
+            print(f"warning: {lost} decisions were not logged: {self.error}", file=sys.stderr)
         writer.close()
 
     def _flush(self, writer: LogWriter) -> None:
@@ -81,12 +88,13 @@ class Recorder:
             batch, moved, self._bytes = self._waiting[:], self._bytes, {}
         if not batch and not moved:
             return
+        # An event of this batch has no id yet, so its bytes refer to it by a negative place, counted from the end.
         places = {receipt: place - len(batch) for place, receipt in enumerate(batch)}
         transfers = [Transfer(places.get(r, r.event_id), r.event.sandbox, *amounts) for r, amounts in moved.items()]
         try:
             first_id = writer.write([receipt.event for receipt in batch], transfers)
         except WRITE_ERRORS as error:
-            # A lock passes, so the batch waits for the next try. A full disk may not, so the batch is given up.
+            # A lock is soon released, so the batch waits for the next try. A disk may stay full, so then it is dropped.
             if getattr(error, "sqlite_errorcode", 0) & 0xFF != sqlite3.SQLITE_BUSY:
                 self._take(batch, lost=True)
             else:
@@ -102,4 +110,5 @@ class Recorder:
         with self._lock:
             del self._waiting[: len(batch)]
             self._waiting_by_sandbox -= Counter(receipt.event.sandbox for receipt in batch)
-            self.lost += len(batch) * lost
+            if lost:
+                self.lost += len(batch)

@@ -7,8 +7,8 @@ import sqlite3
 import time
 from contextlib import suppress
 
-from ...policy.errors import SbxError
 from .. import files
+from ..state_files import NewerVersionError
 
 VERSION = 1
 
@@ -47,20 +47,24 @@ CREATE TABLE pending (
 
 def connect(path: str, timeout: float = 10.0) -> sqlite3.Connection:
     """Open the log, making it if there is none. The connection is in autocommit mode."""
-    if not os.path.exists(path):
+    if not files.exists(path):
         _create(path)
     database = sqlite3.connect(path, timeout=timeout, isolation_level=None)
     try:
-        version = database.execute("PRAGMA user_version").fetchone()[0]
-        if version > VERSION:
-            raise SbxError(f"{path} was written by a newer release", "upgrade sbx-policy")
-        if version == 0:
-            raise _not_a_log()
+        check_version(database, path)
         database.execute("PRAGMA synchronous = NORMAL")
     except BaseException:
         database.close()
         raise
     return database
+
+
+def check_version(database: sqlite3.Connection, path: str) -> None:
+    (version,) = database.execute("PRAGMA user_version").fetchone()
+    if version > VERSION:
+        raise NewerVersionError(path, version, VERSION)
+    if version < 1:
+        raise _not_a_log()
 
 
 def is_damage(error: BaseException) -> bool:
@@ -93,7 +97,7 @@ def _not_a_log() -> sqlite3.DatabaseError:
 def _create(path: str) -> None:
     """Build the file under another name, so that no process ever opens half a schema."""
     with files.locked(os.path.dirname(path)):
-        if os.path.exists(path):
+        if files.exists(path):
             return
         temporary = f"{path}.new"
         for stale in (f"{path}-wal", f"{path}-shm", f"{temporary}-journal", f"{temporary}-wal"):

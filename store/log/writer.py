@@ -8,7 +8,7 @@ import sqlite3
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from operator import attrgetter
 from typing import NamedTuple
 
 from ...policy.errors import SbxError
@@ -40,6 +40,12 @@ _ACTIVITY = """
 INSERT INTO activity VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
     allowed = allowed + excluded.allowed, blocked = blocked + excluded.blocked, bytes = bytes + excluded.bytes
 """
+
+
+# What alike decisions have in common, in the order of the first columns of `counters`.
+_counter_key = attrgetter(
+    "sandbox", "type", "host", "channel", "verdict", "rule", "rule_id", "reason", "policy", "source"
+)
 
 
 class Transfer(NamedTuple):
@@ -92,10 +98,13 @@ class LogWriter:
             self._inode = self._current_inode()
         with self._database:
             self._database.execute("BEGIN IMMEDIATE")
+            # A newer release may have upgraded the file in place since this connection was opened.
+            log_schema.check_version(self._database, self._path)
             return work(self._database)
 
     def _current_inode(self) -> int:
-        return (files.stamp(self._path) or (0,))[0]
+        stamp = files.stamp(self._path)
+        return stamp.inode if stamp else 0
 
 
 WRITE_ERRORS = (sqlite3.Error, OSError, SbxError)
@@ -114,16 +123,21 @@ def append(events: Sequence[Event], timeout: float = 3.0) -> bool:
     return True
 
 
-def count_lost(events: int) -> None:
-    # The count is the size of a file that is all hole, so it can grow on a full disk.
-    with suppress(OSError), open(_losses_path(), "ab") as losses:
-        fcntl.flock(losses, fcntl.LOCK_EX)
-        losses.truncate(lost_by_append() + events)
+def count_lost(events: int) -> bool:
+    """Add to the count of decisions that were not logged. False if not even that can be written."""
+    try:
+        # The count is the size of a sparse file, which takes no blocks and so can grow on a full disk.
+        with open(_losses_path(), "ab") as losses:
+            fcntl.flock(losses, fcntl.LOCK_EX)
+            losses.truncate(os.fstat(losses.fileno()).st_size + events)
+    except OSError:
+        return False
+    return True
 
 
 def lost_by_append() -> int:
     """The decisions that processes other than the running daemon could not write."""
-    return (files.stamp(_losses_path()) or (0, 0))[1]
+    return files.size(_losses_path())
 
 
 def _losses_path() -> str:
@@ -152,7 +166,7 @@ def _insert(database: sqlite3.Connection, events: Sequence[Event], transfers: Se
 def _count(database: sqlite3.Connection, events: Sequence[Event]) -> None:
     groups: dict[tuple[str, ...], list[Event]] = {}
     for event in events:
-        groups.setdefault(event[1:11], []).append(event)
+        groups.setdefault(_counter_key(event), []).append(event)
     database.executemany(_COUNT, [(*key, len(same), same[0].time, same[-1].time) for key, same in groups.items()])
     asked = [(same[-1], len(same), same[0].time) for same in groups.values() if _awaits_approval(same[-1])]
     database.executemany(
@@ -175,13 +189,17 @@ def _awaits_approval(event: Event) -> bool:
 
 
 def _note_activity(database: sqlite3.Connection, events: Sequence[Event], transfers: Sequence[Transfer]) -> None:
-    totals: dict[tuple[int, str], list[int]] = {}
+    allowed: Counter[tuple[int, str]] = Counter()
+    blocked: Counter[tuple[int, str]] = Counter()
+    carried: Counter[tuple[int, str]] = Counter()
     for event in events:
-        totals.setdefault((int(event.time // SLOT_SECONDS), event.sandbox), [0, 0, 0])[event.verdict != "allow"] += 1
+        tally = allowed if event.verdict == "allow" else blocked
+        tally[int(event.time // SLOT_SECONDS), event.sandbox] += 1
     now = int(time.time() // SLOT_SECONDS)
     for transfer in transfers:
-        totals.setdefault((now, transfer.sandbox), [0, 0, 0])[2] += transfer.sent + transfer.received
-    database.executemany(_ACTIVITY, [(*key, *sums) for key, sums in totals.items()])
+        carried[now, transfer.sandbox] += transfer.sent + transfer.received
+    keys = {*allowed, *blocked, *carried}
+    database.executemany(_ACTIVITY, [(*key, allowed[key], blocked[key], carried[key]) for key in keys])
 
 
 def _trim(database: sqlite3.Connection, sandbox: str, total: int) -> None:

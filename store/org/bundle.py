@@ -8,7 +8,9 @@ from typing import Any, NamedTuple, TypeVar
 
 from ...policy.errors import SbxError
 from ...policy.model import Policy
+from .. import files
 from ..policies.parse import parse_policy
+from ..state_files import NewerVersionError
 from .enrolment import Enrolment
 
 T = TypeVar("T")
@@ -32,7 +34,11 @@ class PolicyText(NamedTuple):
 
 
 class Bundle(NamedTuple):
-    """`key` is the signer's public key. `max_age` counts from `issued_at`, and 0 means no limit."""
+    """An organisation's policies, as one signed file that its machines fetch.
+
+    `key` is the signer's public key. `serial` rises with each publish, so that an old bundle cannot replace a new one.
+    `max_age` is in seconds from `issued_at`, and 0 means no limit.
+    """
 
     organization: str
     key: str
@@ -64,18 +70,19 @@ def encode(bundle: Bundle, private_key_file: str) -> bytes:
 
 def decode(data: bytes, enrolment: Enrolment | None = None, *, check_signature: bool = True) -> Bundle:
     """Read a bundle, which must be one that `enrolment` accepts, if that is given."""
+    if newer := _newer_version(data):
+        raise SbxError(f"the bundle has format {newer}, which only a newer release can read", "upgrade sbx-policy")
     _check_size(data)
     first_line, _, body = data.partition(b"\n")
-    if not (found := re.fullmatch(rb"sbx-bundle (\d{1,9}) ([0-9a-f]{128})(\r?)", first_line)):
+    if not (found := re.fullmatch(re.escape(_OPENING) + rb"(?P<signature>[0-9a-f]{128})(?P<cr>\r?)", first_line)):
         raise SbxError("not a policy bundle", "use the file that sbx org publish wrote, unchanged")
-    if not first_line.startswith(_OPENING):
-        raise SbxError(f"the bundle has format {int(found[1])}, which this release cannot read", "upgrade sbx-policy")
-    if found[3]:
+    if found["cr"]:
         raise SbxError("the bundle's line endings were changed after it was signed", "copy it as a binary file")
     if enrolment and check_signature:
         from . import keys as org_keys
 
-        if not any(org_keys.verify(key, bytes.fromhex(found[2].decode()), _OPENING + body) for key in enrolment.keys):
+        signature = bytes.fromhex(found["signature"].decode())
+        if not any(org_keys.verify(key, signature, _OPENING + body) for key in enrolment.keys):
             raise SbxError("bad signature", "check the public key; if it is right, the bundle was altered")
     bundle = _parse(body)
     if enrolment and bundle.key not in enrolment.keys:
@@ -89,6 +96,25 @@ def read_file(path: str) -> bytes:
     """Enough of a file for `decode` to read it, or to know that it is too large."""
     with open(path, "rb") as file:
         return file.read(MAX_BYTES + 1)
+
+
+def read_stored(path: str) -> bytes | None:
+    """A bundle file that is ours to replace; None if there is none. One that is unreadable or newer is an error."""
+    try:
+        data = read_file(path)
+    except FileNotFoundError:
+        return None
+    except OSError as error:
+        raise files.unreadable(path, error) from None
+    if newer := _newer_version(data):
+        raise NewerVersionError(path, newer, VERSION)
+    return data
+
+
+def _newer_version(data: bytes) -> int | None:
+    """Nothing after the number is looked at, since a newer format may change all of it."""
+    found = re.match(rb"sbx-bundle (\d{1,9})\s", data)
+    return int(found[1]) if found and int(found[1]) > VERSION else None
 
 
 def _check_size(data: bytes) -> None:

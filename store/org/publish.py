@@ -64,7 +64,8 @@ def publish(
 
 def _serial_at(path: str, key: str) -> int:
     """The serial of the bundle that is about to be replaced, if this key signed it."""
+    data = org_bundle.read_stored(path)
     try:
-        return org_bundle.decode(org_bundle.read_file(path), Enrolment("", (key,))).serial
-    except (SbxError, FileNotFoundError):
+        return org_bundle.decode(data, Enrolment("", (key,))).serial if data else 0
+    except SbxError:
         return 0

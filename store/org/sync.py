@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import json
 import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import tomlkit
 
 from ...policy.errors import SbxError
 from .. import files
 from ..daemon.outbound import USUAL_ROUTE, OutboundRoute
+from ..state_files import MalformedError, NewerVersionError, StateFormat, field
 from . import bundle as org_bundle
 from . import enrolment as org_enrolment
 from . import fetch as org_fetch
@@ -22,6 +22,7 @@ from .bundle import Bundle
 from .enrolment import Enrolment
 
 VERSION = 1
+_RECORD_FORMAT = StateFormat("record of the last pull", VERSION)
 
 
 class _Record(NamedTuple):
@@ -33,7 +34,10 @@ class _Record(NamedTuple):
 
 
 class SyncStatus(NamedTuple):
-    """`FAILED` keeps the last good policy; `STALE` and `UNRESOLVED` refuse everything. Times of 0 mean never."""
+    """How this machine stands with its organisation, as `sbx org status` shows it.
+
+    `FAILED` keeps the last good policy; `STALE` and `UNRESOLVED` refuse everything. Times of 0 mean never.
+    """
 
     state: Literal["OK", "FAILED", "STALE", "UNRESOLVED"]
     message: str = ""
@@ -53,7 +57,8 @@ class SyncStatus(NamedTuple):
     def sync(self) -> str:
         """As in `OK, last synced 09:02:11`."""
         moment = time.localtime(self.synced_at)
-        layout = "%H:%M:%S" if moment[:3] == time.localtime()[:3] else "%H:%M:%S %d-%b"
+        is_today = time.strftime("%F", moment) == time.strftime("%F")
+        layout = "%H:%M:%S" if is_today else "%H:%M:%S %d-%b"
         when = f"last synced {time.strftime(layout, moment)}" if self.synced_at else "never synced"
         return f"{self.state} ({self.message}), {when}" if self.message else f"{self.state}, {when}"
 
@@ -79,10 +84,14 @@ def status() -> SyncStatus | None:
     try:
         enrolment = org_enrolment.load()
     except SbxError as error:
-        return SyncStatus("UNRESOLVED", str(error), machine=os.path.exists(org_enrolment.MACHINE_FILE))
+        return SyncStatus("UNRESOLVED", str(error), machine=files.stamp(org_enrolment.MACHINE_FILE) is not None)
     if enrolment is None:
         return None
-    record, bundle = _read_record(), _stored(enrolment)
+    record = _read_record()
+    try:
+        bundle = _stored(enrolment)
+    except SbxError as error:
+        bundle, record = None, record._replace(error=str(error))
     known = SyncStatus("FAILED" if record.error else "OK", record.error)._replace(
         url=org_fetch.shown(enrolment.url), machine=enrolment.machine, synced_at=record.synced_at
     )
@@ -107,6 +116,7 @@ def join(enrolment: Enrolment) -> Bundle:
     fetched = org_fetch.fetch(enrolment.url, "", USUAL_ROUTE)
     assert fetched.data is not None
     with files.locked(org_enrolment.folder()):
+        _refuse_if_newer(org_enrolment.MACHINE_FILE if enrolment.machine else org_enrolment.user_file())
         bundle = _check(fetched.data, enrolment, _stored(enrolment))
         if time.time() >= bundle.expires_at:
             raise stale(bundle.organization, "everything would be refused")
@@ -124,8 +134,9 @@ def leave(*, machine: bool = False) -> bool:
         _refuse_if_machine_enrolled()
     path = org_enrolment.MACHINE_FILE if machine else org_enrolment.user_file()
     with files.locked(org_enrolment.folder()):
-        if not os.path.exists(path):
+        if not files.exists(path):
             return False
+        _refuse_if_newer(path)
         with _as_root() if machine else nullcontext():
             os.unlink(path)
         for leftover in (org_enrolment.bundle_file(), _record_file()):
@@ -185,20 +196,33 @@ def _check(data: bytes, enrolment: Enrolment, stored: Bundle | None) -> Bundle:
 
 
 def _stored(enrolment: Enrolment) -> Bundle | None:
-    with suppress(SbxError, OSError):
-        return org_bundle.decode(org_bundle.read_file(org_enrolment.bundle_file()), enrolment)
-    return None
+    """The bundle in force; None if it is missing or invalid, so that any good one may replace it.
+
+    One that cannot be read is an error. Its serial is unknown, so replacing it might go back to an older policy.
+    """
+    data = org_bundle.read_stored(org_enrolment.bundle_file())
+    try:
+        return org_bundle.decode(data, enrolment) if data else None
+    except SbxError:
+        return None
 
 
 def _store(data: bytes) -> None:
     """Writing the same bytes again would make the daemon rebuild its engine for nothing."""
     path = org_enrolment.bundle_file()
-    if not os.path.exists(path) or org_bundle.read_file(path) != data:
+    if org_bundle.read_stored(path) != data:
         files.write_atomic(path, data)
 
 
+def _refuse_if_newer(enrolment_file: str) -> None:
+    """Joining and leaving change three files, so all are checked before any is touched."""
+    org_enrolment.refuse_if_newer(enrolment_file)
+    org_bundle.read_stored(org_enrolment.bundle_file())
+    _RECORD_FORMAT.refuse_if_newer(_record_file())
+
+
 def _refuse_if_machine_enrolled() -> None:
-    if os.path.exists(org_enrolment.MACHINE_FILE):
+    if files.exists(org_enrolment.MACHINE_FILE):
         raise SbxError(
             f"an administrator enrolled this machine, in {org_enrolment.MACHINE_FILE}",
             "ask them; root can run: sbx org leave --machine",
@@ -223,14 +247,23 @@ def _record_file() -> str:
 
 
 def _read_record() -> _Record:
-    with suppress(SbxError, ValueError, TypeError, KeyError):
-        stored = json.loads(files.read_text(_record_file()))
-        return _Record(float(stored["synced_at"]), str(stored["error"]), str(stored["etag"]))
-    return _Record()
+    """Trouble with this file is shown as a failed pull. It must not keep a pull from storing a stricter bundle."""
+    try:
+        return _RECORD_FORMAT.load_if_present(_record_file(), _to_record) or _Record()
+    except MalformedError:
+        return _Record()
+    except NewerVersionError as error:
+        return _Record(error=f"{error}; {error.remedy}")
+    except SbxError as error:
+        return _Record(error=str(error))
+
+
+def _to_record(stored: dict[str, Any]) -> _Record:
+    return _Record(field(stored, "synced_at", float), field(stored, "error", str), field(stored, "etag", str))
 
 
 def _write_record(record: _Record) -> None:
-    files.write_atomic(_record_file(), json.dumps({"version": VERSION, **record._asdict()}))
+    _RECORD_FORMAT.save(_record_file(), record._asdict())
 
 
 def _utc(moment: float) -> str | None:

@@ -14,7 +14,7 @@ from typing import Any, Literal
 import tomlkit
 from tomlkit.items import Array
 
-from .. import files, paths
+from .. import files, paths, sandboxes
 from ..toml_reader import FileError
 from .parse import VERSION, check_name, load_policy, parse_policy
 
@@ -134,7 +134,7 @@ def _drop(resources: Array, unwanted: Callable[[str], bool]) -> None:
 def editing(path: str, sandbox: str | None = None) -> Iterator[Draft]:
     """Edit a file, or begin it. New rules are for `sandbox`, or for all. Nothing is written unless the result loads."""
     with files.locked(paths.policies_dir()):
-        before = files.read_text(path) if os.path.exists(path) else _new_file(sandbox)
+        before = files.read_text(path) if files.exists(path) else _new_file(sandbox)
         before += "" if before.endswith("\n") else "\n"
         draft = Draft(path, before, f"sandbox:{sandbox}" if sandbox else "all")
         yield draft
@@ -144,9 +144,10 @@ def editing(path: str, sandbox: str | None = None) -> Iterator[Draft]:
 
 
 def remove_sandbox_policy(sandbox: str) -> None:
+    sandboxes.refuse_if_newer(sandbox)
     path = local_path(sandbox)
     with files.locked(paths.policies_dir()):
-        if os.path.exists(path) and load_policy(path).scope == f"sandbox:{sandbox}":
+        if files.exists(path) and load_policy(path).scope == f"sandbox:{sandbox}":
             os.unlink(path)
 
 

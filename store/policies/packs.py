@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import marshal
 import os
 import sys
@@ -10,12 +11,24 @@ from functools import cache
 from typing import Any
 
 from ...policy.model import Policy
+from ...system.os_errors import ignoring
 from .. import paths
 from ..files import write_atomic
 from ..toml_reader import Table, read_toml
 from .command_rules import parse_command_rule
 
 _CONFIG = paths.shipped()
+# The package may be installed by another user, or on a disk that is read-only or full. It then works with no cache.
+_NO_CACHE = (
+    errno.ENOENT,
+    errno.ENOTDIR,
+    errno.EEXIST,
+    errno.EACCES,
+    errno.EPERM,
+    errno.EROFS,
+    errno.ENOSPC,
+    errno.EDQUOT,
+)
 
 
 @cache
@@ -26,13 +39,13 @@ def shipped_table(name: str) -> Table:
         text = file.read()
     # The parsed form is kept as bytecode is, and is used only if it was made from this very text.
     kept = os.path.join(_CONFIG, "__pycache__", f"{name.replace('/', '.')}.{sys.implementation.cache_tag}.marshal")
-    with suppress(OSError, ValueError, EOFError, TypeError), open(kept, "rb") as data:
+    with ignoring(*_NO_CACHE), suppress(ValueError, EOFError, TypeError), open(kept, "rb") as data:
         source, values = marshal.loads(data.read())
         if source == text:
             return Table(values, path, text)
     table = read_toml(text, path)
     if not sys.dont_write_bytecode:
-        with suppress(OSError):
+        with ignoring(*_NO_CACHE):
             os.makedirs(os.path.dirname(kept), exist_ok=True)
             write_atomic(kept, marshal.dumps((text, table.values)), 0o644)
     return table

@@ -44,8 +44,10 @@ def parse_policy(text: str, file: str, source: Source = "local", *, commands_onl
     """Check a policy and bring its patterns to normal form. `commands_only` skips the other rules, unchecked."""
     table = read_toml(text, file)
     version = table.values.get("version", VERSION)
+    if type(version) is int and version > VERSION:
+        raise table.error("version", f"version {version} is for a newer release", "upgrade sbx-policy")
     if version != VERSION or isinstance(version, bool):
-        raise table.error("version", f"version {version!r} is not supported", "write version = 1, or upgrade sbx")
+        raise table.error("version", f"version {version!r} is not supported", "write version = 1")
     table.only("version", "name", "description", "preset", "applies_to", "network", "filesystem", "rules")
     name = table.text("name", "") or os.path.splitext(os.path.basename(file))[0]
     policy = Policy(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import tomllib
 from collections.abc import Sequence
 
@@ -29,7 +28,7 @@ def named(name: str) -> str | None:
 
 def chosen() -> str | None:
     """The preset that the local policy began from."""
-    if not os.path.exists(local_path()):
+    if not files.exists(local_path()):
         return None
     load_policy(local_path(), commands_only=True)
     return tomllib.loads(files.read_text(local_path())).get("preset")
