@@ -48,10 +48,10 @@ def kit_text(policy: Policy) -> str:
 
 def _entries(rules: list[NetworkRule]) -> list[Any]:
     hosts = dict.fromkeys(host for rule in rules if not rule.methods for host in rule.resources)
-    bounded = [
+    http_rules = [
         {"hosts": list(rule.resources), "methods": ["ANY"] if "ANY" in rule.methods else list(rule.methods)}
         | ({"paths": list(rule.paths)} if rule.paths else {})
         for rule in rules
         if rule.methods
     ]
-    return [*hosts, *bounded]
+    return [*hosts, *http_rules]

@@ -30,7 +30,10 @@ class Entry(NamedTuple):
 
 
 class Suggestion(NamedTuple):
-    """`left_out` maps a target to the reason why a person should decide on it separately."""
+    """The allows that the log calls for.
+
+    `left_out` maps a target to the reason why a person should decide on it separately.
+    """
 
     entries: list[Entry]
     left_out: dict[str, str]
@@ -39,17 +42,17 @@ class Suggestion(NamedTuple):
 def suggest(snapshot: Snapshot, sandbox: str | None, since: float | None, *, exact: bool) -> Suggestion:
     wanted: Counter[Target] = Counter()
     left_out = {}
-    bounds = HttpLimitedHosts(snapshot.engine, snapshot.subject(sandbox) if sandbox else None)
+    limited = HttpLimitedHosts(snapshot.engine, snapshot.subject(sandbox) if sandbox else None)
     for (name, target), times in _unmatched(sandbox, since).items():
         now = snapshot.engine.network(snapshot.subject(name)._replace(audit=False)).connect(target)
-        if (now.allowed or now.cause is Cause.NO_RULE) and bounds.on(target):
+        if (now.allowed or now.cause is Cause.NO_RULE) and limited.on(target):
             left_out[str(target)] = "HTTP rules bound this host, and an allow would lift them"
         elif now.cause is Cause.NO_RULE:
             if kind := _guarded_class(target.host):
                 left_out[str(target)] = f"a {kind} address"
             else:
                 wanted[target] += times
-    entries = (Entry(str(target), times) for target, times in wanted.items()) if exact else _widened(wanted, bounds)
+    entries = (Entry(str(target), times) for target, times in wanted.items()) if exact else _widened(wanted, limited)
     return Suggestion(sorted(entries, key=lambda entry: entry.resource.split(".")[::-1]), left_out)
 
 
@@ -73,17 +76,25 @@ def _line(entry: Entry) -> str:
 
 
 def _unmatched(sandbox: str | None, since: float | None) -> Counter[tuple[str, Target]]:
-    """A name that was only ever looked up stands for port 443."""
+    """How often each sandbox asked for each target that no rule matched. A name only looked up counts as port 443."""
     connections: Counter[tuple[str, Target]] = Counter()
     lookups: Counter[tuple[str, Target]] = Counter()
     for row in log_reader.counters(log_reader.Filter(sandbox, "network", since)):
-        if matched_no_rule(row):
-            try:
-                (connections if split_port(row.host)[1] else lookups)[row.sandbox, parse_target(row.host)] += row.times
-            except SbxError:
-                continue
+        if not matched_no_rule(row):
+            continue
+        try:
+            _, port = split_port(row.host)
+            target = parse_target(row.host)
+        except SbxError:
+            # The client sent something that is no host, so no rule could name it.
+            continue
+        counter = connections if port else lookups
+        counter[row.sandbox, target] += row.times
     connected = {(name, target.host) for name, target in connections}
-    return connections + Counter({key: n for key, n in lookups.items() if (key[0], key[1].host) not in connected})
+    for (name, target), times in lookups.items():
+        if (name, target.host) not in connected:
+            connections[name, target] += times
+    return connections
 
 
 def _guarded_class(host: str) -> str:
@@ -93,13 +104,14 @@ def _guarded_class(host: str) -> str:
     return "loopback" if host == LOCALHOST else next((one.kind for one in classes if one.needs_own_rule), "")
 
 
-def _widened(wanted: Counter[Target], bounds: HttpLimitedHosts) -> Iterator[Entry]:
+def _widened(wanted: Counter[Target], limited: HttpLimitedHosts) -> Iterator[Entry]:
+    """An entry for each target, or one wildcard for several names directly below one owner's domain."""
     families: dict[Target, list[Target]] = {}
     for target in wanted:
         parent = "" if as_address(target.host) else target.host.partition(".")[2]
         families.setdefault(Target(parent, target.port), []).append(target)
     for (parent, port), members in families.items():
-        if len(members) >= SIBLINGS and parent and has_one_owner(parent) and not bounds.below(Target(parent, port)):
+        if len(members) >= SIBLINGS and parent and has_one_owner(parent) and not limited.below(Target(parent, port)):
             hosts = tuple(sorted(member.host for member in members))
             yield Entry(f"*.{parent}:{port}", sum(wanted[member] for member in members), hosts)
         else:

@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from contextlib import suppress
+from typing import Any, TypeVar
 
 import click
 
 from ..policy.errors import SbxError
 from ..store import sandboxes
 from ..store.policies.parse import check_name
+from .output import FORMAT_KEY
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 
@@ -20,6 +25,7 @@ def example(*lines: str) -> str:
 
 
 def complete_sandbox(_context: click.Context, _parameter: click.Parameter, start: str) -> list[str]:
+    # A shell shows whatever is printed while it completes, so a record that does not load just offers no names.
     with suppress(SbxError):
         return [sandbox.name for sandbox in sandboxes.load_all() if sandbox.name.startswith(start)]
     return []
@@ -39,7 +45,31 @@ def seconds(_context: click.Context, _parameter: click.Parameter, text: str | No
     return sum(float(amount) * _UNITS[unit] for amount, unit in re.findall(r"([\d.]+)(\w)", compact))
 
 
-json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+def _remember_format(context: click.Context, _parameter: click.Parameter, name: str | None) -> None:
+    context.meta[FORMAT_KEY] = name
+
+
+def _is_for_a_program(context: click.Context, _parameter: click.Parameter, as_json: bool) -> bool:
+    name = context.meta.get(FORMAT_KEY)
+    if as_json and name not in (None, "json"):
+        raise click.UsageError(f"give --json or --format {name}, not both")
+    return as_json or name in ("json", "yaml")
+
+
+def json_option(command: F) -> F:
+    """`--json`, and Docker's `--format`. `as_json` is true for YAML too, which `print_json` then writes."""
+    formats = click.Choice(["table", "json", "yaml"], case_sensitive=False)
+    command = click.option(
+        "--format", type=formats, hidden=True, is_eager=True, expose_value=False, callback=_remember_format
+    )(command)
+    return click.option("--json", "as_json", is_flag=True, callback=_is_for_a_program, help="Print JSON.")(command)
+
+
+def refuse_quiet_json(quiet: bool, as_json: bool) -> None:
+    if quiet and as_json:
+        raise click.UsageError("-q cannot be given with --json or --format")
+
+
 force_option = click.option("-f", "--force", is_flag=True, help="Do not ask for confirmation.")
 sandbox_option = click.option(
     "--sandbox", metavar="NAME", callback=sandbox_name, shell_complete=complete_sandbox, help="For one sandbox only."

@@ -12,10 +12,12 @@ from ..policy.model import Policy
 from ..store.daemon import info as daemon_info
 from ..store.org import bundle as org_bundle
 from ..store.org import enrolment as org_enrolment
+from .docker_flags import global_flags
 from .options import example, json_option, seconds
 from .output import note, print_fields, print_json, say
 
 
+@global_flags
 @click.command(epilog=example("sbx org keygen acme.key"))
 @click.argument("keyfile")
 def keygen(keyfile: str) -> None:
@@ -26,6 +28,7 @@ def keygen(keyfile: str) -> None:
     say(org_keys.public_key(keyfile))
 
 
+@global_flags
 @click.command(epilog=example("sbx org publish policies/*.toml --name acme --key acme.key --out site/acme.bundle"))
 @click.argument("policy_files", metavar="POLICY.toml...", nargs=-1, required=True)
 @click.option("--name", required=True, metavar="ORG", help="The organisation's name.")
@@ -97,6 +100,7 @@ def _about(bundle: org_bundle.Bundle) -> str:
     return f"{bundle.organization}, serial {bundle.serial}, {count} {'policy' if count == 1 else 'policies'}"
 
 
+@global_flags
 @click.command(epilog=example("sbx org join https://files.example.com/acme.bundle --key ed25519:3b6a…"))
 @click.argument("url")
 @click.option("--key", "keys", required=True, multiple=True, metavar="PUBLIC_KEY", help="Repeat it to change keys.")
@@ -114,6 +118,7 @@ def join(url: str, keys: Sequence[str], machine: bool) -> None:
         note(f"every user can read the URL's password or query in {org_enrolment.MACHINE_FILE}", "warning")
 
 
+@global_flags
 @click.command(epilog=example("sbx org leave"))
 @click.option("--machine", is_flag=True, help="As root: end the enrolment of the whole machine.")
 def leave(machine: bool) -> None:
@@ -121,11 +126,15 @@ def leave(machine: bool) -> None:
     from ..store.org import sync as org_sync
 
     left = org_sync.leave(machine=machine)
-    say("Left the organisation" if left else f"This machine is not enrolled{' as a whole' * machine}")
+    if left:
+        say("Left the organisation")
+    else:
+        say("This machine is not enrolled as a whole" if machine else "This machine is not enrolled")
     if org_sync.status():
         note("this user's own enrolment stays; sbx org leave ends it")
 
 
+@global_flags
 @click.command(epilog=example("sbx org status --json"))
 @json_option
 def status(as_json: bool) -> None:
@@ -150,6 +159,7 @@ def status(as_json: bool) -> None:
         )
 
 
+@global_flags
 @click.command(epilog=example("sbx policy refresh"))
 def refresh() -> None:
     """Pull the organisation's policy now. If that fails, the last good policy stays."""

@@ -13,6 +13,14 @@ from ..policy.errors import SbxError
 from ..policy.text import printable
 
 GAP = 3
+# Keys of click's `meta`, which all the contexts of one command line share.
+FORMAT_KEY = "sbx.format"
+_NO_INPUT_KEY = "sbx.no_input"
+
+
+def _chosen(key: str) -> object:
+    context = click.get_current_context(silent=True)
+    return context.meta.get(key) if context else None
 
 
 def say(text: str = "") -> None:
@@ -30,7 +38,18 @@ def report(error: SbxError, label: str = "error") -> None:
 
 
 def print_json(value: object, *, one_line: bool = False) -> None:
-    click.echo(json.dumps(value, indent=None if one_line else 2))
+    """Print a result for a program to read: as JSON, or with `--format yaml` as a YAML document."""
+    text = json.dumps(value, indent=None if one_line else 2)
+    if _chosen(FORMAT_KEY) != "yaml":
+        click.echo(text)
+        return
+    from ruamel.yaml import YAML
+
+    yaml = YAML()
+    # The documents of a stream need a mark between them.
+    yaml.explicit_start = one_line
+    yaml.dump(json.loads(text), sys.stdout)
+    sys.stdout.flush()
 
 
 def heading(text: str, colour: str) -> None:
@@ -75,9 +94,19 @@ def short_time(moment: float) -> str:
     return datetime.fromtimestamp(moment).strftime("%H:%M:%S %d-%b")
 
 
+def forbid_input(context: click.Context) -> None:
+    context.meta[_NO_INPUT_KEY] = True
+
+
+def can_ask() -> bool:
+    """Whether there is a terminal to ask a question on, and `--no-input` was not given."""
+    return sys.stdin.isatty() and not _chosen(_NO_INPUT_KEY)
+
+
 def confirm(question: str, force: bool) -> None:
     if force:
         return
-    if not sys.stdin.isatty():
-        raise SbxError("this needs confirming, and there is no terminal to ask on", "add -f")
+    if not can_ask():
+        cause = "--no-input was given" if _chosen(_NO_INPUT_KEY) else "there is no terminal to ask on"
+        raise SbxError(f"this needs confirming, and {cause}", "add -f")
     click.confirm(printable(question), abort=True, err=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import re
 import socket
@@ -13,14 +14,18 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ..policy.network.hosts import parse_target
+from ..sandbox.registration import CreateOptions
+from ..store import sandboxes
 from ..store.daemon import info as daemon_info
+from .docker_flags import global_flags
 from .options import complete_sandbox, example, sandbox_name
 from .output import note
-from .sandbox import create_options
+from .sandbox import create_options, register
 
 if TYPE_CHECKING:
     from ..sandbox.workspaces import Workspace
     from ..store.sandboxes import Sandbox
+    from ..store.snapshot import Snapshot
 
 
 def _variables(_context: click.Context, _parameter: click.Parameter, texts: Sequence[str]) -> dict[str, str]:
@@ -34,6 +39,7 @@ def _variables(_context: click.Context, _parameter: click.Parameter, texts: Sequ
     return variables
 
 
+@global_flags
 @click.command(
     context_settings={"allow_interspersed_args": False},
     epilog=example("sbx run -- npm test", "sbx run --name build --workspace . --workspace ~/data:ro -- bash"),
@@ -58,30 +64,53 @@ def run(
     It sees the workspaces, by default the current folder, and read-only the system and the tools on PATH. The daemon is
     started if need be, and the exit status is the command's.
     """
-    from ..sandbox import requirements
+    from ..sandbox import naming, requirements
     from ..sandbox.supervisor import Interrupted
     from ..sandbox.workspaces import Workspace
-    from .run_naming import sandbox_for
+    from ..store.snapshot import load_snapshot
 
     requirements.check_platform()
     _fill_closed_streams()
     given = [Workspace.parse(text) for text in workspaces]
+    asked = CreateOptions(**options)
+    existed = name is not None and sandboxes.exists(name)
     try:
-        with sandbox_for(name, list(map(str, given)), options) as sandbox:
-            status = _run(sandbox, given or list(map(Workspace.parse, sandbox.workspaces)), command, variables)
+        with naming.sandbox_for(name, list(map(str, given)), asked, register) as sandbox:
+            snapshot = load_snapshot()
+            if existed and asked.mentions_kits:
+                note(f"{name} keeps its kits as they were when it was created; to read them again: sbx rm {name}")
+            if name is None:
+                _warn_of_other_rules(sandbox, naming.stricter_neighbours(snapshot, sandbox))
+            mounts = given or list(map(Workspace.parse, sandbox.workspaces))
+            status = _run(snapshot, sandbox, mounts, command, variables)
     except Interrupted as interrupt:
         interrupt.pass_on()
     sys.exit(status)
 
 
-def _run(sandbox: Sandbox, workspaces: Sequence[Workspace], command: Sequence[str], variables: dict[str, str]) -> int:
+def _warn_of_other_rules(sandbox: Sandbox, stricter: Sequence[str]) -> None:
+    for other in stricter:
+        note(
+            f"this run is the sandbox {sandbox.name}, as its workspaces or options differ from those of {other}, "
+            f"so the deny and ask rules of {other} do not hold here; see them with `sbx policy ls {other} --wide`, "
+            f"or run as that sandbox with --name {other}",
+            "warning",
+        )
+
+
+def _run(
+    snapshot: Snapshot,
+    sandbox: Sandbox,
+    workspaces: Sequence[Workspace],
+    command: Sequence[str],
+    variables: dict[str, str],
+) -> int:
     from ..sandbox import install_guard, planning
     from ..sandbox.attachment import Attachment
     from ..sandbox.linux.launch import launch
     from ..sandbox.workspaces import writable_paths
-    from ..store.snapshot import load_snapshot
 
-    engine = load_snapshot().engine
+    engine = snapshot.engine
     plan = planning.plan(engine, sandbox, workspaces, command, install_guard.VARIABLES | variables)
     path = plan.variables["PATH"].split(os.pathsep)
     for warning in (*planning.warnings(plan), *install_guard.warnings(plan.layout, path=path, command=command[0])):
@@ -97,7 +126,7 @@ def _run(sandbox: Sandbox, workspaces: Sequence[Workspace], command: Sequence[st
 
 
 def _fill_closed_streams() -> None:
-    """The next file to be opened would take a closed stream's number, and so be handed to the command."""
+    """Open /dev/null on each closed standard stream. Else our next file would take its number and reach the command."""
     while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
         os.set_inheritable(descriptor, True)
     os.close(descriptor)
@@ -116,6 +145,8 @@ def _start_daemon() -> None:
 def _is_free(address: str) -> bool:
     try:
         socket.create_server(parse_target(address)).close()
-    except OSError:
+    except OSError as error:
+        if error.errno != errno.EADDRINUSE:
+            raise
         return False
     return True

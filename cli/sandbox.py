@@ -2,34 +2,51 @@
 
 from __future__ import annotations
 
-import os
 import time
-from collections.abc import Callable, Sequence
-from ipaddress import ip_interface
-from typing import Any, TypeVar
+from collections.abc import Sequence
+from typing import Any
 
 import click
 
-from ..credentials import index as secrets
 from ..policy.errors import SbxError
 from ..policy.model import DEFAULT_SANDBOX
+from ..sandbox import registration
+from ..sandbox.registration import CreateOptions
 from ..store import files, sandboxes
-from ..store.approvals import grants as approvals
 from ..store.org import state as org_state
-from ..store.policies import profiles
-from ..store.policies.parse import check_name
 from ..store.sandboxes import Sandbox
-from ..store.snapshot import load_snapshot
-from .options import complete_sandbox, example, json_option
+from .docker_flags import global_flags
+from .options import F, complete_sandbox, example, json_option
 from .output import note, print_json, print_table, say, short_time, timestamp
 
-F = TypeVar("F", bound=Callable[..., Any])
+
+def _denied_hosts(_context: click.Context, _parameter: click.Parameter, texts: Sequence[str]) -> Sequence[str]:
+    if not texts:
+        return ()
+    from ..authoring import advice, typed_lists
+
+    typed_lists.refuse_host_files(texts, "--deny-network")
+    hosts = typed_lists.hosts(texts, blocklist=True)
+    if not hosts.patterns:
+        raise click.BadParameter("it names no host")
+    for text in filter(None, [*hosts.notes, advice.one_label_wildcards(hosts.patterns)]):
+        note(text)
+    return hosts.patterns
+
 
 _CREATE_OPTIONS = (
     click.option("--workspace", "workspaces", multiple=True, metavar="PATH[:ro]", help="A folder for `sbx run`."),
     click.option("--source", "sources", multiple=True, metavar="CIDR", help="Clients at these addresses are it."),
     click.option("--profile", metavar="NAME", help="Also apply the policies of this profile."),
     click.option("--audit", is_flag=True, help="Let through, and log, what only the default deny would block."),
+    click.option(
+        "--deny-network",
+        "denied_hosts",
+        multiple=True,
+        metavar="HOST",
+        callback=_denied_hosts,
+        help="Deny these hosts to this sandbox.",
+    ),
     click.option("--kit", "kits", multiple=True, metavar="PATH", help="Take network rules from a Docker kit."),
     click.option("--kit-arg", "kit_arguments", multiple=True, metavar="NAME=VALUE", help="Set a kit's argument."),
     click.option(
@@ -39,49 +56,22 @@ _CREATE_OPTIONS = (
 
 
 def create_options(command: F) -> F:
-    """The options of `create`, which `run` has too. They are the keyword arguments of `register`."""
+    """The options of `create`, which `run` has too. All but `workspaces` are the fields of `CreateOptions`."""
     for option in reversed(_CREATE_OPTIONS):
         command = option(command)
     return command
 
 
-def register(
-    name: str,
-    *,
-    workspaces: Sequence[str] = (),
-    sources: Sequence[str] = (),
-    profile: str | None = None,
-    audit: bool = False,
-    kits: Sequence[str] = (),
-    kit_arguments: Sequence[str] = (),
-    kit_secrets: Sequence[str] = (),
-) -> Sandbox:
-    """Everything is checked before anything is stored."""
-    sandbox = Sandbox(
-        check_name(name),
-        workspaces=tuple(map(_workspace, workspaces)),
-        sources=tuple(map(source_range, sources)),
-        profile=None if profile is None else profiles.check(load_snapshot(), profile),
-        audit=audit,
-    )
-    if audit:
+def register(name: str, workspaces: Sequence[str], options: CreateOptions) -> Sandbox:
+    """Create a sandbox, with the warnings and questions that its options call for."""
+    sandbox = registration.describe(name, workspaces, options)
+    if options.audit:
         _warn_of_audit()
-    if not (kits or kit_arguments or kit_secrets):
-        return sandboxes.create(sandbox)
+    if not options.mentions_kits:
+        return registration.create(sandbox, options.denied_hosts)
     from .kit_options import create_with_kits
 
-    return create_with_kits(sandbox, kits, kit_arguments, kit_secrets)
-
-
-def forget(name: str) -> None:
-    """Remove a sandbox with all that was granted to it, so that a later one of that name starts clean."""
-    # It brings in tomlkit, which would slow the start of every `sbx run`.
-    from ..store.policies import edit as policy_edit
-
-    policy_edit.remove_sandbox_policy(name)
-    sandboxes.remove(name)
-    approvals.remove_all(name)
-    secrets.forget_sandbox(name)
+    return create_with_kits(sandbox, options)
 
 
 def _warn_of_audit() -> None:
@@ -91,30 +81,17 @@ def _warn_of_audit() -> None:
         note("in audit mode the sandbox reaches every public host that no rule denies", "warning")
 
 
-def _workspace(text: str) -> str:
-    path, writable = sandboxes.split_workspace(text)
-    return os.path.abspath(path) + ("" if writable else ":ro")
-
-
-def source_range(text: str) -> str:
-    try:
-        given = ip_interface(text.strip().strip("[]"))
-    except ValueError:
-        raise SbxError(f'"{text}" is not an address or a range', "write it as 172.18.0.5 or 172.18.0.0/24") from None
-    if given.ip != given.network.network_address:
-        raise SbxError(f'"{text}" may mean one address or its range', f"write {given.ip} or {given.network}")
-    return str(given.network)
-
-
+@global_flags
 @click.command(epilog=example("sbx create build --source 172.18.0.0/24"))
 @click.argument("name")
 @create_options
-def create(name: str, **options: Any) -> None:
+def create(name: str, workspaces: Sequence[str], **options: Any) -> None:
     """Register a sandbox, so that it has rules and log rows of its own."""
-    register(name, **options)
+    register(name, workspaces, CreateOptions(**options))
     say(f'Created sandbox {name}. Point a shell at it with: eval "$(sbx env {name})"')
 
 
+@global_flags
 @click.command(epilog=example("sbx ls"))
 @json_option
 def ls(as_json: bool) -> None:
@@ -135,6 +112,7 @@ def _cells(sandbox: Sandbox) -> list[str]:
     return [sandbox.name, mode, sandbox.profile or "-", *lists, short_time(sandbox.created_at)]
 
 
+@global_flags
 @click.command(epilog=example("sbx rm build"))
 @click.argument("names", metavar="NAME...", nargs=-1, required=True, shell_complete=complete_sandbox)
 @click.option("-f", "--force", is_flag=True, help="Say nothing of a sandbox that does not exist.")
@@ -147,11 +125,12 @@ def rm(names: Sequence[str], force: bool) -> None:
             raise sandboxes.unknown(name)
     for name in names:
         existed = sandboxes.exists(name)
-        forget(name)
+        registration.forget(name)
         if existed:
             say(f"Removed sandbox {name}")
 
 
+@global_flags
 @click.command(epilog=example("sbx policy audit build on", "sbx policy audit build off"))
 @click.argument("name", metavar="SANDBOX", shell_complete=complete_sandbox)
 @click.argument("switch", type=click.Choice(["on", "off"], False))

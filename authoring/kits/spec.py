@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -11,21 +10,27 @@ from typing import Literal, NamedTuple
 from ...policy.model import NetworkRule
 from ...policy.network.http_rules import parse_method, parse_path_pattern
 from ...policy.network.patterns import parse_pattern
-from ...store.policies.parse import check_name
+from ...store.policies.parse import check_name, check_one_path
 from ...store.toml_reader import FileError
+from . import unread
 from .yaml_reader import Document, Value
 
 NETWORK_POLICY = "com.docker.sandbox/network-policy@"
 _CREDENTIAL = "com.docker.sandbox/credential@"
 
 _USUAL_NAMES = ("spec", "kit")
-_READ = ("schemaVersion", "kind", "name", "args", "network", "permissions", "credentials", "capabilities")
-_HOLDS_DENIES = ("network", "permissions", "capabilities", "deny", "denieddomains", "network-policy")
+_READ = (
+    *("schemaVersion", "kind", "name", "args"),
+    *("network", "caps", "permissions", "capabilities"),
+    *("credentials", "secrets", "egress"),
+)
+# The keys by which a kit takes in other kits.
+_INCLUDES = ("extends", "mixins", "kits")
 _DESCRIPTIVE = ("displayName", "description", "version", "author", "sourceUrl", "sourceURL", "licenses", "iconUrl")
 
 
 class SecretRequest(NamedTuple):
-    """A kit's request to have a service's secret sent to some hosts."""
+    """A kit's request to have a service's secret sent to some hosts. `variable` is empty if the kit names none."""
 
     service: str
     hosts: tuple[str, ...]
@@ -34,13 +39,18 @@ class SecretRequest(NamedTuple):
 
 
 class Kit(NamedTuple):
-    """`skipped` names the parts that were not used, and `arguments` those that the kit declares."""
+    """What a kit's file holds for us.
+
+    `skipped` names the parts that were not used, `arguments` those that the kit declares, and `includes` the other kits
+    that it builds on, as it refers to them.
+    """
 
     name: str
     network: tuple[NetworkRule, ...]
-    wishes: tuple[SecretRequest, ...]
+    secret_requests: tuple[SecretRequest, ...]
     skipped: tuple[str, ...]
     arguments: tuple[str, ...]
+    includes: tuple[str, ...]
 
 
 def load(path: str, arguments: Mapping[str, str]) -> Kit:
@@ -55,15 +65,33 @@ def load(path: str, arguments: Mapping[str, str]) -> Kit:
     document.arguments = {name: _argument(name, spec, arguments) for name, spec in root["args"].entries().items()}
     # The schemas keep these parts under different keys, so all are looked for: a deny under an older key still counts.
     reader = _Reader()
-    for key, value in root.entries().items():
-        if key not in (*_READ, *_DESCRIPTIVE):
-            reader.skip(value, key)
     reader.schema_1(root)
     reader.schema_2(root)
     reader.schema_3(root["capabilities"])
+    for key, value in root.entries().items():
+        if key not in (*_READ, *_INCLUDES, *_DESCRIPTIVE):
+            reader.skip(value, key)
+            unread.check_unknown_key(value, key)
+    unread.check_for_denies(root)
     name = re.sub(r"[^A-Za-z0-9_.-]+", "-", root["name"].text() or _name_from(document.file)).strip("-._")[:64]
-    skipped = tuple(dict.fromkeys(reader.skipped))
-    return Kit(name or "kit", tuple(reader.rules()), tuple(reader.wishes), skipped, tuple(document.arguments))
+    return Kit(
+        name=name or "kit",
+        network=tuple(reader.rules()),
+        secret_requests=tuple(reader.secret_requests),
+        skipped=tuple(dict.fromkeys(reader.skipped)),
+        arguments=tuple(document.arguments),
+        includes=tuple(_includes(root)),
+    )
+
+
+def _includes(root: Value) -> Iterator[str]:
+    for key in _INCLUDES:
+        for entry in root[key].one_or_more():
+            reference = entry["ref"].text() if entry.is_mapping else entry.text()
+            if entry.is_mapping and not reference:
+                raise entry.error('"ref" is missing, so the kit that this entry takes in is unknown')
+            if reference:
+                yield reference
 
 
 def _locate(path: str) -> str:
@@ -96,35 +124,70 @@ def _argument(name: str, spec: Value, given: Mapping[str, str]) -> str | None:
 def _host(text: str) -> str:
     """Kits may write `*` for every host and `:*` for every port."""
     text = text.removesuffix(":*")
-    return str(parse_pattern(f"*{text}" if text.partition(":")[0] == "*" else text))
+    if text.partition(":")[0] == "*":
+        text = text.replace("*", "**", 1)
+    return str(parse_pattern(text))
 
 
 def _hosts(values: list[Value]) -> tuple[str, ...]:
-    """An entry that an argument left empty stands for nothing."""
+    """The patterns of a list's entries, less those that an argument left empty."""
     return tuple(dict.fromkeys(value.parsed(_host) for value in values if value.text()))
+
+
+def _path(text: str) -> str:
+    return parse_path_pattern(check_one_path(text))
 
 
 def _service(text: str) -> str:
     return check_name(text, "service").lower()
 
 
+def _without_host(service: str) -> str:
+    return f"the {service} credential (it names no host)"
+
+
+def _service_of_variable(variable: str) -> str:
+    """The service that schema 1 takes a variable to belong to, when the kit does not say."""
+    name = variable.lower()
+    return "github" if name == "gh_token" else re.sub(r"_(api_key|token|key|secret)$", "", name)
+
+
+def _schema_1_variables(root: Value) -> dict[str, str]:
+    """Each service's variable. It is named in `credentials.sources`, in `secrets` or in `environment.proxyManaged`."""
+    variables: dict[str, str] = {}
+    sourced: set[str] = set()
+    if root["credentials"].is_mapping:
+        for service, source in root["credentials"]["sources"].entries().items():
+            names = [name.text() for name in source["env"].one_or_more()]
+            variables[service.lower()] = names[0] if names else ""
+            sourced.update(names)
+    listed = root["secrets"].one_or_more()
+    if root["environment"].is_mapping:
+        listed += root["environment"]["proxyManaged"].one_or_more()
+    for name in (entry.text() for entry in listed):
+        service = _service_of_variable(name)
+        if name and name not in sourced and not variables.get(service):
+            variables[service] = name
+    return variables
+
+
 class _Reader:
+    """Gathers the rules and the secret requests of one kit, and the names of the parts that it skips."""
+
     def __init__(self) -> None:
         self.skipped: list[str] = []
-        self.wishes: list[SecretRequest] = []
+        self.secret_requests: list[SecretRequest] = []
         self._hosts: dict[tuple[Literal["allow", "deny"], tuple[str, ...], tuple[str, ...]], list[str]] = {}
 
     def rules(self) -> Iterator[NetworkRule]:
-        """One rule for each decision and bound."""
+        """One rule for all the hosts that share a decision, methods and paths."""
         for (decision, methods, paths), hosts in self._hosts.items():
             if hosts:
                 yield NetworkRule("", decision, tuple(dict.fromkeys(hosts)), "", methods, paths)
 
     def skip(self, part: Value, name: str, prefix: str = "") -> None:
         """Pass over a part, unless its name suggests network rules that are misspelt or in the wrong place."""
-        word = name.lower().rpartition("/")[2].partition("@")[0]
-        if difflib.get_close_matches(word, _HOLDS_DENIES, cutoff=0.85):
-            raise part.error(f'unknown key "{name}", which may hold denies', "check its spelling and its indentation")
+        unread.check_name(part, name)
         self.skipped.append(prefix + name)
 
     def schema_1(self, root: Value) -> None:
@@ -133,23 +196,30 @@ class _Reader:
         )
         self._entries("allow", network["allowedDomains"])
         self._entries("deny", network["deniedDomains"])
-        self.skipped += ["network.publishedPorts"] * bool(network["publishedPorts"])
+        if network["publishedPorts"]:
+            self.skipped.append("network.publishedPorts")
         hosts: dict[str, list[str]] = {}
-        for host, service in network["serviceDomains"].entries().items():
+        # `egress` is the earlier spelling of `network.serviceDomains`.
+        for host, service in (root["egress"].entries() | network["serviceDomains"].entries()).items():
             service.parsed(_service)
             hosts.setdefault(service.text(), []).append(service.parsed(_host, host))
-        credentials = root["credentials"]
+        variables = _schema_1_variables(root)
         for name, found in hosts.items():
-            variables = credentials["sources"][name]["env"].one_or_more() if credentials.is_mapping else []
-            header = network["serviceAuth"][name]["headerName"].text()
-            variable = variables[0].text() if variables else ""
-            self.wishes.append(SecretRequest(name.lower(), tuple(found), (header.lower(),) * bool(header), variable))
+            header = network["serviceAuth"][name]["headerName"].text().lower()
+            headers = (header,) if header else ()
+            self.secret_requests.append(
+                SecretRequest(name.lower(), tuple(found), headers, variables.pop(name.lower(), ""))
+            )
+        self.skipped += map(_without_host, variables)
 
     def schema_2(self, root: Value) -> None:
-        for key, value in root["permissions"].entries().items():
-            if key != "network":
-                self.skip(value, key, "permissions.")
-        self._lists(root["permissions"]["network"])
+        # `caps` is the earlier spelling of `permissions`.
+        for section in ("caps", "permissions"):
+            self._lists(root[section]["network"])
+            for key, value in root[section].entries().items():
+                if key != "network":
+                    self.skip(value, key, f"{section}.")
+                    unread.check_unknown_key(value, key)
         if not root["credentials"].is_mapping:
             for credential in root["credentials"].items():
                 self._credential(credential)
@@ -162,8 +232,7 @@ class _Reader:
             kind, config = capability["type"].text().lower(), capability["config"]
             if kind in (f"{NETWORK_POLICY}1", f"{NETWORK_POLICY}2"):
                 self._lists(config.only("install", "runtime")["runtime"])
-                # Nothing is installed here, and these grants are meant to close before the agent starts.
-                self.skipped += ["hosts of the install phase"] * bool(config["install"])
+                self._install_phase(config["install"])
             elif kind.startswith(NETWORK_POLICY) or not kind:
                 raise capability.error(f'the capability "{kind}" cannot be read, and may hold denies')
             elif kind in (f"{_CREDENTIAL}1", f"{_CREDENTIAL}2"):
@@ -175,11 +244,23 @@ class _Reader:
             else:
                 self.skip(capability, kind.removeprefix("com.docker.sandbox/"))
 
+    def _install_phase(self, lists: Value) -> None:
+        """These rules end before the agent starts, and nothing is installed here, so no request falls under them."""
+        if not lists:
+            return
+        phase = _Reader()
+        phase._lists(lists)
+        denied = [host for rule in phase.rules() if rule.decision == "deny" for host in rule.resources]
+        self.skipped.append("hosts of the install phase")
+        if denied:
+            self.skipped.append(f"denies that hold only while it installs ({', '.join(denied)})")
+
     def _lists(self, lists: Value) -> None:
         self._entries("allow", lists.only("allow", "deny")["allow"])
         self._entries("deny", lists["deny"])
 
     def _entries(self, decision: Literal["allow", "deny"], entries: Value) -> None:
+        entries.mark_read()
         for entry in entries.items():
             if not entry.is_mapping:
                 self._hosts.setdefault((decision, (), ()), []).extend(_hosts([entry]))
@@ -191,7 +272,7 @@ class _Reader:
                 raise entry.error('"hosts" is missing')
             hosts = _hosts(entry["hosts"].items())
             methods = tuple(method.parsed(parse_method) for method in entry["methods"].items())
-            paths = tuple(path.parsed(parse_path_pattern) for path in entry["paths"].items())
+            paths = tuple(path.parsed(_path) for path in entry["paths"].items())
             if paths and not methods:
                 raise entry["paths"].error('"paths" needs "methods"', "add methods: [ANY], or those that you mean")
             if methods and any("/" in host for host in hosts):
@@ -200,8 +281,11 @@ class _Reader:
 
     def _credential(self, credential: Value) -> None:
         service, key = credential["service"].parsed(_service), credential["apiKey"]
-        self.skipped += [f"OAuth for {service}"] * bool(credential["oauth"])
+        if credential["oauth"]:
+            self.skipped.append(f"OAuth for {service}")
         injections = key["inject"].items()
         headers = dict.fromkeys(one["header"].text().lower() or "authorization" for one in injections)
         if hosts := _hosts([one["domain"] for one in injections]):
-            self.wishes.append(SecretRequest(service, hosts, tuple(headers), key["name"].text()))
+            self.secret_requests.append(SecretRequest(service, hosts, tuple(headers), key["name"].text()))
+        elif key or not credential["oauth"]:
+            self.skipped.append(_without_host(service))

@@ -7,7 +7,7 @@ mistake has a line, and aliases cost nothing until they are walked, which is cou
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator
 from typing import Any, TypeVar
 
 from ruamel.yaml import YAML
@@ -32,11 +32,15 @@ _NO_BREAK_SPACE = ("a no-break space stands where YAML needs a plain one", "type
 
 
 class Document:
-    """`arguments` are what `${{ kit.args.NAME }}` stands for, with None for one that has no value."""
+    """A kit's YAML file, with the count of the values that were walked and the parts that were read.
+
+    `arguments` are what `${{ kit.args.NAME }}` stands for, with None for one that has no value.
+    """
 
     def __init__(self, file: str) -> None:
         self.file = file
         self.arguments: dict[str, str | None] = {}
+        self.read_nodes: set[int] = set()
         self._walked = 0
 
     def root(self) -> Value:
@@ -62,13 +66,19 @@ class Document:
     def _check_depth(self, text: str) -> None:
         depth = 0
         for event in YAML(typ="safe", pure=True).parse(text):
-            depth += isinstance(event, CollectionStartEvent) - isinstance(event, CollectionEndEvent)
+            if isinstance(event, CollectionStartEvent):
+                depth += 1
+            elif isinstance(event, CollectionEndEvent):
+                depth -= 1
             if depth > MAX_DEPTH:
                 raise FileError(self.file, event.start_mark.line + 1, f"nested deeper than the limit of {MAX_DEPTH}")
 
 
 class Value:
-    """One node. A key that is absent, or has nothing after it, reads as an empty mapping, list or text."""
+    """A YAML mapping, list or text, with its line for error messages.
+
+    A key that is absent, or has nothing after it, reads as an empty mapping, list or text.
+    """
 
     def __init__(self, document: Document, node: Any, name: str, line: int) -> None:
         is_null = isinstance(node, ScalarNode) and str(node.tag).endswith(":null")
@@ -88,11 +98,45 @@ class Value:
     def is_mapping(self) -> bool:
         return isinstance(self._node, MappingNode)
 
+    @property
+    def is_list(self) -> bool:
+        return isinstance(self._node, SequenceNode)
+
+    @property
+    def is_text(self) -> bool:
+        return isinstance(self._node, ScalarNode)
+
+    def mark_read(self) -> None:
+        self._document.read_nodes.add(id(self._node))
+
+    def unread_parts(self, ignored_keys: Collection[str]) -> Iterator[tuple[str, Value]]:
+        """This value and all below it, each with its key, less what is marked as read or lies under an ignored key."""
+        pending: list[tuple[str, Value]] = [("", self)]
+        # A node that many aliases name is entered once.
+        entered: set[int] = set()
+        while pending:
+            key, value = pending.pop()
+            if key in ignored_keys or id(value._node) in self._document.read_nodes:
+                continue
+            yield key, value
+            if id(value._node) not in entered:
+                entered.add(id(value._node))
+                pending += reversed(value._parts())
+
+    def _parts(self) -> list[tuple[str, Value]]:
+        """The values directly below, as they are written: no merge is made, and a list's entries have no key."""
+        if self.is_list:
+            return [("", self._child(node, "an entry", node.start_mark.line + 1)) for node in self._node.value]
+        if not self.is_mapping:
+            return []
+        named = ((str(key.value) if isinstance(key, ScalarNode) else "?", key, node) for key, node in self._node.value)
+        return [(name, self._child(node, f'"{name}"', key.start_mark.line + 1)) for name, key, node in named]
+
     def error(self, cause: str, remedy: str = "") -> FileError:
         return FileError(self._document.file, self._line, printable(cause), printable(remedy))
 
     def only(self, *known: str) -> Value:
-        """For a part in which a misspelt key could drop a deny or a bound."""
+        """Refuse any other key. It is for parts where a misspelt key would drop a deny, or a limit on an allow."""
         for key, value in self.entries().items():
             if key not in known:
                 raise value.error(f'unknown key "{key}"', suggestion(key, known))
@@ -123,7 +167,7 @@ class Value:
         return [self._child(node, f"an entry of {self._name}", node.start_mark.line + 1) for node in nodes]
 
     def one_or_more(self) -> list[Value]:
-        return [self] if isinstance(self._node, ScalarNode) else self.items()
+        return [self] if self.is_text else self.items()
 
     def literal(self) -> str:
         if self and not isinstance(self._node, ScalarNode):
@@ -134,7 +178,7 @@ class Value:
         return self.expand(self.literal())
 
     def parsed(self, parse: Callable[[str], T], text: str | None = None) -> T:
-        """The text, or one that stands at this line, passed through `parse`, whose `SbxError` is given the line."""
+        """Pass this value's text, or else `text`, through `parse`. An `SbxError` from it is given this line."""
         expanded = self.text() if text is None else self.expand(text)
         try:
             return parse(expanded)

@@ -1,1 +1,5 @@
-"""Learning which hosts this machine's package managers use."""
+"""Learning which hosts this machine's package managers use, for the Balanced preset.
+
+An index is the URL at which a manager looks packages up. `managers` asks each manager for its indexes, `indexes`
+follows one to the host that serves its files, and `discover` does both for all managers under one deadline.
+"""

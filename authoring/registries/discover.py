@@ -29,7 +29,10 @@ _SHARED_STORAGE = r"storage\.googleapis\.com|s3([.-][a-z0-9-]+){0,2}\.amazonaws\
 
 
 class Finding(NamedTuple):
-    """`hosts` are patterns with ports, in normal form. `gap` says what could not be learned."""
+    """What was learned of one package manager.
+
+    `hosts` are patterns with ports, in normal form. `gap` says what could not be learned.
+    """
 
     manager: str
     hosts: tuple[str, ...]
@@ -54,7 +57,10 @@ def _chosen() -> list[str]:
 
 
 class _Task(threading.Thread):
-    """A daemon thread, because a name lookup cannot be interrupted and must not keep the program from ending."""
+    """One step of an inquiry, which collects `hosts` and leaves in `gap` why it failed or has not finished.
+
+    It is a daemon thread, because a name lookup cannot be interrupted and must not keep the program from ending.
+    """
 
     def __init__(self, subject: str, work: Callable[[list[str]], None]) -> None:
         super().__init__(daemon=True)
@@ -76,7 +82,7 @@ class _Task(threading.Thread):
 
 
 class _Inquiry:
-    """One manager: a task that asks it for its indexes, and then a task for each index."""
+    """The work for one manager: a task that asks it for its indexes, and then a task for each index."""
 
     def __init__(self, manager: str, deadline: float) -> None:
         self._manager, self._deadline = manager, deadline
@@ -84,7 +90,7 @@ class _Inquiry:
         self._question = _Task("its indexes", self._ask)
 
     def wait(self) -> None:
-        # The grace lets a task stop the program that it started.
+        # The extra moment lets a task that ran out of time kill the program that it started.
         self._question.join(self._deadline + 0.3 - time.monotonic())
         for visit in self._visits:
             visit.join(self._deadline - time.monotonic())
@@ -117,7 +123,7 @@ class _Inquiry:
 
 
 def _target(url: str) -> Target:
-    """A password with a / or a # in it makes the login read as a host and a port, which must not be shown."""
+    """A URL's host and port. A login with a / or a # in it would be read as those and shown, so it is refused."""
     with suppress(SbxError):
         if not re.match(r"\w+://[^/?#@]*:[^/?#@]*[/?#][^/]*[^/]@", url):
             return parse_target(url)
@@ -128,7 +134,8 @@ def _special_places(target: Target) -> dict[str, str]:
     """The addresses of a target that need a rule of their own, as that rule names them, each with its class."""
     addresses = [as_address(target.host)]
     if addresses == [None]:
-        with suppress(OSError):
+        # The name may resolve only at a company's proxy. Without addresses it gets no rule but the one on its name.
+        with suppress(socket.gaierror):
             addresses = [ip_address(found[4][0]) for found in socket.getaddrinfo(target.host, target.port)]
     kinds = {inner: classify(inner) for address in addresses if address for inner in carried(address)}
     return {

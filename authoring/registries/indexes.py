@@ -25,7 +25,10 @@ MAX_PAGE_BYTES = 128 << 10
 
 
 class Index(NamedTuple):
-    """`page` is a path below `url`, or None if nothing can be fetched. `file_in` finds a package's URL in that page."""
+    """A package index, with the way to find one of its files.
+
+    `page` is a path below `url`, or None if nothing can be fetched. `file_in` finds a package's URL in that page.
+    """
 
     url: str
     page: str | None = None
@@ -71,6 +74,8 @@ def walk(index: Index, deadline: float) -> Iterator[str]:
 
 
 class _Client:
+    """An HTTP client for one index. It sends the index's login to that origin only."""
+
     def __init__(self, index: Index, deadline: float) -> None:
         self._index, self._deadline = index, deadline
         self._context = ssl.create_default_context()
@@ -89,7 +94,8 @@ class _Client:
             try:
                 with self._get(url) as answer:
                     if not (300 <= answer.status < 400 and "Location" in answer.headers):
-                        return url, answer.status, answer.read(MAX_PAGE_BYTES * read).decode(errors="replace")
+                        page = answer.read(MAX_PAGE_BYTES) if read else b""
+                        return url, answer.status, page.decode(errors="replace")
                     url = urljoin(url, answer.headers["Location"])
             except (OSError, HTTPException) as error:
                 cause = getattr(error, "reason", error)
@@ -121,9 +127,17 @@ def _login(url: str) -> str:
     parts = urlsplit(url)
     user, password = unquote(parts.username or ""), unquote(parts.password or "")
     if not user:
-        with suppress(OSError, netrc.NetrcParseError):
-            user, _, password = netrc.netrc().authenticators(parts.hostname or "") or ("", "", "")
+        # Most users have no such file. One that does not parse gives no login, and the index then asks for one.
+        with suppress(FileNotFoundError, netrc.NetrcParseError):
+            user, _, password = _netrc().authenticators(parts.hostname or "") or ("", "", "")
     return f"Basic {base64.b64encode(f'{user}:{password}'.encode()).decode()}" if user else ""
+
+
+def _netrc() -> netrc.netrc:
+    try:
+        return netrc.netrc()
+    except (PermissionError, IsADirectoryError) as error:
+        raise SbxError(f"~/.netrc cannot be read: {error.strerror}") from None
 
 
 def _json_text(key: str, page: str) -> str:

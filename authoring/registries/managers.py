@@ -26,7 +26,7 @@ _CARGO_DEFAULT = "sparse+https://index.crates.io/"
 
 
 def _which(*names: str) -> str | None:
-    """A relative entry of PATH would find a program in the current folder."""
+    """The first of these programs on PATH. Relative entries are left out, as they lead into the current folder."""
     path = os.pathsep.join(filter(os.path.isabs, os.get_exec_path()))
     return next(filter(None, (shutil.which(name, path=path) for name in names)), None)
 
@@ -103,7 +103,8 @@ def _uv(deadline: float) -> Iterator[Index]:
         for index in config.get("index", []):
             (defaults if index.get("default") else others).append(index["url"])
         for table in (config, config.get("pip", {})):
-            defaults += [table["index-url"]] if "index-url" in table else []
+            if "index-url" in table:
+                defaults.append(table["index-url"])
             others += table.get("extra-index-url", [])
     main = defaults[0] if defaults else _default_in(_run(deadline, uv, "pip", "install", "--help"), "--default-index")
     yield from (python_index(re.sub(r"^[\w.-]+=", "", url)) for url in (main, *others))
@@ -152,6 +153,7 @@ def _cargo(_deadline: float) -> Iterator[Index]:
         if found := re.fullmatch(r"CARGO_REGISTRIES_(\w+)_INDEX", variable):
             registries[found[1].lower().replace("_", "-")] = url
     sources, name = config.get("source", {}), "crates-io"
+    # Sources may replace one another in a chain, which is no longer than their number.
     for _ in sources:
         name = sources.get(name, {}).get("replace-with", name)
     main = _CARGO_DEFAULT if name == "crates-io" else sources.get(name, {}).get("registry", "")

@@ -1,4 +1,8 @@
-"""`sbx dashboard`. Textual is imported only when it runs."""
+"""`sbx dashboard`, a live view of the log in which one key allows or denies a host.
+
+`feed` reads what is shown, `app` is the screen with its keys, `widgets` and `details` draw its parts, and `changes`
+edits the policy. Textual is imported only when the dashboard runs.
+"""
 
 from __future__ import annotations
 

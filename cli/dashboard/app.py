@@ -41,6 +41,8 @@ Filters:    s sandbox   t type   v blocked or allowed   / text   Esc none
 
 
 class Dashboard(App[None]):
+    """The Textual application. `wanted` is the query that the keys chose, and `picture` the last answer drawn."""
+
     TITLE = "sbx dashboard"
     ENABLE_COMMAND_PALETTE = False
     AUTO_FOCUS = "EntryTable"
@@ -128,7 +130,8 @@ class Dashboard(App[None]):
         self._table.show(picture.entries, same_list=bool(self.picture and self.picture.query == picture.query))
         self.picture = picture
         self.query_one("#status", Static).update(_status(picture))
-        self.query_one("#approvals", Tab).label = "3 Approvals" + f" ({picture.waiting})" * bool(picture.waiting)
+        waiting = f" ({picture.waiting})" if picture.waiting else ""
+        self.query_one("#approvals", Tab).label = f"3 Approvals{waiting}"
         for name in ("allowed", "blocked", "bytes"):
             values = [getattr(slot, name) for slot in picture.activity]
             total = decimal(sum(values)) if name == "bytes" else f"{sum(values):,} {name}"
@@ -248,7 +251,7 @@ class Dashboard(App[None]):
                 self._table.answered = about and about.key
                 if change.undo:
                     self._done.append(change)
-                self._say(change.summary + "; u undoes it" * bool(change.undo), "bold")
+                self._say(f"{change.summary}; u undoes it" if change.undo else change.summary, "bold")
                 self._stale.set()
 
         self.run_worker(run())

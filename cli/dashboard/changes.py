@@ -24,14 +24,14 @@ HOUR = 3600
 
 
 class Change(NamedTuple):
-    """`undo` is None when nothing was changed."""
+    """What a key did, in a line for the user, and how to take it back. `undo` is None when nothing was changed."""
 
     summary: str
     undo: Callable[[], None] | None = None
 
 
 def rule_on_host(event: Event, decision: Literal["allow", "deny"], everywhere: bool) -> Change:
-    """An allow is for the one port that was asked for, and a deny for the whole host."""
+    """Add a rule on an event's host: an allow for the one port that was asked for, or a deny for every port."""
     if event.type != "network":
         raise SbxError("one key allows or denies hosts only", f"sbx policy {decision} {event.type} --help")
     # The sandbox chose this text. Read as a target, it can be one host but never a wildcard or a range.
@@ -72,7 +72,7 @@ def _granted(pending: Pending) -> set[str]:
 
 
 def _check_allow(target: Target, sandbox: str, everywhere: bool) -> None:
-    """Refuse an allow that would do nothing, or more than one key should."""
+    """Refuse an allow that would have no effect, or that opens too much to be given with a single key."""
     snapshot = load_snapshot()
     subject = snapshot.subject(sandbox)._replace(audit=False)
     if governance := snapshot.engine.governance:

@@ -21,6 +21,8 @@ ACTIVITY_MINUTES = 10
 
 
 class Query(NamedTuple):
+    """The page and the filters that the user has chosen."""
+
     page: Page
     where: Filter
 
@@ -37,6 +39,8 @@ class Entry(NamedTuple):
 
 
 class Picture(NamedTuple):
+    """All that the screen shows for one query, read at one moment."""
+
     query: Query
     entries: list[Entry]
     activity: list[Activity]
@@ -47,6 +51,8 @@ class Picture(NamedTuple):
 
 
 class Feed:
+    """Reads a picture for each query, and remembers how far it has searched the log."""
+
     def __init__(self) -> None:
         self._source = PolicySource()
         self._searched: tuple[Filter, str] | None = None
@@ -88,7 +94,8 @@ def _passes(pending: Pending, where: Filter) -> bool:
 
 def _of_counter(row: Row) -> Entry:
     shared = {name: value for name, value in row._asdict().items() if name in Event._fields}
-    return Entry(row[:8], Event(time=row.last_seen, **shared), row.times, row.first_seen)
+    key = (row.sandbox, row.type, row.host, row.channel, row.verdict, row.rule, row.rule_id, row.reason)
+    return Entry(key, Event(time=row.last_seen, **shared), row.times, row.first_seen)
 
 
 def _of_event(logged: LoggedEvent) -> Entry:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Hashable, Sequence
+from datetime import date
 
 from rich.text import Text
 from textual.app import ComposeResult
@@ -30,7 +31,7 @@ _COLUMNS = (
 
 
 class Trend(Vertical):
-    """A total over its sparkline."""
+    """A sparkline of recent activity, with its total as the caption."""
 
     def compose(self) -> ComposeResult:
         yield Static(markup=False)
@@ -42,7 +43,10 @@ class Trend(Vertical):
 
 
 class EntryTable(DataTable[Text]):
-    """The cursor stays on its entry as rows come and move, so a key acts on what the person was looking at."""
+    """The table of entries on every page.
+
+    The cursor stays on its entry as rows come and move, so a key acts on what the person was looking at.
+    """
 
     def __init__(self) -> None:
         super().__init__(cursor_type="row", cell_padding=1, cursor_foreground_priority="renderable")
@@ -65,7 +69,8 @@ class EntryTable(DataTable[Text]):
                 entries = [*entries, selected]
         if entries != self.entries or self.size.width != self._drawn_width or not same_list:
             keys = [entry.key for entry in entries]
-            row, offset = keys.index(selected.key) if selected and selected.key in keys else 0, self.scroll_y
+            row = keys.index(selected.key) if selected and selected.key in keys else 0
+            offset = self.scroll_y
             self.entries = entries
             self._draw()
             self.move_cursor(row=row, scroll=False)
@@ -77,7 +82,7 @@ class EntryTable(DataTable[Text]):
         if "PROXY" in widths:
             widths["RULE"] += (room - 100) // 4
         elif self.entries and self.entries[0].pending:
-            # What is to be approved matters more, and the pane gives the reason.
+            # On a narrow screen the request needs the room, and the details pane shows the rule anyway.
             widths.pop("RULE", None)
         widths["WHAT"] = max(room - self.styles.scrollbar_size_vertical - sum(widths.values()) - 2 * len(widths), 8)
         self.clear(columns=True)
@@ -92,7 +97,8 @@ def _cells(entry: Entry) -> dict[str, Text]:
     event = entry.event
     host = event.host if event.path else shown_host(event.type, event.host)
     what = f"$ {host}" if event.type == "command" else f"{event.method} {host}{event.path}".lstrip()
-    today = time.localtime(event.time)[:3] == time.localtime()[:3]
+    today = date.fromtimestamp(event.time) == date.today()
+    count = str(entry.times) if entry.times < 10**6 else f"{entry.times / 10**6:.1f}M"
     texts = {
         "TIME": time.strftime("%H:%M:%S" if today else "%d-%b", time.localtime(event.time)),
         "SANDBOX": event.sandbox,
@@ -101,7 +107,7 @@ def _cells(entry: Entry) -> dict[str, Text]:
         "PROXY": event.channel,
         "RULE": event.rule,
         "REASON": event.reason,
-        "COUNT": f"{entry.times if entry.times < 10**6 else f'{entry.times / 10**6:.1f}M':>6}",
+        "COUNT": count.rjust(6),
     }
     return {"": styled(VERDICT_WORDS[event.verdict]), **{name: Text(printable(text)) for name, text in texts.items()}}
 

@@ -2,39 +2,30 @@
 
 from __future__ import annotations
 
-import shlex
 from typing import Literal
 
 import click
 
+from ...authoring import typed_lists
 from ...guard import admission
 from ...guard.redact import redact, summary
 from ...guard.rules.judge import judge
 from ...policy.commands import CommandRule
 from ...policy.errors import SbxError
 from ...policy.model import DEFAULT_SANDBOX, Verdict
-from ...store.policies.edit import editing, local_path, new_id
+from ...store.policies import local_rules
+from ...store.policies.edit import new_id
 from ...store.policies.packs import all_packs
 from ...store.snapshot import load_snapshot
+from ..docker_flags import global_flags, global_option, refuse_two_scopes
 from ..options import example, force_option, json_option, sandbox_option
 from ..output import confirm, note, say
-from .add import scope_text, warn_after_adding
+from .add import command_so_far, scope_text, warn_after_adding
 from .check import conclude
 
 
-def _words(text: str) -> tuple[str, ...]:
-    try:
-        words = tuple(shlex.split(text))
-    except ValueError as error:
-        raise SbxError(f"the words cannot be read: {str(error).lower()}") from None
-    if not words or not all(map(str.strip, words)) or words[0].startswith("-") or "=" in words[0]:
-        raise SbxError("a rule starts with the name of a program", 'write the words in quotes: "terraform apply"')
-    if {*words} & {"&&", "||", "|", ";", "&"}:
-        raise SbxError("a rule covers one command", "add a rule for each")
-    return words
-
-
 def _adding(verb: str, action: Literal["allow", "block", "ask"], purpose: str, sample: str) -> click.Command:
+    @global_flags
     @click.command(
         "command",
         help=f"""{purpose}
@@ -45,20 +36,20 @@ def _adding(verb: str, action: Literal["allow", "block", "ask"], purpose: str, s
     )
     @click.argument("words")
     @sandbox_option
+    @global_option
     def command(words: str, sandbox: str | None) -> None:
-        rule = CommandRule(new_id(), action, _words(words))
-        with editing(local_path(sandbox), sandbox) as draft:
-            alike = (old for old in draft.policy.commands if old._replace(id=rule.id) == rule)
-            if (old := next(alike, None)) is None:
-                draft.add("rules", {"id": rule.id, "action": action, "command": rule.command})
-        outcome = f"Already covered by rule {old.id} in" if old else f"Added rule {rule.id} to"
-        say(f"{outcome} policy {draft.policy.name} (scope: {scope_text(sandbox)}): {verb} {summary(words)}")
+        refuse_two_scopes(sandbox)
+        typed_lists.refuse_command_list(words, command_so_far(sandbox))
+        rule = CommandRule(new_id(), action, typed_lists.command_words(words))
+        stored, policy = local_rules.add_command(rule, sandbox)
+        outcome = f"Added rule {rule.id} to" if stored is rule else f"Already covered by rule {stored.id} in"
+        say(f"{outcome} policy {policy} (scope: {scope_text(sandbox)}): {verb} {summary(words)}")
         snapshot = warn_after_adding(action, sandbox)
         policies = snapshot.engine.command_policies(snapshot.subject(sandbox or DEFAULT_SANDBOX))
         decision = judge(rule.command, policies).decision
         if action != "block" and decision.verdict not in (Verdict.ALLOW, rule.verdict) and decision.rule_id:
             shipped = any(pack.name == decision.policy for pack in all_packs())
-            mend = "; allow the same words as well, and the ask takes its place" * (shipped and action == "ask")
+            mend = "; allow the same words as well, and the ask takes its place" if shipped and action == "ask" else ""
             note(f"the rule {decision.rule_id} in {decision.policy} is stricter and still wins{mend}", "warning")
 
     return command
@@ -69,23 +60,26 @@ deny = _adding("deny", "block", "Block a command.", "npm publish")
 ask = _adding("ask", "ask", "Have a person approve a command.", "terraform apply")
 
 
+@global_flags
 @click.command("command", epilog=example('sbx policy rm command --resource "terraform apply" -f'))
 @click.option("--id", "rule_id", metavar="ID", help="The rule's id, as `sbx policy ls --wide` shows it.")
 @click.option("--resource", metavar="WORDS", help="The rule's words.")
 @sandbox_option
 @force_option
+@global_option
 def remove(rule_id: str | None, resource: str | None, sandbox: str | None, force: bool) -> None:
     """Remove a local command rule."""
     if not rule_id and not resource:
         raise click.UsageError("give --id or --resource")
-    words, wanted = _words(resource) if resource else None, rule_id or summary(resource or "")
+    refuse_two_scopes(sandbox)
+    words = typed_lists.command_words(resource) if resource else None
+    wanted = rule_id or summary(resource or "")
 
     def selected(rule: CommandRule) -> bool:
         return rule_id in (None, rule.id) and words in (None, rule.command)
 
-    scope = f"sandbox:{sandbox}" if sandbox else None if rule_id else "all"
     holders = [policy for policy in load_snapshot().engine.policies if any(map(selected, policy.commands))]
-    editable = [policy for policy in holders if policy.source == "local" and scope in (None, policy.scope)]
+    editable = [policy for policy in holders if local_rules.can_remove_from(policy, sandbox, rule_id)]
     if not editable:
         if holders:
             raise SbxError(f'"{wanted}" is in the {holders[0].source} policy {holders[0].name}, for {holders[0].scope}')
@@ -94,12 +88,11 @@ def remove(rule_id: str | None, resource: str | None, sandbox: str | None, force
         raise SbxError(f'no local command rule matches "{wanted}"', "sbx policy ls --wide")
     confirm(f"Remove {wanted}?", force)
     for policy in editable:
-        with editing(policy.file) as draft:
-            draft.remove("rules", [place for place, rule in enumerate(draft.policy.commands) if selected(rule)])
-        for rule in filter(selected, draft.policy.commands):
+        for rule in local_rules.remove_commands(policy.file, selected):
             say(f"Rule removed from policy {policy.name}: id={rule.id}")
 
 
+@global_flags
 @click.command("command", epilog=example('sbx policy check command "terraform destroy"'))
 @click.argument("text", metavar="CMD")
 @sandbox_option

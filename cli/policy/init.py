@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import sys
-
 import click
 
 from ...policy.errors import SbxError
@@ -11,9 +9,10 @@ from ...store.approvals import grants as approvals
 from ...store.org import state as org_state
 from ...store.policies import edit as policy_edit
 from ...store.policies import presets
+from ..docker_flags import global_flags
 from ..options import example, force_option
 from ..org import pull
-from ..output import confirm, note, report, say
+from ..output import can_ask, confirm, note, report, say
 
 PRESET = click.Choice(list(presets.TITLES), case_sensitive=False)
 
@@ -41,6 +40,7 @@ def _learn_registries() -> list[str]:
     return list(dict.fromkeys(hosts))
 
 
+@global_flags
 @click.command(epilog=example("sbx policy init balanced"))
 @click.argument("preset", type=PRESET)
 def init(preset: str) -> None:
@@ -52,6 +52,7 @@ def init(preset: str) -> None:
     begin_with(preset)
 
 
+@global_flags
 @click.command(epilog=example("sbx policy reset -f"))
 @force_option
 def reset(force: bool) -> None:
@@ -70,7 +71,7 @@ def reset(force: bool) -> None:
     except SbxError as error:
         report(error, "warning")
         return
-    if not force and sys.stdin.isatty():
+    if not force and can_ask():
         begin_with(click.prompt("Preset to begin from", type=PRESET, default="balanced"))
     else:
         note("no local rule allows anything until you run: sbx policy init balanced")

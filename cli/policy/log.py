@@ -11,7 +11,8 @@ import click
 
 from ...store.log import reader as log_reader
 from ...store.log.reader import Filter, LoggedEvent, Row
-from ..options import example, json_option, sandbox_argument, seconds
+from ..docker_flags import global_flags
+from ..options import example, json_option, refuse_quiet_json, sandbox_argument, seconds
 from ..output import heading, print_json, print_table, say, short_time, timestamp
 
 FOLLOW_BACKLOG = 10
@@ -25,6 +26,7 @@ def shown_host(kind: str, host: str) -> str:
     return host.rpartition(":")[0] if kind == "network" and host.endswith((":80", ":443")) else host
 
 
+@global_flags
 @click.command(epilog=example("sbx policy log", "sbx policy log build --since 10m --events", "sbx policy log --follow"))
 @sandbox_argument
 @click.option("--limit", type=click.IntRange(0, 2**31), default=0, metavar="N", help="Show only the newest N.")
@@ -35,6 +37,7 @@ def shown_host(kind: str, host: str) -> str:
 @click.option("--wide", is_flag=True, help="Add ports, rule ids, policies and first times; for events, byte counts.")
 @click.option("--events", is_flag=True, help="List single decisions in time order, not counters.")
 @click.option("-f", "--follow", is_flag=True, help="Keep listing decisions as they are made.")
+@click.option("-q", "--quiet", is_flag=True, help="Print only the rows, with no headings.")
 @json_option
 def log(
     sandbox: str | None,
@@ -44,9 +47,11 @@ def log(
     wide: bool,
     events: bool,
     follow: bool,
+    quiet: bool,
     as_json: bool,
 ) -> None:
     """Show what was blocked and what was allowed."""
+    refuse_quiet_json(quiet, as_json)
     where = Filter(sandbox, None if kind == "all" else kind, None if since is None else time.time() - since)
     if follow:
         with suppress(KeyboardInterrupt):
@@ -55,6 +60,10 @@ def log(
     elif events:
         for page in _history(where, limit or None):
             _print_events(page, wide, as_json)
+    elif quiet:
+        # With no heading to say which rows were blocked, each row begins with its verdict.
+        for row in log_reader.counters(where, limit):
+            say("   ".join(str(cell) or "-" for cell in [VERDICT_WORDS[row.verdict], *_counter_cells(row, wide)]))
     else:
         _print_counters(log_reader.counters(where, limit), wide, as_json)
 
@@ -69,7 +78,8 @@ def _print_counters(rows: Sequence[Row], wide: bool, as_json: bool) -> None:
     if not rows:
         say("No requests are logged that match.")
     headers = ["SANDBOX", "TYPE", "HOST", "PROXY", "RULE", "REASON", "LAST SEEN", "COUNT"]
-    headers += ["RULE ID", "POLICY", "FIRST SEEN"] * wide
+    if wide:
+        headers += ["RULE ID", "POLICY", "FIRST SEEN"]
     for title, colour, section in (("Blocked", "red", blocked), ("Allowed", "green", allowed)):
         if section:
             if blocked and section is allowed:
@@ -81,7 +91,9 @@ def _print_counters(rows: Sequence[Row], wide: bool, as_json: bool) -> None:
 def _counter_cells(row: Row, wide: bool) -> list[object]:
     host = row.host if wide else shown_host(row.type, row.host)
     cells = [row.sandbox, row.type, host, row.channel, row.rule, row.reason, short_time(row.last_seen), row.times]
-    return cells + [row.rule_id, row.policy, short_time(row.first_seen)] * wide
+    if wide:
+        cells += [row.rule_id, row.policy, short_time(row.first_seen)]
+    return cells
 
 
 def _counter_json(row: Row) -> dict[str, object]:
@@ -118,7 +130,9 @@ def _follow(where: Filter, backlog: int | None) -> Iterator[list[LoggedEvent]]:
             yield page
         time.sleep(_POLL_SECONDS)
         current = log_reader.log_id()
-        log_id, cursor, backlog = current, newest if current == log_id else 0, None
+        # A log that was replaced numbers its events from the start again.
+        cursor = newest if current == log_id else 0
+        log_id, backlog = current, None
 
 
 def _print_events(page: Sequence[LoggedEvent], wide: bool, as_json: bool) -> None:

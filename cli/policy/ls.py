@@ -11,22 +11,20 @@ import click
 from ...policy.errors import SbxError
 from ...policy.model import Policy
 from ...store import sandboxes
-from ...store.policies import presets
+from ...store.policies import presets, profiles
 from ...store.policies.packs import all_packs
 from ...store.snapshot import Snapshot, load_snapshot
-from ..options import example, json_option, sandbox_argument
+from ..docker_flags import global_flags, protocol_option
+from ..options import example, json_option, refuse_quiet_json, sandbox_argument
 from ..output import note, print_fields, print_json, print_table, say
 from .rule_rows import RuleRow, rows_of, summary
-
-
-def _all_policies(snapshot: Snapshot) -> list[Policy]:
-    return list(snapshot.engine.policies)
 
 
 def _all_rows(policies: Sequence[Policy], snapshot: Snapshot) -> list[RuleRow]:
     return [row for policy in policies for row in rows_of(policy, snapshot.engine.governed)]
 
 
+@global_flags
 @click.command(epilog=example("sbx policy ls", "sbx policy ls build --wide --type network"))
 @sandbox_argument
 @click.option("--wide", is_flag=True, help="List each rule with its id and resources.")
@@ -39,6 +37,14 @@ def _all_rows(policies: Sequence[Policy], snapshot: Snapshot) -> list[RuleRow]:
     help="Only this type.",
 )
 @click.option("--include-inactive", is_flag=True, help="Also list the rules that governance has switched off.")
+@click.option(
+    "--created-via",
+    type=click.Choice(["default", "added", "provisioned", "approval"], False),
+    help="Only rules from a preset, from you, from a kit or an organisation, or from an approval.",
+)
+@click.option("--profile", metavar="NAME", help="Only the policies that a sandbox with this profile gets.")
+@click.option("-q", "--quiet", is_flag=True, help="Print only the ids of the rules.")
+@protocol_option
 @json_option
 def ls(
     sandbox: str | None,
@@ -47,23 +53,37 @@ def ls(
     decision: str | None,
     kind: str | None,
     include_inactive: bool,
+    created_via: str | None,
+    profile: str | None,
+    quiet: bool,
+    protocols: frozenset[str],
     as_json: bool,
 ) -> None:
     """List the policies, or those that apply to one sandbox."""
+    refuse_quiet_json(quiet, as_json)
     snapshot = load_snapshot()
-    policies = _all_policies(snapshot)
+    policies = list(snapshot.engine.policies)
     if sandbox is not None:
         if not any(policy.scope == f"sandbox:{sandbox}" for policy in policies):
             sandboxes.get(sandbox)
         policies = [policy for policy in policies if policy.applies_to(snapshot.subject(sandbox))]
+    if profile is not None:
+        scopes = ("all", f"profile:{profiles.check(snapshot, profile)}")
+        policies = [policy for policy in policies if policy.scope in scopes]
     matching = [
         row
         for row in _all_rows(policies, snapshot)
         if source in (None, row.policy.source)
         and decision in (None, row.decision)
         and kind in (None, "all", row.type, row.family)
+        and created_via in (None, row.created_via)
+        and (not protocols or protocols & row.protocols)
     ]
     rows = [row for row in matching if row.active or include_inactive]
+    if quiet:
+        for rule_id in dict.fromkeys(row.id for row in rows):
+            say(rule_id)
+        return
     sync, hidden = None, len(matching) - len(rows)
     if snapshot.engine.governed:
         from ...store.org import sync as org_sync
@@ -94,24 +114,33 @@ def _print_policies(rows: Sequence[RuleRow], with_status: bool) -> None:
         policy = of_policy[0].policy
         for status in ("active", "inactive"):
             if text := summary(row for row in of_policy if row.status == status):
-                table.append([policy.name, policy.source, policy.scope, *[status] * with_status, text])
-    print_table(["POLICY", "SOURCE", "APPLIES TO", *["STATUS"] * with_status, "SUMMARY"], table)
+                status_cell = [status] if with_status else []
+                table.append([policy.name, policy.source, policy.scope, *status_cell, text])
+    status_header = ["STATUS"] if with_status else []
+    print_table(["POLICY", "SOURCE", "APPLIES TO", *status_header, "SUMMARY"], table)
 
 
 def _print_rules(rows: Sequence[RuleRow], with_status: bool) -> None:
     with_http = any(row.methods for row in rows)
     headers = ["POLICY", "SOURCE", "APPLIES TO", "RULE_ID", "TYPE", "DECISION"]
-    headers += ["METHOD", "PATH"] * with_http + ["STATUS"] * with_status
+    if with_http:
+        headers += ["METHOD", "PATH"]
+    if with_status:
+        headers.append("STATUS")
     table = []
     for row in rows:
         cells = [row.policy.name, row.policy.source, row.policy.scope, row.id, row.type, row.decision]
-        cells += [",".join(row.methods) or "-", ",".join(row.paths) or "-"] * with_http + [row.status] * with_status
-        # A line for each resource suits grep, and a line for each rule suits the eye.
+        if with_http:
+            cells += [",".join(row.methods) or "-", ",".join(row.paths) or "-"]
+        if with_status:
+            cells.append(row.status)
+        # A pipe gets one line for each resource, for grep. A terminal gets one for each rule.
         resources = [", ".join(row.resources)] if sys.stdout.isatty() else row.resources
         table += [[*cells, resource] for resource in resources]
     print_table([*headers, "RESOURCES"], table, below=("APPLIES TO", "METHOD", "PATH", "RESOURCES"))
 
 
+@global_flags
 @click.command(epilog=example("sbx policy inspect local-policy", "sbx policy inspect Balanced"))
 @click.argument("name", metavar="POLICY_OR_RULE")
 @json_option
@@ -119,7 +148,7 @@ def inspect(name: str, as_json: bool) -> None:
     """Show a policy, a preset or one rule, by name or id."""
     snapshot = load_snapshot()
     # With no file, a pack's rules are shown as not editable.
-    policies = _all_policies(snapshot) + [pack._replace(file="") for pack in all_packs()]
+    policies = list(snapshot.engine.policies) + [pack._replace(file="") for pack in all_packs()]
     every_row = _all_rows(policies, snapshot)
     chosen = [policy for policy in policies if policy.name.lower() == name.lower()]
     rows = [row for row in every_row if row.id == name] or [row for row in every_row if row.name == name]

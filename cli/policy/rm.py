@@ -2,27 +2,27 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Callable, Sequence
 
 import click
 
+from ...authoring import advice, typed_lists
 from ...policy.errors import SbxError
-from ...policy.model import NetworkRule, Policy
+from ...policy.model import NetworkRule
 from ...policy.network.http_rules import parse_method, parse_path_pattern
 from ...store.policies import local_rules
 from ...store.policies.local_rules import Rule, RuleType
 from ...store.snapshot import load_snapshot
+from ..docker_flags import global_flags, global_option, query_option, refuse_two_scopes
 from ..options import example, force_option, sandbox_option
 from ..output import confirm, say
-from .add import comma_list, file_patterns, host_patterns
-
-Placed = tuple[Policy, Rule]
+from .add import command_so_far, effect_text, noted
 
 _id_option = click.option("--id", "rule_id", metavar="ID", help="The rule's id, as `sbx policy ls --wide` shows it.")
 _resource_option = click.option("--resource", "resources", metavar="R", multiple=True, help="A comma-separated list.")
 
 
+@global_flags
 @click.command(epilog=example("sbx policy rm network --resource api.example.com -f"))
 @_id_option
 @_resource_option
@@ -30,6 +30,8 @@ _resource_option = click.option("--resource", "resources", metavar="R", multiple
 @click.option("--method", "methods", multiple=True, metavar="M", help="Only HTTP rules with this method.")
 @click.option("--path", metavar="P", help="Only HTTP rules with this path.")
 @force_option
+@global_option
+@query_option
 def network(
     rule_id: str | None,
     resources: Sequence[str],
@@ -39,23 +41,39 @@ def network(
     force: bool,
 ) -> None:
     """Remove a network rule, or some hosts from the rules that name them."""
-    wanted_methods = set(map(parse_method, comma_list(methods)))
+    wanted_methods = set(map(parse_method, typed_lists.comma_list(methods)))
     wanted_paths = {parse_path_pattern(path)} if path else set()
 
     def selected(rule: Rule) -> bool:
         return isinstance(rule, NetworkRule) and wanted_methods <= set(rule.methods) and wanted_paths <= set(rule.paths)
 
-    _remove("network", rule_id, host_patterns(resources), sandbox, force, selected)
+    # A rule may already hold a file's name as a host, and it must be possible to remove that.
+    stored = {host for policy in load_snapshot().engine.policies for rule in policy.network for host in rule.resources}
+    unknown = [item for item in resources if item.lower() not in stored]
+    typed_lists.refuse_host_files(unknown, f"{command_so_far(sandbox)} --resource")
+    _remove(
+        "network", rule_id, _given(resources, typed_lists.hosts(resources, blocklist=True)), sandbox, force, selected
+    )
 
 
+@global_flags
 @click.command(epilog=example("sbx policy rm filesystem --id default-fs-write-allow-all -f"))
 @_id_option
 @_resource_option
 @sandbox_option
 @force_option
+@global_option
 def filesystem(rule_id: str | None, resources: Sequence[str], sandbox: str | None, force: bool) -> None:
     """Remove a filesystem rule, or some paths from the rules that name them."""
-    _remove("filesystem", rule_id, file_patterns(resources), sandbox, force, lambda _: True)
+    typed_lists.refuse_stdin(resources, f"{command_so_far(sandbox)} --resource")
+    _remove("filesystem", rule_id, _given(resources, typed_lists.paths(resources)), sandbox, force, lambda _: True)
+
+
+def _given(arguments: Sequence[str], resources: typed_lists.Resources) -> Sequence[str]:
+    """With `--id`, a list that turned out empty would otherwise stand for the whole rule."""
+    if arguments and not resources.patterns:
+        raise SbxError("--resource names nothing")
+    return noted(resources)
 
 
 def _remove(
@@ -68,40 +86,12 @@ def _remove(
 ) -> None:
     if not rule_id and not resources:
         raise click.UsageError("give --id or --resource")
-    policies = load_snapshot().engine.policies
-    everything = [(policy, rule) for policy in policies for rule in local_rules.rules_of(policy, kind)]
-    candidates = [
-        (policy, rule)
-        for policy, rule in everything
-        if selected(rule) and rule_id in (None, rule.id) and (not resources or set(resources) & set(rule.resources))
-    ]
-    scope = f"sandbox:{sandbox}" if sandbox else None if rule_id else "all"
-    found = [
-        (policy, rule) for policy, rule in candidates if policy.source == "local" and scope in (None, policy.scope)
-    ]
-    missing = [resource for resource in resources if not any(resource in rule.resources for _, rule in found)]
-    if missing or not found:
-        raise _not_found(kind, missing[0] if missing else str(rule_id), [] if found else candidates, everything)
-    gone = [[one for one in rule.resources if one in resources or not resources] for _, rule in found]
-    effects = [f"{rule.decision} {_some(names)}" for (_, rule), names in zip(found, gone, strict=True)]
+    refuse_two_scopes(sandbox)
+    removals = local_rules.find(load_snapshot().engine.policies, kind, rule_id, resources, sandbox, selected)
+    effects = [effect_text(removal.rule, advice.some(removal.resources)) for removal in removals]
     confirm(f"Remove {'; '.join(effects)}?", force)
-    for file in {policy.file for policy, _ in found}:
-        local_rules.remove(file, kind, {rule.id for _, rule in found}, set(resources))
-    for (policy, rule), names, effect in zip(found, gone, effects, strict=True):
-        partly = " only" if len(names) < len(rule.resources) else ""
+    for file in {removal.policy.file for removal in removals}:
+        local_rules.remove(file, kind, {removal.rule.id for removal in removals}, set(resources))
+    for (policy, rule, removed), effect in zip(removals, effects, strict=True):
+        partly = " only" if len(removed) < len(rule.resources) else ""
         say(f"Rule removed from policy {policy.name}: id={rule.id} ({effect}{partly})")
-
-
-def _some(resources: Sequence[str]) -> str:
-    return ", ".join(resources[:3]) + (f" and {len(resources) - 3} more" if len(resources) > 3 else "")
-
-
-def _not_found(kind: RuleType, wanted: str, elsewhere: list[Placed], everything: list[Placed]) -> SbxError:
-    if not elsewhere:
-        ported = ",".join(one for _, rule in everything for one in rule.resources if one.startswith(f"{wanted}:"))
-        remedy = f"sbx policy rm {kind} --resource {shlex.quote(ported)}" if ported else "sbx policy ls --wide"
-        return SbxError(f'no local {kind} rule matches "{wanted}"', remedy)
-    policy, rule = elsewhere[0]
-    if policy.source != "local":
-        return SbxError(f'"{wanted}" is in the {policy.source} policy {policy.name}, which cannot be edited here')
-    return SbxError(f'"{wanted}" is in a rule that applies to {policy.scope}', f"sbx policy rm {kind} --id {rule.id}")

@@ -7,13 +7,16 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from ...policy.model import Policy
+from ...policy.model import APPROVED, Policy
 
 _TYPE_ORDER = ("network", "http", "filesystem:read", "filesystem:write", "command")
 
 
 class RuleRow(NamedTuple):
-    """`type` is one of `network`, `http`, `filesystem:read`, `filesystem:write` and `command`."""
+    """A rule as it is listed.
+
+    `type` is one of `network`, `http`, `filesystem:read`, `filesystem:write` and `command`.
+    """
 
     policy: Policy
     id: str
@@ -34,6 +37,22 @@ class RuleRow(NamedTuple):
     def family(self) -> str:
         """The word that `sbx policy rm` takes for this rule."""
         return "network" if self.type == "http" else self.type.partition(":")[0]
+
+    @property
+    def created_via(self) -> str:
+        """The rule's origin, in Docker's words. A preset's rule is known by its id, an approval's by its name."""
+        if self.policy.source != "local":
+            return "provisioned"
+        if self.id.startswith("default-"):
+            return "default"
+        return "approval" if self.name == APPROVED else "added"
+
+    @property
+    def protocols(self) -> set[str]:
+        """UDP is always refused, so a deny on a host holds for it too, and no allow does."""
+        if self.family != "network":
+            return set()
+        return {"tcp", "udp"} if (self.type, self.decision) == ("network", "deny") else {"tcp"}
 
     @property
     def remove_command(self) -> str:
@@ -76,14 +95,16 @@ class RuleRow(NamedTuple):
 
 def rows_of(policy: Policy, governed: bool) -> Iterator[RuleRow]:
     for net in policy.network:
-        kind, active = "http" if net.methods else "network", policy.is_active(net.decision, governed)
+        kind = "http" if net.methods else "network"
+        active = policy.is_active(net.decision, governed)
         yield RuleRow(policy, net.id, net.name, kind, net.decision, net.resources, active, net.methods, net.paths)
     for mount in policy.filesystem:
         active = policy.is_active(mount.decision, governed)
         for action in mount.actions:
             yield RuleRow(policy, mount.id, mount.name, f"filesystem:{action}", mount.decision, mount.resources, active)
     for rule in policy.commands:
-        decision, active = "deny" if rule.action == "block" else rule.action, policy.is_active(rule.action, governed)
+        decision = "deny" if rule.action == "block" else rule.action
+        active = policy.is_active(rule.action, governed)
         words = (" ".join(rule.command),)
         yield RuleRow(policy, rule.id, rule.id, "command", decision, words, active, description=rule.description)
 

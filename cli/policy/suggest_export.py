@@ -11,18 +11,20 @@ from ...store import sandboxes
 from ...store.policies import profiles
 from ...store.policies.parse import check_name
 from ...store.snapshot import Snapshot, load_snapshot
+from ..docker_flags import global_flags
 from ..options import complete_sandbox, example, json_option, sandbox_name, seconds
 from ..output import note, print_json, print_table, say
 
 
 def _whole_snapshot() -> Snapshot:
-    """Without the organisation's present rules, a file made from the rest would lack its denies."""
+    """The snapshot, or an error if the organisation's policy is unavailable: a file made then would lack its denies."""
     snapshot = load_snapshot()
     if refusal := snapshot.engine.refusal:
         raise SbxError(refusal.reason, refusal.remedy)
     return snapshot
 
 
+@global_flags
 @click.command(epilog=example("sbx policy suggest build --since 2h > build.toml"))
 @click.argument("sandbox", required=False, callback=sandbox_name, shell_complete=complete_sandbox)
 @click.option("--since", metavar="AGE", callback=seconds, help="Only hosts asked for this recently, as 30m or 7d.")
@@ -40,6 +42,7 @@ def suggest(sandbox: str | None, since: float | None, exact: bool) -> None:
         note(f"{governance.organization} manages this machine, so only it can put these rules into effect")
 
 
+@global_flags
 @click.command(epilog=example("sbx policy export build > build.toml", "sbx policy export build --format kit --own"))
 @click.argument("sandbox", shell_complete=complete_sandbox)
 @click.option("--format", "kind", type=click.Choice(["policy", "kit"], False), default="policy", show_default=True)
@@ -63,6 +66,7 @@ def export(sandbox: str, kind: str, own: bool, profile: str | None) -> None:
         note("a kit holds network rules only, so the filesystem and command rules were left out")
 
 
+@global_flags
 @click.command(epilog=example("sbx policy profile ls"))
 @json_option
 def profile_ls(as_json: bool) -> None:

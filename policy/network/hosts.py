@@ -21,6 +21,8 @@ _SCHEME_PORTS = {"http": 80, "ws": 80, "https": 443, "wss": 443, "ssh": 22}
 
 
 class HostError(SbxError):
+    """A host or a host pattern that cannot be read. The message quotes it, without any login."""
+
     def __init__(self, text: str, cause: str, remedy: str = "") -> None:
         # What stands before an @ may be a password.
         super().__init__(f'"{printable(text.rpartition("@")[2], 100)}" {cause}', remedy)
@@ -37,6 +39,8 @@ class Target(NamedTuple):
 
 
 class Url(NamedTuple):
+    """A URL in three parts. `authority` is the host and port without any login, and `rest` all that follows."""
+
     scheme: str
     authority: str
     rest: str

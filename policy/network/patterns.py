@@ -10,11 +10,18 @@ from typing import Literal, NamedTuple
 from .addresses import Network
 from .hosts import HostError, as_address, bracketed, normalise_host, split_port, split_url, to_ascii
 
+# The addresses to which a hosts file sends the names that it blocks.
+SINK_ADDRESSES = ("0.0.0.0", "127.0.0.1", "0", "::", "::1")
+
 _GLOB_LABEL = re.compile(r"(?:[a-z0-9_?*-]|\[!?[a-z0-9_-]+\])+")
 _GLOB_CHARS = re.compile(r"[*?\[]")
+# What a line of a pasted list has, and a single pattern has not.
+_LIST_SYNTAX = re.compile(r"""\s|^[#!;|"']|^@@|^//|\^$""")
 
 
 class HostPattern(NamedTuple):
+    """A rule's resource in normal form. With no `port` it covers every port. Only a `range` has a `network`."""
+
     kind: Literal["everything", "name", "wildcard", "range"]
     host: str
     port: int | None = None
@@ -23,6 +30,10 @@ class HostPattern(NamedTuple):
     def __str__(self) -> str:
         host = self.host if "/" in self.host else bracketed(self.host)
         return host if self.port is None else f"{host}:{self.port}"
+
+    @property
+    def is_one_host(self) -> bool:
+        return self.kind == "name" or (self.kind == "range" and "/" not in self.host)
 
     def matches_name(self, name: str) -> bool:
         """Whether a wildcard covers a name. `*` stays within a label; a leading `**.` is any number, even none."""
@@ -34,7 +45,10 @@ class HostPattern(NamedTuple):
 
 
 def parse_pattern(text: str) -> HostPattern:
+    """Check one pattern and bring it to normal form. The error for a pasted line says what to write in its place."""
     text = text.strip()
+    if _LIST_SYNTAX.search(text):
+        raise _pasted_line_error(text)
     if url := split_url(text):
         if url.rest not in ("", "/"):
             raise HostError(
@@ -43,6 +57,8 @@ def parse_pattern(text: str) -> HostPattern:
                 f'write "{url.authority}"; to cover some paths only, give the rule methods and paths',
             )
         text = url.authority
+    if "," in text or ";" in text:
+        raise HostError(text, "holds a comma or a semicolon", "give each host as an entry of its own")
     host, port = split_port(text.removesuffix("/"))
     if host == "**":
         return HostPattern("everything", host, port)
@@ -54,14 +70,37 @@ def parse_pattern(text: str) -> HostPattern:
         raise HostError(text, "starts with a dot", f'write "**{host}" for the domain and all below it')
     if ":" not in host and _GLOB_CHARS.search(host):
         return HostPattern("wildcard", _wildcard(host), port)
-    if re.search(r"[\s,]", host):
-        raise HostError(text, "holds a space or a comma", "give each host as an entry of its own")
     if re.fullmatch(r"\d{1,5}(\.\d+){0,2}", host):
         remedy = "write an address in full, a range as 10.1.0.0/16, and two ports as a.example:80,a.example:443"
         raise HostError(text, "is a number, not a host", remedy)
     host = normalise_host(host)
     address = as_address(host)
     return HostPattern("name", host, port) if address is None else HostPattern("range", host, port, ip_network(address))
+
+
+def _pasted_line_error(text: str) -> HostError:
+    # A URL's path and query may hold a token, so they are not quoted.
+    shown = re.sub(r"(://[^/?#\s]*)\S*", r"\1", text)
+    if len(text.splitlines()) > 1:
+        return HostError(shown, "holds several lines", "give each host as an entry of its own, without comments")
+    if text.startswith(("#", "!", ";", "//")):
+        return HostError(shown, "is a comment, not a host", "take it out of the list, or put it outside the quotes")
+    if text.startswith("@@"):
+        return HostError(shown, "is an adblock exception", "take it out, as no allow makes an exception to a deny")
+    if text.startswith("|") or text.endswith("^"):
+        domain = re.match(r"\|\|([\w.-]+)", text)
+        remedy = f'write "**.{domain[1] if domain else "example.com"}" for the domain and all below it'
+        return HostError(shown, "is an adblock filter", remedy)
+    if text.startswith(('"', "'")):
+        return HostError(shown, "holds quotes", "give each host as an entry of its own, without them")
+    if re.search(r"\s#", text):
+        return HostError(shown, "holds a comment", "give the host alone, and put the comment outside the quotes")
+    first, *others = shown.split()
+    if first in SINK_ADDRESSES and others:
+        return HostError(
+            shown, "is a line of a hosts file", "give each name as an entry of its own, without the address"
+        )
+    return HostError(shown, "holds a space", "give each host as an entry of its own")
 
 
 def _range(text: str, port: int | None) -> HostPattern:

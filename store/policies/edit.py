@@ -22,7 +22,7 @@ Section = Literal["network", "filesystem", "rules"]
 
 LOCAL_POLICY = "local-policy"
 _KEY_ORDER = {"id": -4, "name": -3, "decision": -2, "actions": -1}
-# Marks a place that is to have exactly one blank line. TOML cannot hold this character.
+# Marks where the text is to have exactly one blank line. No TOML file can hold this character.
 _GAP = "\0"
 
 
@@ -40,8 +40,8 @@ def new_id() -> str:
 class Draft:
     """A policy file that is being edited. `policy` is what it held before, and `document` its top-level keys.
 
-    Each table is kept as text of its own. Given a whole file, tomlkit would gather the tables of one name, and so part
-    the rules of a file that mixes them from their comments.
+    Each table is kept as text of its own. Given a whole file, tomlkit would move all `[[network]]` tables together, and
+    so separate rules from their comments.
     """
 
     def __init__(self, path: str, text: str, scope: str) -> None:
@@ -53,7 +53,9 @@ class Draft:
         self.document = tomlkit.parse(top.removesuffix(self._introduction))
         self._places: dict[str, list[int]] = {}
         for place, table in enumerate(self._tables):
-            self._places.setdefault(next(iter(tomllib.loads(table.partition("\n")[0]))), []).append(place)
+            header = table.partition("\n")[0]
+            (section,) = tomllib.loads(header)
+            self._places.setdefault(section, []).append(place)
         self._added: list[str] = []
 
     def add(self, section: Section, rule: Mapping[str, Any]) -> None:
@@ -92,7 +94,8 @@ class Draft:
     def text(self) -> str:
         added = (_GAP + table for table in self._added)
         whole = "".join([self.document.as_string(), self._introduction, *self._tables, *added])
-        return "\n\n".join(filter(None, (part.strip("\n") for part in whole.split(_GAP)))) + "\n"
+        parts = (part.strip("\n") for part in whole.split(_GAP))
+        return "\n\n".join(part for part in parts if part) + "\n"
 
     def _inline_rules(self, section: Section) -> Any:
         """Rules that were written as `network = [{…}]`."""
@@ -103,8 +106,8 @@ def _split(text: str) -> list[str]:
     """The top-level keys, and then each table with all that follows it up to the next."""
     parts = [""]
     for part in re.split(r"(?m)^(?=[ \t]*\[\[)", text):
-        # A line within a long string may look like a header, but then what comes before it is not whole.
-        if part.lstrip(" \t").startswith("[[") and _is_whole(parts[-1]):
+        # A line inside a multi-line string may look like a header. The text before such a line does not parse.
+        if part.lstrip(" \t").startswith("[[") and _parses(parts[-1]):
             parts.append(part)
         else:
             parts[-1] += part
@@ -117,7 +120,7 @@ def _closing_comments(text: str) -> str:
     return "".join(reversed(list(last)))
 
 
-def _is_whole(text: str) -> bool:
+def _parses(text: str) -> bool:
     with suppress(tomllib.TOMLDecodeError):
         tomllib.loads(text)
         return True

@@ -1,4 +1,4 @@
-"""The policy file format."""
+"""Reading a policy file. The guard imports this for every command, so other rules' parsers are imported late."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from typing import Literal, TypeVar
 
 from ...policy.errors import SbxError
 from ...policy.model import (
+    APPROVED,
     FilesystemRule,
     NetworkRule,
     Policy,
@@ -24,11 +25,28 @@ R = TypeVar("R", NetworkRule, FilesystemRule)
 VERSION = 1
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
+# A second path, or a comment, after the first path.
+_SECOND_ENTRY = re.compile(r"[\r\n]|[\s,](/|~/|\*\*/)|\s#\s")
+
+
+def check_one_path(text: str) -> str:
+    """Refuse a pasted list of file or URL paths. As one pattern it would match none of them."""
+    if _SECOND_ENTRY.search(re.sub(r"\{[^{}]*\}", "{}", text.strip())):
+        raise SbxError(
+            f'"{text.strip()[:100]}" holds several paths, or a comment',
+            "give each path by itself; if it is one path, write * in place of the space or comma",
+        )
+    return text
+
+
+def is_name(text: str) -> bool:
+    """Whether a text could be the name of a sandbox or a profile."""
+    return _NAME.fullmatch(text) is not None
 
 
 def check_name(name: str, what: str = "sandbox") -> str:
-    """Names of sandboxes and profiles end up in file names, URLs and shell commands, so they are kept plain."""
-    if not _NAME.fullmatch(name):
+    """Refuse a name that is not plain, as it ends up in file names, URLs and shell commands."""
+    if not is_name(name):
         raise SbxError(
             f'"{name[:80]}" is not a valid {what} name',
             "use up to 64 letters, digits, dots, dashes and underscores, starting with a letter or digit",
@@ -62,11 +80,12 @@ def parse_policy(text: str, file: str, source: Source = "local", *, commands_onl
 
 
 def _rules(tables: Iterable[Table], policy: str, read: Callable[[Table, str], R]) -> tuple[R, ...]:
-    """Rules are removed by id, so two that differ may not share one that a person gave them."""
+    """Read a section's rules. Two different rules may not be given the same id, because `rm` finds a rule by it."""
     rules: list[R] = []
     by_id: dict[str, R] = {}
     for table in tables:
-        rules.append(rule := read(table, policy))
+        rule = read(table, policy)
+        rules.append(rule)
         if "id" in table and by_id.setdefault(rule.id, rule) != rule:
             raise table.error("id", f'an earlier rule has the id "{rule.id}"', "give each rule its own, or none")
     return tuple(rules)
@@ -76,7 +95,7 @@ def _scope(table: Table) -> str:
     kind, colon, name = (part.strip() for part in table.text("applies_to", "all").partition(":"))
     if kind.lower() == "all" and not colon:
         return "all"
-    if kind.lower() not in ("sandbox", "profile") or not _NAME.fullmatch(name):
+    if kind.lower() not in ("sandbox", "profile") or not is_name(name):
         raise table.error("applies_to", '"applies_to" is not valid', 'write "all", "sandbox:NAME" or "profile:NAME"')
     return f"{kind.lower()}:{name}"
 
@@ -89,6 +108,9 @@ def _network_rule(table: Table, policy: str) -> NetworkRule:
     resources = _filled(table, "resources", table.each("resources", lambda text: str(parse_pattern(text))))
     methods = _filled(table, "methods", table.each("methods", parse_method, ()))
     paths = _filled(table, "paths", table.each("paths", parse_path_pattern, ()))
+    # An approval's path is that of one real request, whatever it looks like.
+    if table.text("name", "") != APPROVED:
+        table.each("paths", check_one_path, ())
     if paths and not methods:
         raise table.error("paths", '"paths" needs "methods"', 'add methods = ["ANY"], or the methods that you mean')
     if methods and (ranges := [resource for resource in resources if "/" in resource]):
@@ -102,7 +124,9 @@ def _filesystem_rule(table: Table, policy: str) -> FilesystemRule:
     from ...policy.filesystem import ACTIONS, parse_action, parse_file_pattern
 
     table.only("id", "name", "description", "decision", "resources", "actions")
-    resources = _filled(table, "resources", table.each("resources", parse_file_pattern))
+    resources = _filled(
+        table, "resources", table.each("resources", lambda text: parse_file_pattern(check_one_path(text)))
+    )
     actions = _filled(table, "actions", table.each("actions", parse_action, ACTIONS))
     decision = _decision(table)
     rule_id = _rule_id(table, policy, decision, *resources, *actions)

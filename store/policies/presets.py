@@ -35,6 +35,7 @@ def chosen() -> str | None:
 
 
 def refuse_second(preset: object) -> None:
+    """Raise if a preset was already chosen, as a second one would only add to its allows."""
     if preset:
         raise SbxError(f"the policy already began from the preset {preset}", "sbx policy reset, to start again")
 

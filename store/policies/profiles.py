@@ -10,6 +10,7 @@ from .parse import check_name
 
 
 def defined(snapshot: Snapshot) -> dict[str, list[Policy]]:
+    """Each profile's policies, by the profile's name."""
     found: dict[str, list[Policy]] = {}
     for policy in sorted(snapshot.engine.policies, key=lambda policy: policy.scope):
         if policy.scope.startswith("profile:"):
@@ -18,7 +19,7 @@ def defined(snapshot: Snapshot) -> dict[str, list[Policy]]:
 
 
 def check(snapshot: Snapshot, name: str) -> str:
-    """A misspelt profile would silently leave a sandbox without that profile's denies."""
+    """Refuse a name that no policy has, as a misspelt one would leave a sandbox without the profile's denies."""
     known = defined(snapshot)
     if check_name(name, "profile") not in known:
         remedy = suggestion(name, known) if known else f'write a policy file with applies_to = "profile:{name}"'

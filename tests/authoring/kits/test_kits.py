@@ -56,7 +56,62 @@ def allowed(sbx, target, sandbox):
 )
 def test_each_schema(folder, name, more, skipped):
     kit = kits_spec.load(str(KITS / folder), {})
-    assert (kit.name, set(kit.network), kit.wishes, kit.skipped) == (name, {*RULES, *more}, (WISH,), skipped)
+    assert (kit.name, set(kit.network), kit.secret_requests, kit.skipped) == (name, {*RULES, *more}, (WISH,), skipped)
+
+
+def test_caps_is_read_beside_permissions(tmp_path):
+    kit = load(
+        tmp_path,
+        """
+schemaVersion: "2"
+caps: {network: {allow: [a.test], deny: [b.test]}}
+permissions: {network: {deny: [c.test]}}
+args: {deny: {default: x}}
+environment: {variables: {DENY_LIST: x}}
+volumes: [{path: /data, type: block}]
+""",
+    )
+    assert [(rule.decision, *rule.resources) for rule in kit.network] == [
+        ("allow", "a.test"),
+        ("deny", "b.test", "c.test"),
+    ]
+    assert kit.skipped == ("environment", "volumes")
+
+
+def test_the_denies_of_the_install_phase_are_named(tmp_path):
+    kit = load(tmp_path, runtime("{deny: [a.test]}").replace("runtime", "install"))
+    assert kit.network == () and "only while it installs (a.test)" in kit.skipped[-1]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "extends: notes",
+        "mixins: [../notes/]",
+        "mixins: ['git+https://example.test/kits.git#ref=v1&dir=notes']",
+        "kits: [{ref: 'example.test:5000/me/sbx-kit-notes:1.0'}]",
+    ],
+)
+def test_a_kit_that_is_taken_in_must_be_given(tmp_path, line):
+    load(tmp_path, f"schemaVersion: 2\nname: ours\n{line}")
+    with pytest.raises(SbxError, match='the kit "notes", which was not given'):
+        kits.load_all([tmp_path], [])
+    assert [kit.name for kit in kits.load_all([tmp_path, KITS / "one"], [])] == ["ours", "notes"]
+
+
+@pytest.mark.parametrize("line", ["secrets: [NOTES_KEY]", "environment: {proxyManaged: [NOTES_KEY]}"])
+def test_the_older_ways_to_name_a_variable(tmp_path, line):
+    (request,) = load(tmp_path, f"schemaVersion: 1\negress: {{a.test: notes}}\n{line}").secret_requests
+    assert request == SecretRequest("notes", ("a.test",), (), "NOTES_KEY")
+
+
+def test_what_a_kit_will_not_get_is_said(sbx, tmp_path):
+    nameless = [f"{{service: {name}, apiKey: {{inject: [{{domain: a.test}}]}}}}" for name in ("notes", "github")]
+    hostless = "{service: mail, apiKey: {name: MAIL_KEY}}"
+    load(tmp_path, f"schemaVersion: 2\nextends: claude\ncredentials: [{', '.join(nameless)}, {hostless}]")
+    said = sbx("create", "build", "--kit", tmp_path, "--kit-secret", "notes=a.test").stderr
+    assert said.count("names no variable") == 1 and "--env VARIABLE=sbx-proxy-managed-notes-key" in said
+    assert "the mail credential (it names no host)" in said and "builds on Docker's claude agent" in said
 
 
 def test_a_kit_as_people_save_and_type_it(tmp_path):
@@ -107,6 +162,16 @@ MISTAKES = {
     "misspelt part": ("schemaVersion: 2\npermisions:\n  network: {deny: [a.test]}", ":2: .* may hold denies"),
     "misplaced deny": ("schemaVersion: 2\npermissions:\n  network:\n  deny: [a.test]", ":4: .* may hold denies"),
     "outdented deny": ("schemaVersion: 1\nnetwork:\ndeniedDomains: [a.test]", ":3: .* may hold denies"),
+    "misspelt caps": ("schemaVersion: 2\ncap: {network: {deny: [a.test]}}", "may hold denies"),
+    "deny beside caps' network": ("schemaVersion: 2\ncaps: {denied: [a.test]}", "may hold denies"),
+    "indented too far": ("schemaVersion: 2\nsandbox:\n  network:\n    deny: [a.test]", ":4: .* may hold denies"),
+    "another name": ("schemaVersion: 2\nsecurity: {blockedHosts: [a.test]}", "may hold denies"),
+    "unknown list of hosts": ("schemaVersion: 2\noutbound: {never: [a.test]}", "lists hosts"),
+    "deny as a value": ("schemaVersion: 2\nrules: [{host: a.test, action: deny}]", "may hold denies"),
+    "denied paths": ("schemaVersion: 2\npermissions: {filesystem: {deny: [/etc]}}", "may hold denies"),
+    "beside its config": (runtime("{}").replace("config:", "runtime: {deny: [a.test]}, config:"), "may hold denies"),
+    "another capability": ("schemaVersion: 3\ncapabilities: [{type: x/dns@1, config: {deny: [a]}}]", "may hold denies"),
+    "hosts file": (runtime("{deny: ['0.0.0.0 a.test']}"), "line of a hosts file"),
     "misspelt type": (runtime("{deny: [a.test]}").replace("-policy", "_policy"), "may hold denies"),
     "pasted space": ("schemaVersion: 1\nkind:\xa0mixin\nname: a", ":2: a no-break space"),
     "pasted indent": ("schemaVersion: 1\nnetwork:\n\xa0\xa0deniedDomains: [a.test]", ":3: a no-break space"),

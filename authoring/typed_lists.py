@@ -1,0 +1,191 @@
+"""Reading a rule's resources as people type and paste them on a command line.
+
+An argument may be a whole list: with commas, spaces or new lines, with comments, or in the form of a hosts file or an
+adblock list. Each line is taken or is an error, so that no deny is lost in silence.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+from collections.abc import Iterator, Sequence
+from ipaddress import ip_address
+from typing import NamedTuple
+
+from ..policy.errors import SbxError
+from ..policy.filesystem import literal_pattern, parse_file_pattern
+from ..policy.network.hosts import LOCALHOST, HostError, split_url
+from ..policy.network.patterns import SINK_ADDRESSES, parse_pattern
+from ..store.policies.parse import check_one_path
+
+_COMMA_IN_URL = re.compile(r"://[^/?#,\s]*[/?#][^,\s]+,(?!\s|\w+://|$)")
+_COMMENT = re.compile(r"(^|\s)#.*|^(!|;|//|\[Adblock).*")
+_ADBLOCK_DOMAIN = re.compile(r"\|\|([\w.-]+)\^")
+# The names with which a hosts file describes the machine itself.
+_OWN_NAME = re.compile(r"localhost[46]?(\.localdomain[46]?)?|local|broadcasthost|ip6-[a-z]+|0\.0\.0\.0")
+# None of these is a top-level domain.
+_LIST_SUFFIXES = (".txt", ".csv", ".tsv", ".list", ".lst", ".hosts", ".conf", ".json", ".toml", ".yaml", ".yml")
+# Linux allows one argument 128 KiB.
+_MAX_ARGUMENT_BYTES = 120_000
+
+
+class Resources(NamedTuple):
+    """Patterns in normal form, and notes for the user on how the arguments were read."""
+
+    patterns: list[str]
+    notes: list[str]
+
+
+def comma_list(arguments: Sequence[str]) -> list[str]:
+    """The items of comma-separated arguments. A comma inside braces belongs to a pattern."""
+    items = [item.strip() for argument in arguments for item in re.split(r",(?![^{}]*\})", argument)]
+    return [item for item in items if item]
+
+
+def hosts(arguments: Sequence[str], *, blocklist: bool) -> Resources:
+    """Read host patterns. A pasted URL stands for its host.
+
+    With `blocklist`, the spellings of blocklists are taken too: hosts files, adblock domains and leading dots. For an
+    allow they are errors, as a wrong guess would open more than was meant.
+    """
+    _refuse_split_comment(arguments)
+    found = Resources([], [])
+    for line in _lines(arguments):
+        if line := _COMMENT.sub("", line).strip():
+            found.patterns.extend(_host(word, found.notes, blocklist) for word in _words(line, found.notes, blocklist))
+    return Resources(found.patterns, list(dict.fromkeys(found.notes)))
+
+
+def _lines(arguments: Sequence[str]) -> Iterator[str]:
+    for argument in arguments:
+        yield from (line.strip() for line in argument.removeprefix("\ufeff").splitlines())
+
+
+def _refuse_split_comment(arguments: Sequence[str]) -> None:
+    """The shell splits an unquoted list into words, after which a comment's words look like entries."""
+    if any(re.fullmatch(r"#\S*", argument) for argument in arguments[:-1]):
+        raise SbxError("the list was split into words, so the end of a comment is unknown", "put the list in quotes")
+
+
+def _words(line: str, notes: list[str], blocklist: bool) -> list[str]:
+    """The entries on one line, which has no comment."""
+    if _COMMA_IN_URL.search(line):
+        raise SbxError("a comma after a URL's path may belong to the URL or begin another host", "give the hosts alone")
+    # A bullet of YAML or Markdown. A `*` is left, as it may be meant as a wildcard.
+    line = line.removeprefix("- ")
+    first, *names = line.split()
+    if names and "," not in line and _is_address(first):
+        if blocklist and all(map(_OWN_NAME.fullmatch, names)):
+            notes.append("the hosts file's lines for this machine, such as localhost, were left out")
+            return []
+        if blocklist and first in SINK_ADDRESSES:
+            return names
+        if not all(_is_address(re.split("/|(?<=[0-9]):[0-9]+$", name)[0]) for name in names):
+            remedy = "give the names alone; or, to cover the address too, put commas between them"
+            raise HostError(first, "is followed by names, as in a hosts file", remedy)
+    words = []
+    for item in comma_list([line]):
+        parts = [part.strip("\"'") for part in item.split()]
+        if len(parts) > 1 and (plain := [part for part in parts if is_bare_word(part)]):
+            remedy = "begin a comment with #; if it is a host, put commas between the hosts"
+            raise HostError(plain[0], "stands among hosts, but does not look like one", remedy)
+        words += parts
+    return words
+
+
+def _is_address(text: str) -> bool:
+    try:
+        ip_address(text)
+    except ValueError:
+        return text in SINK_ADDRESSES
+    return True
+
+
+def is_bare_word(text: str) -> bool:
+    """Whether a text is a single label, which is more often a word or a sandbox's name than a host."""
+    return text.lower() != LOCALHOST and re.fullmatch(r"[\w-]+", text) is not None
+
+
+def _host(word: str, notes: list[str], blocklist: bool) -> str:
+    if (url := split_url(word)) and url.rest not in ("", "/"):
+        word = url.authority
+        notes.append(f"a network rule covers all of {word}, not just the URL's path; --method and --path narrow it")
+    elif blocklist and (adblock := _ADBLOCK_DOMAIN.fullmatch(word)):
+        word = adblock[1] if _is_address(adblock[1]) else f"**.{adblock[1]}"
+    elif blocklist and re.match(r"\.\w", word):
+        word = f"**{word}"
+    return str(parse_pattern(word))
+
+
+def paths(arguments: Sequence[str]) -> Resources:
+    """Read file patterns, with commas or new lines between them. A relative one starts at the current folder."""
+    _refuse_split_comment(arguments)
+    found = Resources([], [])
+    for item in comma_list([line for line in _lines(arguments) if not line.startswith("#")]):
+        check_one_path(item)
+        if item.startswith("*") and "/" not in item and item != "**":
+            found.notes.append(f"{item} is looked for in the current folder only; for every folder write '**/{item}'")
+        if item.partition("/")[0] not in ("~", "**") and not item.startswith("$"):
+            item = os.path.normpath(os.path.join(literal_pattern(os.getcwd()), item))
+        found.patterns.append(parse_file_pattern(item))
+    return found
+
+
+def command_words(text: str) -> tuple[str, ...]:
+    """Read the words of one command rule."""
+    try:
+        words = tuple(shlex.split(text))
+    except ValueError as error:
+        raise SbxError(f"the words cannot be read: {str(error).lower()}") from None
+    if not words or not all(map(str.strip, words)) or words[0].startswith("-") or "=" in words[0]:
+        raise SbxError("a rule starts with the name of a program", 'write the words in quotes: "terraform apply"')
+    if {*words} & {"&&", "||", "|", ";", "&"}:
+        raise SbxError("a rule covers one command", "add a rule for each")
+    return words
+
+
+def refuse_command_list(text: str, command: str) -> None:
+    """Refuse several commands, or a file of them, as one rule's words. That rule would match none of them."""
+    text = text.strip()
+    if text == "-" or (len(text.split()) == 1 and text.lower().endswith(_LIST_SUFFIXES)):
+        source = "" if text == "-" else f" < {shlex.quote(text)}"
+        remedy = f"tr '\\n' '\\0'{source} | xargs -0 -n 1 {command}"
+        raise SbxError(f'"{text}" names a list, but the argument is the words of one command', remedy)
+    unquoted = re.sub(r"""'[^']*'|"[^"]*\"""", "''", text)
+    if re.search(r"[\r\n]|[,;]\s", unquoted):
+        raise SbxError("a rule covers one command, on one line", "add a rule for each")
+    if re.search(r"(^|\s)#", unquoted):
+        raise SbxError("a comment would become part of the rule's words", "leave it out, or put the # in quotes")
+
+
+def is_list_file(path: str) -> bool:
+    """Whether a file exists, and is named as a plain list is."""
+    return path.lower().endswith((".txt", ".list", ".lst")) and os.path.isfile(path)
+
+
+def refuse_stdin(arguments: Sequence[str], command: str) -> None:
+    """Refuse `-` as a resource. `command` is the command line so far, for the remedy."""
+    if any(argument.strip() in ("-", "/dev/stdin") for argument in arguments):
+        raise SbxError("a list is not read from standard input", f'{command} "$(cat)"')
+
+
+def refuse_host_files(arguments: Sequence[str], command: str) -> None:
+    """Refuse the name of a list of hosts, which would itself be stored as a host."""
+    refuse_stdin(arguments, command)
+    for item in comma_list([argument for argument in arguments if "\n" not in argument.strip()]):
+        name = item.removeprefix("@").removeprefix("file://")
+        path = os.path.expanduser(name)
+        is_file = os.path.exists(path) and not os.path.isdir(path)
+        if is_file or (name.lower().endswith(_LIST_SUFFIXES) and not re.search(r"://|\s", name)):
+            remedy = _loading_command(path, command)
+            if is_file and re.fullmatch(r"[\w.-]+", name) and not name.lower().endswith(_LIST_SUFFIXES):
+                remedy += f"  # for the host of that name, write {name}. with a final dot"
+            raise SbxError(f'"{name}" names a file, not a host', remedy)
+
+
+def _loading_command(path: str, command: str) -> str:
+    file = shlex.quote(path)
+    if os.path.isfile(path) and os.path.getsize(path) > _MAX_ARGUMENT_BYTES:
+        return f"grep -v '^[[:space:]]*#' {file} | tr '\\n' '\\0' | xargs -0 {command}"
+    return f'{command} "$(cat {file})"'

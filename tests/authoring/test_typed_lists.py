@@ -1,0 +1,108 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sbx.authoring import typed_lists
+from sbx.policy.errors import SbxError
+from sbx.store.policies.parse import parse_policy
+
+HOSTS_FILE = """\
+# Title: trackers
+127.0.0.1 localhost
+255.255.255.255\tbroadcasthost
+::1 localhost ip6-localhost
+fe80::1%lo0 localhost
+0.0.0.0 0.0.0.0
+
+0.0.0.0 a.test b.test # two
+127.0.0.1\tc.test
+"""
+
+
+@pytest.mark.parametrize(
+    ("text", "patterns"),
+    [
+        (HOSTS_FILE, ["a.test", "b.test", "c.test"]),
+        ("[Adblock Plus 2.0]\n! Title: x\n||a.test^\n||192.0.2.1^", ["**.a.test", "192.0.2.1"]),
+        (".a.test\n.b.test:443", ["**.a.test", "**.b.test:443"]),
+        ('- "a.test"\n- "*.b.test"', ["a.test", "*.b.test"]),
+        ("10.0.0.1 10.1.0.0/16 10.0.0.2:22", ["10.0.0.1", "10.1.0.0/16", "10.0.0.2:22"]),
+        ("127.0.0.1, localhost", ["127.0.0.1", "localhost"]),
+        ("https://a.test/x#top https://b.test", ["a.test", "b.test"]),
+        ("db,cache", ["db", "cache"]),
+    ],
+)
+def test_a_blocklist_is_taken(text, patterns):
+    assert typed_lists.hosts([text], blocklist=True).patterns == patterns
+
+
+@given(
+    st.lists(st.sampled_from(["a.test", "*.b.test:443", "api[!1].c.test", "10.0.0.0/8", "localhost"]), min_size=1),
+    st.sampled_from([",", ", ", " ", "\t", "\xa0", "\n", "\r\n", ",\n", "\n\n# see d.test, e.test\n", " # f.test\r\n"]),
+    st.sampled_from(["", "\ufeff", "  "]),
+    st.booleans(),
+)
+def test_no_separator_changes_the_hosts(hosts, separator, start, blocklist):
+    assert typed_lists.hosts([start + separator.join(hosts) + separator], blocklist=blocklist).patterns == hosts
+
+
+@pytest.mark.parametrize(
+    ("arguments", "blocklist", "cause"),
+    [
+        (["0.0.0.0 a.test"], False, "as in a hosts file"),
+        (["192.0.2.1 a.test"], True, "as in a hosts file"),
+        ([".a.test"], False, "starts with a dot"),
+        (["||a.test^"], False, "adblock filter"),
+        (["||a.test^$third-party"], True, "adblock filter"),
+        (["||a.test^\n@@||b.a.test^"], True, "adblock exception"),
+        (["a.test##.banner"], True, "not a valid host"),
+        (["a.test is bad"], True, '"is" stands among hosts'),
+        (["#", "old.test", "a.test"], False, "split into words"),
+    ],
+)
+def test_what_would_be_a_guess_is_an_error(arguments, blocklist, cause):
+    with pytest.raises(SbxError, match=cause):
+        typed_lists.hosts(arguments, blocklist=blocklist)
+
+
+def test_paths_are_taken_a_line_each():
+    text = "# keys\r\n~/.ssh\r\n\r\n/srv/My Files, **/{a,b}.env\r\n"
+    assert typed_lists.paths([text]).patterns == ["~/.ssh", "/srv/My Files", "**/{a,b}.env"]
+    assert "'**/*.pem'" in typed_lists.paths(["*.pem"]).notes[0]
+    for text in ("~/.ssh ~/.aws", "/a /b", "**/.env # keys"):
+        with pytest.raises(SbxError, match="several paths, or a comment"):
+            typed_lists.paths([text])
+
+
+@pytest.mark.parametrize("text", ["npm publish\nhelm upgrade", "npm publish, helm upgrade", "npm publish # x", "a.txt"])
+def test_a_list_is_not_one_command(text):
+    with pytest.raises(SbxError):
+        typed_lists.refuse_command_list(text, "sbx policy deny command")
+
+
+@pytest.mark.parametrize(
+    ("section", "entry", "advice"),
+    [
+        ("network", "*.a.test b.test:443", "entry of its own"),
+        ("network", "a.test:80,b.test", "entry of its own"),
+        ("network", r"https://a.test/?key=hush\r\nb.test", "entry of its own"),
+        ("network", "a.test # ads", "outside the quotes"),
+        ("network", "# ads", "take it out"),
+        ("network", "0.0.0.0 a.test", "without the address"),
+        ("network", "||a.test^", '"**.a.test"'),
+        ("network", ".a.test", '"**.a.test"'),
+        ("filesystem", r"~/.ssh\n~/.aws", "each path by itself"),
+        ("filesystem", "~/.ssh,~/.aws", "each path by itself"),
+    ],
+)
+def test_a_pasted_entry_in_a_file_gets_advice_that_fits(section, entry, advice):
+    with pytest.raises(SbxError, match=r"p\.toml:3: ") as caught:
+        parse_policy(f'[[{section}]]\ndecision = "deny"\nresources = ["{entry}"]', "p.toml")
+    assert advice in caught.value.remedy and "hush" not in str(caught.value)
+
+
+def test_only_an_approved_path_may_look_like_a_list():
+    rule = '[[network]]\ndecision = "allow"\nresources = ["a.test"]\nmethods = ["GET"]\npaths = ["/a,/b"]\n'
+    assert parse_policy(rule + 'name = "approved"', "p.toml").network[0].paths == ("/a,/b",)
+    with pytest.raises(SbxError, match="several paths"):
+        parse_policy(rule, "p.toml")
