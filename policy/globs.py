@@ -10,7 +10,7 @@ from .errors import SbxError
 
 MAX_ALTERNATIVES = 64
 
-# `[{]` is a brace itself, and opens no choice.
+# `[{]` is the way to write a literal brace, so it opens no choice.
 _BRACES = re.compile(r"(?<!\[)\{([^{}]*,[^{}]*)\}")
 
 
@@ -19,7 +19,10 @@ def segments(path: str) -> list[str]:
 
 
 class Glob:
-    """`*` stays within a segment, a `**` segment is any number of them (even none), and `{a,b}` is a choice."""
+    """A pattern for paths, which are given as lists of segments.
+
+    `*` stays within a segment, a `**` segment is any number of them (even none), and `{a,b}` is a choice.
+    """
 
     def __init__(self, pattern: str) -> None:
         self._alternatives = [segments(text) for text in _expand(pattern)]
@@ -29,7 +32,10 @@ class Glob:
         return any(_matches(globs + tail, path) for globs in self._alternatives)
 
     def last_names(self) -> list[str]:
-        """Patterns for the last segment of a path that matches while its parent does not."""
+        """Patterns for the name of the topmost path that matches: `.env*` for `**/.env*`, `keys` for `/a/keys/**`.
+
+        A walk of a large tree tests each name against these, and judges only the few paths that pass.
+        """
         return [next((glob for glob in reversed(globs) if glob != "**"), "*") for globs in self._alternatives]
 
 
@@ -57,7 +63,10 @@ def _matches(globs: Sequence[str], path: Sequence[str]) -> bool:
         elif glob < len(globs) and fnmatchcase(path[position], globs[glob]):
             glob, position = glob + 1, position + 1
         elif retry:
-            glob, position = retry = (retry[0], retry[1] + 1)
+            # Let the latest `**` take one more segment.
+            glob, position = retry
+            position += 1
+            retry = (glob, position)
         else:
             return False
     return all(rest == "**" for rest in globs[glob:])

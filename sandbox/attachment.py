@@ -1,10 +1,11 @@
-"""The launcher's tie to the daemon, which serves a sandbox's sockets for as long as the launcher stays connected."""
+"""The launcher's connection to the daemon, which serves a sandbox's sockets for as long as it stays open."""
 
 from __future__ import annotations
 
+import sys
 import threading
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 
 from ..policy.errors import SbxError
 from ..store.daemon import control_client
@@ -12,10 +13,15 @@ from ..store.daemon import info as daemon_info
 from .linux.launch import Sockets
 
 _LOOK_SECONDS = 0.5
+# A daemon that is starting or stopping fails a few tries, which is not worth a warning.
+_WARN_AFTER_FAILURES = 10
 
 
 class Attachment:
-    """The launcher keeps the sockets too. While no daemon runs, clients wait on them for the next one."""
+    """Hands a sandbox's listening sockets to the daemon, and again to each daemon that replaces it.
+
+    The launcher keeps the sockets open too, so while no daemon runs, clients wait for the next one.
+    """
 
     def __init__(self, sandbox: str, writable: list[str]) -> None:
         self._request = {"op": "attach", "sandbox": sandbox, "writable": writable}
@@ -34,8 +40,15 @@ class Attachment:
         self._daemon = daemon
 
     def _follow_restarts(self, sockets: Sockets) -> None:
+        failures = 0
         while True:
             time.sleep(_LOOK_SECONDS)
-            with suppress(SbxError, OSError):
+            try:
                 if daemon_info.read() not in (None, self._daemon):
                     self._attach(sockets)
+            except (SbxError, OSError) as error:
+                failures += 1
+                if failures == _WARN_AFTER_FAILURES:
+                    print(f"warning: the sandbox has no network until the daemon takes it on: {error}", file=sys.stderr)
+            else:
+                failures = 0

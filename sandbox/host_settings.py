@@ -1,14 +1,15 @@
-"""What of the user's variables and settings comes along: identity and mirrors, picked by name, and never a login."""
+"""The user's variables and settings that are copied into a sandbox: git identity and package mirrors, never a login."""
 
 from __future__ import annotations
 
 import configparser
 import os
 import re
+import stat
 import subprocess
 import tomllib
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from typing import NamedTuple
 
 from ..policy.errors import SbxError
 from ..store import files
@@ -38,9 +39,20 @@ def variables() -> dict[str, str]:
     return {name: _without_logins(value) for name, value in os.environ.items() if _VARIABLES.fullmatch(name)}
 
 
-def home_files(git: str | None) -> dict[str, str]:
-    """The files that a sandbox's home folder begins with. A setting that cannot be read is left behind."""
-    git_settings = _git_settings(git)
+class HomeFiles(NamedTuple):
+    """The files that a sandbox's home folder begins with, by name, and a warning for each that had to be left out."""
+
+    texts: dict[str, str]
+    warnings: list[str]
+
+
+def home_files(git: str | None) -> HomeFiles:
+    made = HomeFiles({}, [])
+    try:
+        git_settings = _git_settings(git)
+    except (OSError, subprocess.TimeoutExpired) as error:
+        git_settings = []
+        made.warnings.append(f"your git settings are not copied into the sandbox: {_cause(error)}")
     ignored = dict(git_settings).get("core.excludesfile", _in_config_folder("git/ignore"))
     makers: dict[str, Callable[[], Iterator[str]]] = {
         ".gitconfig": lambda: _git(git_settings),
@@ -49,11 +61,20 @@ def home_files(git: str | None) -> dict[str, str]:
         ".npmrc": _npm,
         ".cargo/config.toml": _cargo,
     }
-    made = {}
     for name, lines in makers.items():
-        with suppress(SbxError, OSError, ValueError, configparser.Error):
-            made[name] = _without_logins("".join(f"{line}\n" for line in lines()))
-    return {name: text for name, text in made.items() if text}
+        try:
+            if text := _without_logins("".join(f"{line}\n" for line in lines())):
+                made.texts[name] = text
+        except (SbxError, ValueError, configparser.Error) as error:
+            made.warnings.append(f"your settings for ~/{name} are not copied into the sandbox: {_cause(error)}")
+    return made
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, subprocess.TimeoutExpired):
+        return "git did not answer in time"
+    # A parser's message may quote a line that holds a password.
+    return str(error) if isinstance(error, SbxError | OSError) else "the file is not valid"
 
 
 def _without_logins(text: str) -> str:
@@ -61,7 +82,10 @@ def _without_logins(text: str) -> str:
 
 
 def _texts(*names: str) -> Iterator[str]:
-    return map(files.read_text, filter(os.path.isfile, map(os.path.expanduser, names)))
+    """The content of those files that exist. People name /dev/null to switch a file off, so only plain files count."""
+    for path in map(os.path.expanduser, filter(None, names)):
+        if (status := files.status(path)) and stat.S_ISREG(status.st_mode):
+            yield files.read_text(path)
 
 
 def _in_config_folder(name: str) -> str:
@@ -73,11 +97,9 @@ def _git_settings(git: str | None) -> list[tuple[str, str]]:
     if git is None:
         return []
     command = [git, "config", "--global", "--includes", "--null", "--list"]
-    try:
-        listing = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=5).stdout
-    except (OSError, subprocess.TimeoutExpired):
-        return []
-    return [entry.partition("\n")[::2] for entry in os.fsdecode(listing).split("\0")]
+    listing = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=5).stdout
+    entries = (entry.partition("\n") for entry in os.fsdecode(listing).split("\0"))
+    return [(key, value) for key, _, value in entries]
 
 
 def _git(settings: list[tuple[str, str]]) -> Iterator[str]:

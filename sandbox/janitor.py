@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+
+from .failures import explain
 
 
 @contextmanager
@@ -15,9 +18,12 @@ def afterwards(clean: Callable[[], None]) -> Iterator[None]:
         try:
             os.setsid()
             os.close(held)
-            # Whoever reads our output waits until every copy of it is closed, and so sees the cleaning done.
+            # The child keeps stdout and stderr open, so a caller that reads them to the end waits for the cleaning.
+            # The pipe gives a byte if the parent has cleaned up, and nothing if it died.
             if not os.read(alive, 1):
                 clean()
+        except Exception as error:
+            print(f"error: {explain(error, 'the sandbox could not be removed')}", file=sys.stderr, flush=True)
         finally:
             os._exit(0)
     try:

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 
 from ..policy.errors import SbxError
 from ..system.file_paths import ancestors, is_within, links_on_the_way
+from ..system.os_errors import NO_SUCH_PATH
 
 # The sandbox's own files: sockets, shims and the CA bundle.
 RUNTIME = "/run/sbx"
@@ -17,14 +18,21 @@ Kind = Literal["read", "write", "hidden", "own"]
 
 
 class _Mount(NamedTuple):
-    """`read` and `write` show a host path at the same place; `own` is anything else, built by `arguments`."""
+    """One mount in a sandbox.
+
+    `read` and `write` show a host path at the same place, and `hidden` covers one with an empty file or folder. `own`
+    is a mount that the sandbox has of its own, such as /tmp, and that bubblewrap builds from `arguments`.
+    """
 
     kind: Kind
     arguments: tuple[str, ...] = ()
 
 
 class Layout:
-    """Paths have their links resolved. The deepest mount above a path decides what is seen there."""
+    """The mounts and links that make up a sandbox's file tree.
+
+    Paths are given with their links resolved. The deepest mount above a path decides what is seen there.
+    """
 
     def __init__(self) -> None:
         self._mounts: dict[str, _Mount] = {}
@@ -49,10 +57,22 @@ class Layout:
 
     def hide(self, path: str, but: Container[str] = ()) -> None:
         """Put an empty, read-only file or folder in the place of one that would be seen. The mounts in `but` stay."""
-        if self.shows(path) and os.path.exists(path) and path not in but:
-            for covered in [other for other in self._mounts if is_within(other, path) and other not in but]:
-                del self._mounts[covered]
-            self._mounts[path] = _Mount("hidden")
+        if not self.shows(path) or path in but:
+            return
+        try:
+            os.stat(path)
+        except PermissionError:
+            # A folder above it is closed. In a writable mount its owner could open it from inside, so hide that folder.
+            if self.kind(path) == "write":
+                self.hide(os.path.dirname(path), but)
+            return
+        except OSError as error:
+            if error.errno in NO_SUCH_PATH:
+                return
+            raise
+        for covered in [other for other in self._mounts if is_within(other, path) and other not in but]:
+            del self._mounts[covered]
+        self._mounts[path] = _Mount("hidden")
 
     def own(self, path: str, *arguments: str) -> None:
         self._mounts[path] = _Mount("own", arguments)
@@ -61,7 +81,7 @@ class Layout:
         self._links[path] = text
 
     def keep_links(self, path: str) -> None:
-        """Let a path be spelt inside as it is outside."""
+        """Recreate the links that a path passes through, so that the same spelling works inside."""
         self._links |= links_on_the_way(path)
 
     def arguments(self, empty_file: str) -> list[str]:

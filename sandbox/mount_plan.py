@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import re
 import stat
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 
 from ..policy.errors import SbxError
 from ..store import files, paths
 from ..system.file_paths import links_on_the_way
+from ..system.os_errors import NO_SUCH_PATH, ignoring
 from ..system.trusted_programs import DISTRIBUTION_FOLDERS, search_path
 from .layout import RUNTIME, Layout
 from .toolchains import SBX_FOLDERS, Toolchains
@@ -53,7 +54,7 @@ def plan(workspaces: Sequence[Workspace], judge: MountJudge, home: str, stage: s
     Toolchains(layout, home, judge.denies).show_all()
     _protect_state(layout)
     named = {workspace.path for workspace in workspaces}
-    for path in map(os.path.realpath, (*_logins(home), *_private_settings(), *_host_sockets())):
+    for path in map(os.path.realpath, (*_logins(home), *_private_settings(), *_host_sockets(layout))):
         layout.hide(path, but=named)
     for workspace in workspaces:
         judge.screen(workspace, layout)
@@ -92,20 +93,30 @@ def _private_settings() -> Iterator[str]:
     yield "/etc/ssh/ssh_config.d"
     folders = ["/etc", "/usr/local/etc"]
     while folders:
-        with suppress(OSError):
-            for entry in list(os.scandir(folders.pop())):
-                if entry.is_symlink():
-                    continue
-                if not entry.stat().st_mode & stat.S_IROTH:
-                    yield from [entry.path] if os.access(entry.path, os.R_OK) else []
-                elif entry.is_dir():
+        folder = folders.pop()
+        entries = []
+        # A folder may be missing, or closed to this user and so to the sandbox. Any file may go while this looks.
+        with ignoring(*NO_SUCH_PATH, errno.EACCES):
+            entries = [entry for entry in os.scandir(folder) if not entry.is_symlink()]
+        for entry in entries:
+            with ignoring(*NO_SUCH_PATH, errno.EACCES):
+                is_public = entry.stat().st_mode & stat.S_IROTH
+                if is_public and entry.is_dir():
                     folders.append(entry.path)
+                elif not is_public and os.access(entry.path, os.R_OK):
+                    yield entry.path
 
 
-def _host_sockets() -> Iterator[str]:
-    """A socket can be connected to even on a read-only mount."""
+def _host_sockets(layout: Layout) -> Iterator[str]:
+    """The Unix sockets that the sandbox would see. A socket can be connected to even on a read-only mount."""
     with open("/proc/net/unix", "rb") as table:
         bound = {os.fsdecode(path) for path in re.findall(rb"(?m)^[^/\n]* (/.*)$", table.read())}
-    for path in bound:
-        with suppress(OSError):
-            yield from [path] if stat.S_ISSOCK(os.stat(path).st_mode) else []
+    for path in filter(layout.shows, map(os.path.realpath, bound)):
+        # The kernel goes on listing a socket whose file was deleted.
+        with ignoring(*NO_SUCH_PATH):
+            try:
+                may_be_socket = stat.S_ISSOCK(os.stat(path).st_mode)
+            except PermissionError:
+                may_be_socket = True
+            if may_be_socket:
+                yield path

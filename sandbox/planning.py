@@ -42,7 +42,7 @@ def plan(
     try:
         layout = mount_plan.plan(workspaces, judge, home, launch.stage_folder())
     finally:
-        log_writer.append(judge.events)
+        is_logged = log_writer.append(judge.events)
     folder, user = _starting_folder(workspaces, layout, home), launch.user_name()
     hostname = sandbox.name[:63]
     # The listener says which sandbox this is, so the token stays outside.
@@ -61,21 +61,27 @@ def plan(
         "BROWSER": launch.BROWSER,
         **given,
     }
+    home_files = host_settings.home_files(find_program("git", writable))
+    notices = list(home_files.warnings)
+    if not is_logged:
+        notices.append("the log cannot be written, so this run's mounts are not in it; try: sbx doctor")
     return Plan(
         hostname=hostname,
         command=list(command),
         variables=variables,
         folder=folder,
         layout=layout,
-        home_files=host_settings.home_files(find_program("git", writable)),
+        home_files=home_files.texts,
         ca_bundle=ca.bundle(),
         bwrap=bwrap,
         nft=nft,
+        warnings=tuple(notices),
     )
 
 
 def warnings(plan: Plan) -> Iterator[str]:
-    """What the sandbox can write that is sure to run outside it."""
+    """What went wrong in planning, and what the sandbox can write that is sure to run outside it."""
+    yield from plan.warnings
     if plan.layout.kind(os.path.realpath(os.path.expanduser("~"))) == "write":
         yield "the workspace is your home folder, so the sandbox can change your shell's start-up files"
     if any(plan.layout.kind(os.path.realpath(path)) == "write" for path in SBX_FOLDERS):
@@ -85,6 +91,7 @@ def warnings(plan: Plan) -> Iterator[str]:
 
 
 def _starting_folder(workspaces: Sequence[Workspace], layout: Layout, home: str) -> str:
+    # The current folder may have been deleted.
     with suppress(FileNotFoundError):
         if layout.shows(os.getcwd()) and any(is_within(os.getcwd(), workspace.path) for workspace in workspaces):
             return os.getcwd()

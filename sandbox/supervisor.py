@@ -32,6 +32,8 @@ class Interrupted(Exception):
 
 
 class Supervisor:
+    """The launcher's event loop. `channel` leads to the sandbox's first process, `linux/init.py`."""
+
     def __init__(self, channel: socket.socket, terminal: Terminal | None) -> None:
         self.started = False
         self._channel, self._terminal = channel, terminal
@@ -64,6 +66,7 @@ class Supervisor:
                 self._terminal.release()
 
     def _turn(self, woken: int) -> bool:
+        """Wait for something to happen, and handle it. False once the sandbox has ended."""
         readers, writers, timeout = [woken, self._channel.fileno()], [], None
         if terminal := self._terminal:
             terminal.take()
@@ -81,14 +84,17 @@ class Supervisor:
             terminal.read_keys()
         if terminal and writable:
             terminal.send_keys()
-        for number in os.read(woken, 256) if woken in readable else ():
-            self._on_signal(number)
+        if woken in readable:
+            for number in os.read(woken, 256):
+                self._on_signal(number)
         return self._channel.fileno() not in readable or self._on_message()
 
     def _on_signal(self, number: int) -> None:
         if number != signal.SIGWINCH:
-            self._suspending |= number == signal.SIGTSTP
-            self._got_interrupt |= number == signal.SIGINT
+            if number == signal.SIGTSTP:
+                self._suspending = True
+            elif number == signal.SIGINT:
+                self._got_interrupt = True
             self._tell(bytes([number]))
         elif self._terminal:
             self._terminal.resize()
@@ -123,5 +129,6 @@ class Supervisor:
         self._tell(bytes([signal.SIGCONT]))
 
     def _tell(self, message: bytes) -> None:
+        # The sandbox may have just ended, which `_on_message` will notice.
         with suppress(ConnectionError):
             self._channel.send(message)

@@ -5,6 +5,7 @@ So it cannot push keys to the user's shell, read them while it is suspended, or 
 
 from __future__ import annotations
 
+import errno
 import fcntl
 import os
 import select
@@ -14,11 +15,19 @@ import tty
 from contextlib import suppress
 from typing import Any
 
+from ..system.os_errors import ignoring
+
 _CHUNK = 65536
+# What a terminal gives once it has hung up, or when it was opened for the other direction only.
+_UNUSABLE = (errno.EIO, errno.ENXIO, errno.ENOTTY, errno.EBADF)
 
 
 class Terminal:
-    """`streams` are those of stdin, stdout and stderr that are a terminal. The others go to the command as they are."""
+    """The sandbox's pseudo-terminal, and the copying between it and the user's terminal.
+
+    `streams` are those of stdin, stdout and stderr that are a terminal; the others go to the command as they are. The
+    keyboard is `wanted` if the command is to get the keys, and `held` while it is in raw mode for that.
+    """
 
     def __init__(self, streams: list[int]) -> None:
         self.streams = streams
@@ -70,7 +79,7 @@ class Terminal:
         self._saved = None
 
     def resize(self) -> None:
-        with suppress(OSError):
+        with ignoring(*_UNUSABLE):
             fcntl.ioctl(self.master, termios.TIOCSWINSZ, fcntl.ioctl(self.keyboard, termios.TIOCGWINSZ, bytes(8)))
 
     def read_keys(self) -> None:
@@ -78,7 +87,9 @@ class Terminal:
             self.unsent = os.read(self.keyboard, _CHUNK)
         except BlockingIOError:
             return
-        except OSError:
+        except OSError as error:
+            if error.errno not in _UNUSABLE:
+                raise
             self.unsent = b""
         if self._saved and self._saved[tty.CC][termios.VINTR] in self.unsent:
             self.saw_interrupt = True
@@ -94,13 +105,16 @@ class Terminal:
         """Copy what the command wrote, and say whether there was any."""
         try:
             data = os.read(self.master, _CHUNK)
-        except OSError:
-            return False
+        except OSError as error:
+            # There is no output yet, or the sandbox has closed its end.
+            if error.errno in (errno.EAGAIN, errno.EIO):
+                return False
+            raise
         if not (self.held and 1 in self.streams):
             # Both terminals would add a carriage return.
             data = data.replace(b"\r\n", b"\n")
         # A terminal that has hung up takes nothing, and the command hears of that by SIGHUP.
-        with suppress(OSError):
+        with ignoring(*_UNUSABLE):
             while data:
                 select.select([], [self._screen], [])
                 with suppress(BlockingIOError):
@@ -110,6 +124,8 @@ class Terminal:
     def _in_foreground(self) -> bool:
         try:
             return os.tcgetpgrp(self.keyboard) == os.getpgrp()
-        except OSError:
+        except OSError as error:
+            if error.errno not in _UNUSABLE:
+                raise
             # Not the controlling terminal, so job control does not apply.
             return True

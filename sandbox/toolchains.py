@@ -1,13 +1,14 @@
-"""Showing the programs on PATH, with the files that they need and without their neighbours."""
+"""Showing a sandbox the programs on PATH and the files that they need, but not the personal data beside them."""
 
 from __future__ import annotations
 
+import errno
 import os
 import sys
 from collections.abc import Callable
-from contextlib import suppress
 
 from ..system.file_paths import ancestors, is_within, links_on_the_way
+from ..system.os_errors import NO_SUCH_PATH, ignoring
 from ..system.trusted_programs import DISTRIBUTION_FOLDERS, search_path
 from .layout import Layout
 from .workspaces import is_reserved
@@ -38,7 +39,10 @@ _SHARED_PREFIX_PARTS = ("bin", "lib")
 
 
 class Toolchains:
-    """`is_denied` tells whether a filesystem rule keeps a path out."""
+    """Adds the user's programs to a layout, read-only: what is on PATH, version managers' folders, and sbx itself.
+
+    `is_denied` tells whether a filesystem rule keeps a path out.
+    """
 
     def __init__(self, layout: Layout, home: str, is_denied: Callable[[str], object]) -> None:
         self._layout, self._home, self._is_denied = layout, home, is_denied
@@ -78,7 +82,8 @@ class Toolchains:
         real = os.path.realpath(folder)
         # The distribution's own folders are long, and their links stay within the system.
         if self._layout.kind(real) == "read" and real not in DISTRIBUTION_FOLDERS:
-            with suppress(OSError):
+            # PATH often names a folder that is missing or closed, and then it has no programs to show.
+            with ignoring(*NO_SUCH_PATH, errno.EACCES):
                 for link in [entry.path for entry in os.scandir(real) if entry.is_symlink()]:
                     self._show_linked_program(link)
 

@@ -37,10 +37,13 @@ def read_toml(text: str, file: str) -> Table:
         cause = str(error)[: where.start()] if where else str(error)
         line = int(where[1]) if where else text.rstrip().count("\n") + 1
         # Text pasted from a page or a word processor has spaces and quotes that only look like the plain ones.
-        if where and not (met := text.split("\n")[line - 1][int(where[2]) - 1 :][:1]).isascii():
-            import unicodedata
+        if where:
+            column = int(where[2])
+            character = text.split("\n")[line - 1][column - 1 : column]
+            if not character.isascii():
+                import unicodedata
 
-            cause = f"a {unicodedata.name(met, 'strange character').lower()} stands at column {where[2]}"
+                cause = f"a {unicodedata.name(character, 'strange character').lower()} stands at column {column}"
         raise FileError(file, line, f"not valid TOML: {cause}") from None
     except RecursionError:
         raise FileError(file, 0, "values are nested too deeply") from None

@@ -27,7 +27,7 @@ def attribute(kind: int, value: bytes) -> bytes:
 
 
 def request(sock: socket.socket, kind: int, body: bytes, flags: int = 0) -> None:
-    """Send one message and wait for the kernel's word on it."""
+    """Send one message and wait for the kernel to acknowledge it."""
     sock.send(_MESSAGE.pack(_MESSAGE.size + len(body), kind, _REQUEST_WITH_ACK | flags, 0, 0) + body)
     while (answer := dict(messages(sock.recv(65536))).get(_ERROR)) is None:
         pass

@@ -1,4 +1,4 @@
-"""Hearing of the packets that the firewall rejected, from its NFLOG target."""
+"""Receiving the packets that the firewall rejected, from its NFLOG target."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _NAMES = {1: "icmp", 17: "udp", 58: "icmp"}
 
 
 class Packet(NamedTuple):
-    """`port` is None for a protocol without ports."""
+    """The headers of a rejected packet. `port` is None for a protocol without ports."""
 
     protocol: str
     source: Address

@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import errno
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+# A path that gives one of these leads to no file, for any user.
+NO_SUCH_PATH = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 
 
 @contextmanager

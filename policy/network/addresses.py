@@ -1,4 +1,4 @@
-"""What kind of place an IP address is."""
+"""Classifying IP addresses: public, private, loopback, link-local, cloud metadata or reserved."""
 
 from __future__ import annotations
 
@@ -24,7 +24,11 @@ _RANGES: dict[Kind, str] = {
 
 
 class AddressClass(NamedTuple):
-    """`widest` is the shortest prefix with which a rule still names this class, and does not just sweep over it."""
+    """An address's class.
+
+    An allow opens a class that `needs_own_rule`, such as loopback or metadata, only if the rule's prefix is at least
+    `widest` bits long. So `0.0.0.0/0` does not open 169.254.169.254.
+    """
 
     kind: Kind
     widest: int = 0
@@ -40,7 +44,10 @@ def _table() -> list[tuple[Kind, Network]]:
 
 
 def carried(address: Address) -> tuple[Address, ...]:
-    """The addresses that this one counts as: itself, or the IPv4 addresses inside a transition form."""
+    """The addresses that this one counts as: itself, or the IPv4 addresses that an IPv6 address embeds.
+
+    `::ffff:127.0.0.1` reaches 127.0.0.1, and must be judged as that.
+    """
     if isinstance(address, IPv4Address):
         return (address,)
     if address.teredo:
@@ -48,6 +55,7 @@ def carried(address: Address) -> tuple[Address, ...]:
     if address.sixtofour:
         return (address.sixtofour,)
     number = int(address)
+    # The prefixes ::/96, ::ffff:0:0/96 and ::ffff:0:0:0/96; then 64:ff9b::/96 and 64:ff9b:1::/48.
     compatible_mapped_or_translated = number > 1 and number >> 32 in (0, 0xFFFF, 0xFFFF0000)
     nat64 = number >> 32 == 0x64FF9B << 64 or number >> 80 == 0x64FF9B0001
     if compatible_mapped_or_translated or nat64:

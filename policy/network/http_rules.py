@@ -40,7 +40,7 @@ def path_interpretations(target: str) -> list[tuple[str, ...]]:
     """Each list of segments that some origin would take a request target to mean, in lower case.
 
     Origins differ in whether they split at an escaped slash or a backslash, decode twice, drop `;parameters`, merge
-    slashes and resolve dot segments. An allow must cover every reading, and a deny need cover only one.
+    slashes and resolve dot segments. An allow must cover every interpretation, and a deny need cover only one.
     """
     path = target.partition("?")[0]
     texts = {path, path.partition("#")[0]}
@@ -56,18 +56,21 @@ def path_interpretations(target: str) -> list[tuple[str, ...]]:
     return sorted(found)
 
 
-def covers(rule: NetworkRule, method: str, reading: Sequence[str]) -> bool:
+def covers(rule: NetworkRule, method: str, interpretation: Sequence[str]) -> bool:
+    """Whether a rule's methods and paths match a request, given one of its `path_interpretations`."""
     methods = rule.methods
     if not ("ANY" in methods or method in methods or (method == "HEAD" and "GET" in methods)):
         return False
-    return not rule.paths or any(_glob(path).matches(reading) for path in rule.paths)
+    return not rule.paths or any(_glob(path).matches(interpretation) for path in rule.paths)
 
 
 def _resolved(parts: Sequence[str]) -> tuple[str, ...]:
+    """The segments that remain once `.` and `..` are applied."""
     kept: list[str] = []
     for part in parts:
         if part == "..":
-            del kept[-1:]
+            if kept:
+                kept.pop()
         elif part != ".":
             kept.append(part)
     return tuple(filter(None, kept))

@@ -22,8 +22,9 @@ class HostIndex(Generic[T]):
     def __init__(self, entries: Iterable[tuple[HostPattern, T]]) -> None:
         self._everything: list[tuple[HostPattern, T]] = []
         self._names: dict[str, list[tuple[HostPattern, T]]] = {}
-        # A wildcard is filed under the plain text that ends it, then under the plain text that starts it.
+        # A wildcard is filed under its literal end and then its literal start: `api-*.a.test` under `.a.test`, `api-`.
         self._wildcards: dict[str, dict[str, list[tuple[HostPattern, T]]]] = {}
+        # A range is filed under its IP version and number of host bits, and then under its network bits.
         self._ranges: dict[tuple[int, int], dict[int, list[tuple[HostPattern, T]]]] = {}
         for entry in entries:
             self._bucket(entry[0]).append(entry)

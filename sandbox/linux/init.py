@@ -25,7 +25,7 @@ _FOR_THE_JOB = (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP, signal.SIGTSTP, si
 
 
 class Job:
-    """The command. Until it is in the `foreground` of the terminal, reading from that stops it, as in a shell."""
+    """The command's process group. As in a shell, it stops if it reads the terminal while not in the `foreground`."""
 
     def __init__(self, command: list[str], variables: dict[str, str], terminal: int | None, foreground: bool) -> None:
         self._terminal, self._foreground = terminal, foreground
@@ -49,6 +49,7 @@ class Job:
         try:
             call(self.pid, argument)
         except (ProcessLookupError, PermissionError):
+            # The command has ended, or has already made its own group and called exec.
             return
 
     def _become(self, command: list[str], variables: dict[str, str]) -> None:
@@ -103,5 +104,14 @@ def main(channel: int, orders: str) -> int:
                 return code if code >= 0 else 128 - code
 
 
+def _report_internal_error(kind: type[BaseException], error: BaseException, _traceback: object) -> None:
+    """In place of Python's traceback, whose message may quote a variable. A script must load `frames` by its path."""
+    import runpy
+
+    frames = runpy.run_path(os.path.join(os.path.dirname(__file__), "../../system/tracebacks.py"))["frames"]
+    print(f"error: internal error in the sandbox ({kind.__name__})", *frames(error), sep="\n  ", file=sys.stderr)
+
+
 if __name__ == "__main__":
+    sys.excepthook = _report_internal_error
     os._exit(main(int(sys.argv[1]), sys.argv[2]))

@@ -8,6 +8,7 @@ changed, drops every capability and runs `init.py`, which starts the command.
 
 from __future__ import annotations
 
+import errno
 import json
 import marshal
 import os
@@ -21,7 +22,8 @@ from typing import NamedTuple, NoReturn
 from ...policy.errors import SbxError
 from ...store import files
 from ...store.daemon import info as daemon_info
-from .. import requirements
+from ...system.os_errors import ignoring
+from .. import failures, requirements
 from ..layout import RUNTIME, Layout
 from ..supervisor import Supervisor
 from ..terminal import Terminal
@@ -55,6 +57,8 @@ exit 1
 
 
 class Plan(NamedTuple):
+    """All that a sandbox will have. The command starts in `folder`; `bwrap` and `nft` are those programs' paths."""
+
     hostname: str
     command: list[str]
     variables: dict[str, str]
@@ -64,10 +68,11 @@ class Plan(NamedTuple):
     ca_bundle: str
     bwrap: str
     nft: str
+    warnings: tuple[str, ...] = ()
 
 
 def stage_folder() -> str:
-    """Stays empty: each sandbox mounts over it in its own namespace."""
+    """The mount point of each sandbox's `StagingArea`. The host sees it empty, as each mounts in its own namespace."""
     return os.path.realpath(files.make_private(daemon_info.run_path("stage")))
 
 
@@ -119,7 +124,7 @@ def _child(plan: Plan, install_files: InstallFiles, channel: socket.socket, term
         first = [*python(init.__file__), str(channel.fileno()), _ORDERS]
         os.execve(plan.bwrap, ["bwrap", *arguments, "--seccomp", str(filter_file), "--", *first], {})
     except Exception as error:
-        known = error if isinstance(error, SbxError) else SbxError(f"the sandbox could not be set up: {error}")
+        known = failures.explain(error, "the sandbox could not be set up")
         channel.send(json.dumps({"error": str(known), "remedy": known.remedy}).encode())
     finally:
         os._exit(1)
@@ -173,7 +178,8 @@ def _accounts(variables: dict[str, str]) -> str:
 
 
 def _pass_only(*kept: int) -> None:
-    """Whatever else the caller left open might be a way to the host."""
+    """Have every other descriptor closed at exec, since what the caller left open might be a way to the host."""
     for descriptor in map(int, os.listdir("/proc/self/fd")):
-        with suppress(OSError):
+        # The listing includes its own descriptor, which is closed by now.
+        with ignoring(errno.EBADF):
             os.set_inheritable(descriptor, descriptor <= 2 or descriptor in kept)

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import errno
 import socket
 import struct
 import subprocess
-from contextlib import suppress
 from ipaddress import ip_address
 from pathlib import Path
 
 from ...policy.errors import SbxError
 from ...system import netlink, nflog
+from ...system.os_errors import ignoring
 
 # Above the range that the kernel hands out, and far from the ports of development servers.
 FORWARD_PORT, TRANSPARENT_PORT, DNS_PORT = 61080, 61081, 61053
@@ -42,6 +43,10 @@ table inet sbx {{
 
 # Let the command use any port on its own loopback, and let `ping` get far enough to be refused and logged.
 _SETTINGS = {"ip_unprivileged_port_start": "0", "ping_group_range": "0 0"}
+# A container may keep /proc/sys read-only, and a kernel may lack a setting. No protection depends on either.
+_NOT_SETTABLE = (errno.EROFS, errno.EACCES, errno.EPERM, errno.ENOENT, errno.EINVAL)
+# What a kernel says when it has no IPv6, or has it switched off.
+_NO_IPV6 = (errno.EOPNOTSUPP, errno.EAFNOSUPPORT, errno.EACCES, errno.EPERM, errno.ENODEV, errno.ENOBUFS, errno.EINVAL)
 
 # From linux/rtnetlink.h.
 _NEW_LINK, _NEW_ADDRESS, _NEW_ROUTE = 16, 20, 24
@@ -50,17 +55,17 @@ _MAIN_TABLE, _STATIC, _UNICAST, _OUT_INTERFACE, _PREFERRED_SOURCE = 254, 4, 1, 4
 
 
 def own_names(hostname: str) -> list[str]:
-    """For NO_PROXY: how else than as `localhost` a dev server may spell the sandbox in the URL that it prints."""
+    """The sandbox's names besides `localhost`, for NO_PROXY. A dev server may print any of them in its URL."""
     # Clients match a name as a suffix, so a sandbox named `dev` would take a whole domain off the forward proxy.
     named = [hostname] if "-" in hostname and "." not in hostname else []
     return ["0.0.0.0", "127.0.0.0/8", _OWN_ADDRESSES[socket.AF_INET], *named]
 
 
 def set_up(nft: str) -> list[tuple[str, socket.socket]]:
-    """Furnish a new network namespace, and give its listening sockets, each with its role."""
+    """Set up a new network namespace, and give its listening sockets, each with its role."""
     families = _add_routes()
     for name, value in _SETTINGS.items():
-        with suppress(OSError):
+        with ignoring(*_NOT_SETTABLE):
             Path("/proc/sys/net/ipv4", name).write_text(value)
     done = subprocess.run([nft, "-f", "-"], input=_RULES, capture_output=True, text=True, env={})
     if done.returncode:
@@ -80,7 +85,9 @@ def _add_routes() -> list[socket.AddressFamily]:
         _route_all(kernel, socket.AF_INET)
         try:
             _route_all(kernel, socket.AF_INET6)
-        except OSError:
+        except OSError as error:
+            if error.errno not in _NO_IPV6:
+                raise
             return [socket.AF_INET]
     return [socket.AF_INET, socket.AF_INET6]
 

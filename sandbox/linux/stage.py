@@ -21,7 +21,7 @@ _REAL = f"{RUNTIME}/real"
 
 
 class StagingArea:
-    """Takes paths as the sandbox will see them, below `RUNTIME`."""
+    """A tmpfs that becomes the sandbox's `RUNTIME` and home folders. Paths are given as the sandbox will see them."""
 
     def __init__(self, folder: str, layout: Layout) -> None:
         self.layout = layout
@@ -83,6 +83,7 @@ class StagingArea:
     def _link_neighbours(self, programs: Sequence[str]) -> None:
         folders = {"/", *(folder for program in programs for folder in ancestors(program))}
         for folder in folders - set(DISTRIBUTION_FOLDERS):
+            # A folder above a program, such as /home, may be entered but not listed.
             with suppress(PermissionError):
                 for path in (os.path.join(folder, name) for name in os.listdir(folder)):
                     if self.layout.leads_to(path) and not os.path.lexists(staged := self.outside(_REAL + path)):

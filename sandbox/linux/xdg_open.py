@@ -18,8 +18,8 @@ def main(address: str, *arguments: str) -> int:
             daemon.sendall(os.fsencode(arguments[0]))
             daemon.shutdown(socket.SHUT_WR)
             answer = daemon.makefile(encoding="utf-8").read()
-    except OSError:
-        answer = ""
+    except OSError as error:
+        answer = f"error: the sbx daemon did not answer: {error.strerror or error}\n"
     if answer == "ok\n":
         return 0
     print(answer or "error: the sbx daemon did not answer\n", end="", file=sys.stderr)
@@ -27,5 +27,14 @@ def main(address: str, *arguments: str) -> int:
     return 4
 
 
+def _report_internal_error(kind: type[BaseException], error: BaseException, _traceback: object) -> None:
+    """In place of Python's traceback, whose message may quote the URL. A script must load `frames` by its path."""
+    import runpy
+
+    frames = runpy.run_path(os.path.join(os.path.dirname(__file__), "../../system/tracebacks.py"))["frames"]
+    print(f"error: internal error in xdg-open ({kind.__name__})", *frames(error), sep="\n  ", file=sys.stderr)
+
+
 if __name__ == "__main__":
+    sys.excepthook = _report_internal_error
     sys.exit(main(*sys.argv[1:]))

@@ -1,4 +1,4 @@
-"""Reading one `[[rules]]` table. Its examples need the shell analysis, so `sbx.guard.examples` checks those."""
+"""Reading one `[[rules]]` table. Its examples need the shell analysis, so the guard checks those."""
 
 from __future__ import annotations
 

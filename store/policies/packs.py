@@ -37,7 +37,7 @@ def shipped_table(name: str) -> Table:
     path = os.path.join(_CONFIG, f"{name}.toml")
     with open(path, encoding="utf-8") as file:
         text = file.read()
-    # The parsed form is kept as bytecode is, and is used only if it was made from this very text.
+    # Parsing TOML is slow, so the result is cached beside the bytecode, with the text that it was made from.
     kept = os.path.join(_CONFIG, "__pycache__", f"{name.replace('/', '.')}.{sys.implementation.cache_tag}.marshal")
     with ignoring(*_NO_CACHE), suppress(ValueError, EOFError, TypeError), open(kept, "rb") as data:
         source, values = marshal.loads(data.read())

@@ -1,5 +1,6 @@
 """Meeting file permissions in this process, which root would pass through."""
 
+import codecs
 import os
 import shutil
 import tempfile
@@ -22,6 +23,8 @@ def reachable_folder():
 @contextmanager
 def with_mode(path, mode, top):
     """Give `path` this mode, and act as an ordinary user who owns all of `top`. Import what is needed beforehand."""
+    # Python loads a codec on first use, from a folder that may be closed to the ordinary user.
+    codecs.lookup("utf-8-sig")
     is_root, before = os.geteuid() == 0, path.stat().st_mode
     if is_root:
         for one in (top, *top.rglob("*")):
