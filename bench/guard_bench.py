@@ -31,43 +31,72 @@ def _install_peer(folder):
     return folder / "node_modules" / ".bin" / "cc-safety-net"
 
 
-def calls(folder):
-    """Milliseconds for one whole process that allows a command: our hook, our shim, and cc-safety-net's hook.
+class GuardedUser:
+    """A user with the Balanced preset, and the hook and shim set up by the `safebox` in the folder `programs`."""
 
-    Ours are what `safebox setup` installs, on the Balanced preset, and each writes its row to the log.
-    """
-    folder = folder / "guard"
-    home, tools, project = folder / "home", folder / "tools", folder / "project"
-    for one in (home, tools, project / ".git", project / "infra"):
-        one.mkdir(parents=True)
-    peer = _install_peer(folder / "peer")
-    (tools / "terraform").symlink_to(shutil.which("true"))
-    env = {"PATH": f"{tools}:{os.environ['PATH']}", "HOME": str(home), "SBX_PACKAGE_MANAGERS": ""}
+    def __init__(self, folder, programs=BIN):
+        self._programs = programs
+        home, tools, self._project = folder / "home", folder / "tools", folder / "project"
+        for one in (home, tools, self._project / ".git", self._project / "infra"):
+            one.mkdir(parents=True)
+        (tools / "terraform").symlink_to(shutil.which("true"))
+        self._env = {"PATH": f"{tools}:{os.environ['PATH']}", "HOME": str(home), "SBX_PACKAGE_MANAGERS": ""}
+        self._run(programs / "sbx", "policy", "init", "balanced")
+        self._run(programs / "safebox", "setup", "--agent", "claude", "--tool", "terraform")
+        settings = json.loads((home / ".claude/settings.json").read_text())
+        self.hook = settings["hooks"]["PreToolUse"][0]["hooks"][0]["command"]
+        self.shim = home / ".safebox/bin/terraform"
 
-    def run(*command, text=""):
-        return subprocess.run(command, input=text, env=env, cwd=project, capture_output=True, text=True, check=True)
+    def _run(self, *command, text=""):
+        options = {"env": self._env, "cwd": self._project, "capture_output": True, "text": True}
+        return subprocess.run(command, input=text, check=True, **options).stdout
 
-    def request(command):
-        about = {"session_id": "bench", "cwd": str(project), "hook_event_name": "PreToolUse", "tool_name": "Bash"}
+    def _request(self, command):
+        about = {"session_id": "bench", "cwd": str(self._project), "hook_event_name": "PreToolUse", "tool_name": "Bash"}
         return json.dumps({**about, "tool_input": {"command": command}})
 
-    def timed(*command, text=""):
+    def timed(self, *command, text=""):
+        """A work for `medians` that runs a command, which must print nothing."""
+
         def work():
-            assert run(*command, text=text).stdout == ""
+            assert self._run(*command, text=text) == ""
 
         return milliseconds(work)
 
-    run(BIN / "sbx", "policy", "init", "balanced")
-    run(BIN / "safebox", "setup", "--agent", "claude", "--tool", "terraform")
-    ours = json.loads((home / ".claude/settings.json").read_text())["hooks"]["PreToolUse"][0]["hooks"][0]["command"]
-    hooks = {"hook": ours, "cc-safety-net": f"{peer} hook --coding-cli"}
-    for hook in hooks.values():
-        assert "deny" in run("sh", "-c", hook, text=request("git reset --hard")).stdout
-    works = {name: timed("sh", "-c", hook, text=request(COMMAND)) for name, hook in hooks.items()}
-    works["shim"] = timed(home / ".safebox/bin/terraform", "plan", "-var", "env=dev")
+    def timed_hook(self, hook):
+        """A work for `medians` in which a hook allows a command, once it is seen to block a destructive one."""
+        assert "deny" in self._run("sh", "-c", hook, text=self._request("git reset --hard"))
+        return self.timed("sh", "-c", hook, text=self._request(COMMAND))
+
+    def allowed_counts(self):
+        logged = json.loads(self._run(self._programs / "sbx", "policy", "log", "--json"))
+        return [row["count"] for row in logged["allowed"]]
+
+
+def calls(folder):
+    """Milliseconds for one whole process that allows a command: our hook, our shim, and cc-safety-net's hook.
+
+    Each of ours writes its row to the log.
+    """
+    user, peer = GuardedUser(folder / "guard"), _install_peer(folder / "peer")
+    works = {
+        "hook": user.timed_hook(user.hook),
+        "cc-safety-net": user.timed_hook(f"{peer} hook --coding-cli"),
+        "shim": user.timed(user.shim, "plan", "-var", "env=dev"),
+    }
     figures = medians(works, ROUNDS)
-    logged = json.loads(run(BIN / "sbx", "policy", "log", "--json").stdout)["allowed"]
-    assert [row["count"] for row in logged] == [ROUNDS + 1] * 2
+    assert user.allowed_counts() == [ROUNDS + 1] * 2
+    return figures
+
+
+def hook_against(folder, other_programs, rounds):
+    """Milliseconds for one call of this checkout's hook, and of the one installed in the folder `other_programs`."""
+    users = {
+        "this checkout": GuardedUser(folder / "ours"),
+        "the other": GuardedUser(folder / "else", other_programs),
+    }
+    figures = medians({name: user.timed_hook(user.hook) for name, user in users.items()}, rounds)
+    assert [user.allowed_counts() for user in users.values()] == [[rounds + 1]] * 2
     return figures
 
 

@@ -77,6 +77,12 @@ def sandbox(rig):
     yield Row("Start-up that `sbx run` adds", "s", {"sbx": sandbox_bench.start_up(rig)}, 0.5)
 
 
+def hook_against(checkout, rounds):
+    with tempfile.TemporaryDirectory(prefix="sbx-bench-") as folder:
+        found = guard_bench.hook_against(Path(folder), checkout.resolve() / ".venv" / "bin", rounds)
+    return Row("One hook call", "ms", found, 1)
+
+
 def by_size(figures, things):
     return {f"{size:,} {things}": figures[size] for size in sorted(figures, reverse=True)}
 
@@ -88,10 +94,23 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
     parser.add_argument("--chart", type=Path, metavar="FILE", help="also draw the comparisons with peers, as SVG")
+    parser.add_argument(
+        "--against", type=Path, metavar="CHECKOUT", help="only time the guard's hook, beside another checkout's"
+    )
+    parser.add_argument("--rounds", type=int, default=201, help="of --against (default: %(default)s)")
     options = parser.parse_args()
+    if options.against and (options.parts or options.chart):
+        parser.error("--against takes no PART and no --chart")
+    if options.against and not (options.against / ".venv" / "bin" / "safebox").exists():
+        parser.error(f"{options.against} has no .venv/bin/safebox; run `make install` there")
+    if options.rounds < 1:
+        parser.error("--rounds must be 1 or more")
     if unknown := set(options.parts) - set(PARTS):
         parser.error(f"no such part: {', '.join(unknown)}")
     print("| Work | Measured | Result | Target | Met |\n|---|---|---|---|---|", flush=True)
+    if options.against:
+        print(hook_against(options.against, options.rounds))
+        return
     compared = []
     for name in options.parts or PARTS:
         with tempfile.TemporaryDirectory(prefix="sbx-bench-") as folder, ExitStack() as stack:

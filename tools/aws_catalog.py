@@ -10,7 +10,7 @@ from botocore.loaders import Loader
 
 from sbx.apis.aws.catalog import AwsService, Route
 from sbx.apis.aws.load_catalog import botocore_model, route_lines
-from sbx.apis.request import Call
+from sbx.apis.request import ApiCall
 from sbx.apis.rules import ApiGuard
 from sbx.store.policies.packs import all_packs
 
@@ -45,7 +45,7 @@ def routed(services):
 def caught(name, lines):
     """The routes that a rule bears on, and those that an origin would prefer to one of them."""
     routes = [Route.parse(*pair) for pair in lines.items()]
-    ruled = [route for route in routes if GUARD.judge(Call(((f"aws:{name}:{route.operation}",),)))]
+    ruled = [route for route in routes if GUARD.judge(ApiCall(((f"aws:{name}:{route.operation}",),)))]
     return {
         route.operation: lines[route.operation]
         for route in routes
