@@ -2,7 +2,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 SOURCE := addons apis authoring cli config credentials egress guard policy proxy sandbox store system __init__.py __main__.py
 
-.PHONY: run install test lint demo bench soak docs clean
+.PHONY: run install test test-quick coverage lint demo bench soak docs clean
 
 run: install
 	@$(BIN)/sbx daemon start --policy balanced $(ARGS)
@@ -12,6 +12,15 @@ install: $(VENV)/.installed
 
 test: install $(VENV)/.dev
 	$(BIN)/pytest -n auto $(ARGS)
+
+test-quick: install $(VENV)/.dev
+	$(BIN)/pytest -n auto --quick $(ARGS)
+
+# A failing test fails the target, but only after the report.
+coverage: install $(VENV)/.dev
+	rm -rf build/coverage
+	$(BIN)/coverage run -m pytest -n auto --timeout 600 $(ARGS); status=$$?; \
+	$(BIN)/coverage combine -q && $(BIN)/coverage html -q && $(BIN)/coverage report && exit $$status
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

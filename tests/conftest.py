@@ -10,7 +10,7 @@ from support.origins import NAMES, HttpOrigin
 from support.programs import Sbx
 from support.resolver import Resolver
 
-pytest_plugins = ["support.shared_daemon"]
+pytest_plugins = ["support.selection", "support.shared_daemon"]
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")

@@ -27,6 +27,7 @@ def each(pages):
 
 
 @each([page for page in PAGES if fenced(page, "console")])
+@pytest.mark.slow
 def test_the_console_examples_print_and_exit_as_shown(sbx, page):
     reports = check_transcript(sbx, [block.content for block in fenced(page, "console")])
     assert not reports, "\n\n".join(reports)
@@ -69,6 +70,7 @@ def test_the_command_reference_is_current(sbx):
     assert generated == (ROOT / "docs" / "commands.md").read_text(), "run: make docs"
 
 
+@pytest.mark.daemon
 def test_the_demo_shows_one_log_and_leaves_the_users_state_alone(sbx):
     shown = sbx.run(sys.executable, ROOT / "tools" / "demo.py").stdout
     assert "Hello from a local origin." in shown

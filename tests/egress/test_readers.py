@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from mitmproxy.net.http import http1
@@ -25,6 +26,7 @@ def edited(data, changes):
     return data
 
 
+@pytest.mark.slow
 @given(names, st.integers(1, 600), st.data())
 def test_a_hello_is_read_in_any_records_and_not_before_it_is_whole(name, size, data):
     hello = in_records(client_hello(name), max(size, 2))
@@ -34,6 +36,7 @@ def test_a_hello_is_read_in_any_records_and_not_before_it_is_whole(name, size, d
     assert sniff_protocol(hello[: data.draw(st.floats(0, 0.999).map(lambda part: int(part * len(hello))))]) is None
 
 
+@pytest.mark.slow
 @settings(max_examples=1500)
 @given(st.lists(st.tuples(st.integers(0, 250), st.just(1), st.binary(min_size=1, max_size=1)), max_size=3) | edits)
 def test_a_damaged_hello_never_hides_the_name_that_mitmproxy_sees(changes):
@@ -63,6 +66,7 @@ def test_a_plain_connect_is_accepted(host, port):
     assert read_connect(head) == (Target(normalise_host(host), port), "Basic eDp5")
 
 
+@pytest.mark.slow
 @settings(max_examples=1500)
 @given(edits)
 def test_whatever_connect_we_accept_means_the_same_to_mitmproxy(changes):

@@ -9,7 +9,6 @@ import threading
 from typing import NamedTuple
 from urllib.parse import parse_qsl, quote
 
-from moto.server import DomainDispatcherApplication, create_backend_app
 from werkzeug import Request, Response
 from werkzeug.serving import WSGIRequestHandler, make_server
 
@@ -31,6 +30,9 @@ class Call(NamedTuple):
 
 class AwsOrigin:
     def __init__(self, authority):
+        # Importing moto takes seconds, which a run that only collects these tests should not pay.
+        from moto.server import DomainDispatcherApplication, create_backend_app
+
         self.calls = []
         self._authority = authority
         self._moto = DomainDispatcherApplication(create_backend_app)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from .programs import BIN, Sbx
+from .programs import BIN, COVERAGE_SETTINGS, Sbx
 
 PATH = f"{os.environ['PATH']}:/usr/sbin:/sbin"
 _PACKAGES = {"ip": "iproute2", "dig": "dnsutils", "ping": "iputils-ping", "nft": "nftables", "ssh": "openssh-client"}
@@ -64,7 +64,7 @@ class Machine:
         """Join two machines with a cable, whose ends are `interface` here and `uplink` there."""
         self.sh(f"ip link add {interface} type veth peer name uplink netns {other.pid}")
         for machine, name, own in ((self, interface, addresses), (other, "uplink", other_addresses)):
-            additions = (f"ip address add {one} dev {name} {'nodad' * (':' in one)}" for one in own)
+            additions = (f"ip address add {one} dev {name} {'nodad' if ':' in one else ''}" for one in own)
             machine.sh("\n".join([f"echo 0 > /proc/sys/net/ipv6/conf/{name}/accept_dad", *additions]))
             machine.sh(f"ip link set {name} up")
 
@@ -100,6 +100,9 @@ class SbxOn(Sbx):
         super().__init__(folder, resolver)
         self.env["PATH"] = f"{BIN}:{PATH}"
         self._prefix = machine.prefix(uid)
+        if uid != 0:
+            # Another user may not write to the checkout, where the measurements go.
+            self.env.pop(COVERAGE_SETTINGS, None)
 
     def run(self, *command, cwd=None, **options):
         return super().run(*self._prefix, "env", "-C", cwd or self.folder, *command, **options)

@@ -11,6 +11,7 @@ from pathlib import Path
 from .waiting import eventually
 
 BIN = Path(sys.executable).parent
+COVERAGE_SETTINGS = "COVERAGE_PROCESS_CONFIG"
 
 
 class Process(subprocess.Popen):
@@ -41,6 +42,9 @@ class Sbx:
             "SBX_PACKAGE_MANAGERS": "",
             "PYTHON_KEYRING_BACKEND": "keyring.backends.fail.Keyring",
         }
+        # Under `make coverage`, this has the programs measure themselves.
+        if settings := os.environ.get(COVERAGE_SETTINGS):
+            self.env[COVERAGE_SETTINGS] = settings
 
     def __call__(self, *arguments, **options):
         return self.run(BIN / "sbx", *arguments, **options)

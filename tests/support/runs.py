@@ -53,7 +53,8 @@ class Box:
 
     def start(self, script, *options, named=True):
         """Leave a script running, once it has printed a line."""
-        command = [BIN / "sbx", "run", *["--name", self.name] * named, *options, "--", "bash", "-c", script]
+        name = ["--name", self.name] if named else []
+        command = [BIN / "sbx", "run", *name, *options, "--", "bash", "-c", script]
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         process = Process(command, env=self.sbx.env, cwd=self.workspace, text=True, bufsize=1, **pipes)
         assert process.stdout.readline(), process.stderr.read()

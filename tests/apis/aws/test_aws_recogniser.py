@@ -53,6 +53,7 @@ def is_caught_in_the_shell(operation):
     return fits(CATCH_ALL.command[2], command) and not any(fits(word, command) for word in CATCH_ALL.unless)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("service", SERVICES, ids=lambda service: service.name)
 def test_every_operation_is_recognised_in_every_protocol_and_only_those_in_rules_are_blocked(session, service):
     # DocumentDB and Neptune are RDS under other names.
@@ -123,6 +124,7 @@ def test_without_routes_a_rest_call_is_in_doubt(session):
     assert "botocore" in aws_calls.recognise(request, aws_calls.services_of(request, CATALOG), CATALOG, {}).doubt
 
 
+@pytest.mark.slow
 def test_the_shipped_catalog_is_current(sbx):
     made = sbx.run(sys.executable, ROOT / "tools" / "aws_catalog.py").stdout
     assert made == (ROOT / "config" / "aws.toml").read_text(), "run: python tools/aws_catalog.py > config/aws.toml"
@@ -139,6 +141,7 @@ for group, command in map(str.split, sys.argv[1:]):
 """
 
 
+@pytest.mark.slow
 def test_each_rule_names_the_operations_that_its_commands_call(sbx):
     commands = {
         rule: [f"{group} {command}" for _, group, choices in rule.spellings for command in choices.split("|")]

@@ -112,6 +112,7 @@ def stands_for(report, call):
     return re.fullmatch(".*".join(map(re.escape, pieces)), call, re.DOTALL)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("batch", range(2))
 def test_every_call_that_bash_makes_was_seen_or_marked_unknown(tools, tmp_path, batch):
     environment = {"PATH": str(tools), "HOME": str(tmp_path)}

@@ -129,6 +129,7 @@ sys.exit(any([os.wait()[1] for _ in range(50)]))
 """
 
 
+@pytest.mark.slow
 def test_fifty_concurrent_allows_lose_nothing(sbx, path):
     subprocess.run([sys.executable, "-c", FIFTY_ALLOWS], env=sbx.env, cwd=sbx.folder, check=True, capture_output=True)
     added = load_policy(str(path)).network[2:]
