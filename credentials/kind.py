@@ -8,13 +8,15 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from ..apis.denials import Denial
 from ..apis.request import ApiRequest
 from ..policy.errors import SbxError
 from ..policy.network.hosts import Target
 from .model import Credential, Secret
+
+if TYPE_CHECKING:
+    from ..apis.denials import Denial
 
 
 class ParsedValue(NamedTuple):

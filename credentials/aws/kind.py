@@ -6,9 +6,9 @@ import hashlib
 import time
 from collections.abc import Mapping, Sequence
 from importlib import import_module
+from typing import TYPE_CHECKING
 
-from ...apis.aws import hosts, load_catalog, recognise
-from ...apis.denials import Denial, aws_denial
+from ...apis.aws import hosts
 from ...apis.request import ApiRequest
 from ...policy.errors import SbxError
 from ...policy.network.host_set import HostSet
@@ -17,6 +17,9 @@ from ..kind import CredentialKind, Injection, ParsedValue
 from ..model import Credential, Secret
 from .keys import PLACEHOLDER_SECRET_KEY, parse_keys
 from .sigv4 import read_claim, sign
+
+if TYPE_CHECKING:
+    from ...apis.denials import Denial
 
 # The largest body that a signature covers is Lambda's: 50 MB in base64.
 MAX_BODY_BYTES = 72 << 20
@@ -83,6 +86,10 @@ class AwsKind(CredentialKind):
         return Injection(headers, masks, signed.path)
 
     def denial(self, request: ApiRequest, error: SbxError) -> Denial:
+        # Only the daemon needs these, and importing them would slow the start of every `sbx run`.
+        from ...apis.aws import load_catalog, recognise
+        from ...apis.denials import aws_denial
+
         message = f"sbx cannot sign this request: {error}"
         if error.remedy:
             message += f". Try: {error.remedy}"
