@@ -186,6 +186,8 @@ def refuse_host_files(arguments: Sequence[str], command: str) -> None:
 
 def _loading_command(path: str, command: str) -> str:
     file = shlex.quote(path)
-    if os.path.isfile(path) and os.path.getsize(path) > _MAX_ARGUMENT_BYTES:
-        return f"grep -v '^[[:space:]]*#' {file} | tr '\\n' '\\0' | xargs -0 {command}"
-    return f'{command} "$(cat {file})"'
+    if not os.path.isfile(path) or os.path.getsize(path) <= _MAX_ARGUMENT_BYTES:
+        return f'{command} "$(cat {file})"'
+    if command.endswith(("--resource", "--deny-network")):
+        return f'split the file into parts of under 120 kB, and give each as: {command} "$(cat PART)"'
+    return f"grep -v '^[[:space:]]*#' {file} | tr '\\n' '\\0' | xargs -0 {command}"

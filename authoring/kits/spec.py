@@ -55,7 +55,8 @@ class Kit(NamedTuple):
 
 def load(path: str, arguments: Mapping[str, str]) -> Kit:
     """Read a kit's file, or the one in a kit's folder."""
-    document = Document(_locate(os.path.expanduser(path)))
+    file, *other_files = _locate(os.path.expanduser(path))
+    document = Document(file)
     root = document.root()
     version = root["schemaVersion"]
     if not version:
@@ -73,6 +74,7 @@ def load(path: str, arguments: Mapping[str, str]) -> Kit:
             reader.skip(value, key)
             unread.check_unknown_key(value, key)
     unread.check_for_denies(root)
+    reader.skipped += (f"the file {other}, which needs a --kit of its own" for other in other_files)
     name = re.sub(r"[^A-Za-z0-9_.-]+", "-", root["name"].text() or _name_from(document.file)).strip("-._")[:64]
     return Kit(
         name=name or "kit",
@@ -94,14 +96,15 @@ def _includes(root: Value) -> Iterator[str]:
                 yield reference
 
 
-def _locate(path: str) -> str:
+def _locate(path: str) -> list[str]:
+    """The kit files at a path, with the one to read first."""
     if not os.path.exists(path):
         raise FileError(path, 0, "no such kit", "give a kit's folder or YAML file; fetch a remote kit first")
     if not os.path.isdir(path):
-        return path
+        return [path]
     stems = (os.path.basename(os.path.abspath(path)), "kit", "spec")
     candidates = (os.path.join(path, stem + suffix) for stem in stems for suffix in (".yaml", ".yml"))
-    if (found := next(filter(os.path.isfile, candidates), None)) is None:
+    if not (found := list(dict.fromkeys(filter(os.path.isfile, candidates)))):
         raise FileError(path, 0, f"holds no spec.yaml, kit.yaml or {stems[0]}.yaml", "name the kit's file")
     return found
 
@@ -243,6 +246,7 @@ class _Reader:
                     self._credential(config)
             else:
                 self.skip(capability, kind.removeprefix("com.docker.sandbox/"))
+                unread.check_unknown_capability(capability, kind)
 
     def _install_phase(self, lists: Value) -> None:
         """These rules end before the agent starts, and nothing is installed here, so no request falls under them."""

@@ -53,6 +53,12 @@ def check_unknown_key(part: Value, key: str) -> None:
             raise part.error(f'unknown key "{key}", which lists hosts and may hold denies', _REMEDY)
 
 
+def check_unknown_capability(capability: Value, kind: str) -> None:
+    """Refuse a capability that lists hosts, if it is not Docker's or its name says that it is about the network."""
+    if not kind.startswith("com.docker.sandbox/") or re.search("network|egress|firewall|dns|proxy", kind):
+        check_unknown_key(capability, kind)
+
+
 def check_for_denies(root: Value) -> None:
     """Refuse a kit that has a deny anywhere but in the lists that were read."""
     for key, value in root.unread_parts(_FREE_FORM):

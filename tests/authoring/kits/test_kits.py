@@ -78,6 +78,11 @@ volumes: [{path: /data, type: block}]
     assert kit.skipped == ("environment", "volumes")
 
 
+def test_a_second_kit_file_in_the_folder_is_named(tmp_path):
+    (tmp_path / "kit.yaml").write_text("schemaVersion: 3")
+    assert "spec.yaml, which needs a --kit" in load(tmp_path, runtime("{deny: [a.test]}")).skipped[0]
+
+
 def test_the_denies_of_the_install_phase_are_named(tmp_path):
     kit = load(tmp_path, runtime("{deny: [a.test]}").replace("runtime", "install"))
     assert kit.network == () and "only while it installs (a.test)" in kit.skipped[-1]
@@ -171,6 +176,10 @@ MISTAKES = {
     "denied paths": ("schemaVersion: 2\npermissions: {filesystem: {deny: [/etc]}}", "may hold denies"),
     "beside its config": (runtime("{}").replace("config:", "runtime: {deny: [a.test]}, config:"), "may hold denies"),
     "another capability": ("schemaVersion: 3\ncapabilities: [{type: x/dns@1, config: {deny: [a]}}]", "may hold denies"),
+    "a stranger's capability": (
+        "schemaVersion: 3\ncapabilities: [{type: x/y@1, config: {to: [a.test]}}]",
+        "lists hosts",
+    ),
     "hosts file": (runtime("{deny: ['0.0.0.0 a.test']}"), "line of a hosts file"),
     "misspelt type": (runtime("{deny: [a.test]}").replace("-policy", "_policy"), "may hold denies"),
     "pasted space": ("schemaVersion: 1\nkind:\xa0mixin\nname: a", ":2: a no-break space"),
