@@ -16,8 +16,8 @@ from urllib.parse import unquote, urlsplit
 
 from ..credentials import index as secrets
 from ..egress.check import is_the_daemon
-from ..guard.integrations import agent_settings, shims
-from ..guard.integrations.locations import AGENT_SETTINGS, SHIM_FOLDER, is_shim
+from ..guard.integrations import agent_settings, agents, shims
+from ..guard.integrations.locations import SHIM_FOLDER, is_shim
 from ..policy.errors import SbxError
 from ..policy.network.hosts import parse_target
 from ..store import ca, files, paths, sandboxes, settings
@@ -203,7 +203,7 @@ def _shims() -> Iterator[Outcome]:
 
 def _agent_hooks() -> Iterator[Outcome]:
     hooked = agent_settings.installed_hooks()
-    in_use = [agent for agent in AGENT_SETTINGS if os.path.isdir(os.path.expanduser(f"~/.{agent}"))]
+    in_use = [agent.name for agent in agents.all_agents() if agent.is_set_up()]
     for agent in in_use:
         if agent not in hooked:
             yield "warning", f"{agent} is set up here, but has no hook", f"safebox setup --agent {agent}"

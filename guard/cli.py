@@ -13,14 +13,18 @@ from typing import NoReturn
 from ..policy.errors import SbxError
 from ..policy.text import printable
 from . import admission
+from .diagnostics import turn_on_verbose
 from .integrations import shims
-from .integrations.locations import AGENT_SETTINGS, SHIM_FOLDER, is_shim
+from .integrations.agents import agent_names, load_agent
+from .integrations.locations import SHIM_FOLDER, is_shim
 from .redact import join, redact, summary
 from .rules.judge import Report
 from .shell.values import shown
 
 
 class _Parser(argparse.ArgumentParser):
+    """An argument parser whose errors are short, and quote no secret from the command line."""
+
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"error: {printable(redact(message))}\n  try: {self.prog} --help\n")
 
@@ -48,13 +52,21 @@ def _parser() -> _Parser:
         "--agent",
         action="append",
         default=[],
-        choices=AGENT_SETTINGS,
+        choices=agent_names(),
         type=str.lower,
         help="add the hook for this agent",
     )
     setup.add_argument("--remove", action="store_true", help="take the shims or the hook away again")
     hook = commands.add_parser("hook", help="answer an agent's pre-tool hook, on standard input and output")
-    hook.add_argument("agent", choices=AGENT_SETTINGS, type=str.lower)
+    hook.add_argument("agent", choices=agent_names(), type=str.lower)
+    for one in (parser, check, run, setup, hook):
+        # With a default, the subcommand's parser would undo a --verbose that came before it.
+        one.add_argument(
+            "--verbose",
+            action="store_true",
+            default=argparse.SUPPRESS,
+            help="say on stderr which rules were read and how each command was decided",
+        )
     return parser
 
 
@@ -67,13 +79,15 @@ def run_command_line(arguments: list[str]) -> int:
         parser.exit(2, f'error: the command must be one argument\n  try: safebox {options.action} "terraform plan"\n')
     if extra:
         parser.error(f"unrecognized arguments: {' '.join(extra)}")
+    if "verbose" in options:
+        turn_on_verbose()
     try:
         if options.action == "setup":
             return _setup(options)
         if options.action == "hook":
             from .integrations.hooks import run_hook
 
-            return run_hook(options.agent)
+            return run_hook(load_agent(options.agent))
         own = None if options.policy is None else admission.load_policy_file(options.policy)
         if own and not own.commands:
             print(printable(f"warning: {options.policy} has no [[rules]], so it blocks nothing"), file=sys.stderr)
@@ -109,27 +123,34 @@ def _show(report: Report, options: argparse.Namespace) -> int:
             print(line, file=sys.stdout if options.explain else sys.stderr)
         for text, via, one in found:
             verdict = "block" if one.verdict == "deny" else one.verdict
-            print(
-                f"{verdict:<6}{text}"
-                + f"  (through {' > '.join(via)})" * bool(via)
-                + printable(f"  [{one.rule_id}]") * bool(one.rule_id)
-            )
+            through = f"  (through {' > '.join(via)})" if via else ""
+            rule = printable(f"  [{one.rule_id}]") if one.rule_id else ""
+            print(f"{verdict:<6}{text}{through}{rule}")
     return 0 if decision.allowed else 1
 
 
 def _setup(options: argparse.Namespace) -> int:
-    from .integrations.agent_settings import set_hook, settings_path
-
-    for agent in options.agent:
-        changed = set_hook(agent, present=not options.remove)
-        done = (
-            ("Removed the hook from" if options.remove else "Added the hook to") if changed else "Nothing to change in"
-        )
-        print(printable(f"{done} {settings_path(agent)}"))
-        if agent == "codex" and not options.remove:
-            print("Codex skips a new hook until you trust it: open /hooks there.")
+    for name in options.agent:
+        _set_up_hook(name, remove=options.remove)
     if options.agent and not options.tool and not options.proxy_dir:
         return 0
+    return _set_up_shims(options)
+
+
+def _set_up_hook(name: str, *, remove: bool) -> None:
+    from .integrations.agent_settings import set_hook, settings_path
+
+    agent = load_agent(name)
+    if set_hook(agent, present=not remove):
+        done = "Removed the hook from" if remove else "Added the hook to"
+    else:
+        done = "Nothing to change in"
+    print(printable(f"{done} {settings_path(agent)}"))
+    if agent.hook.setup_note and not remove:
+        print(agent.hook.setup_note)
+
+
+def _set_up_shims(options: argparse.Namespace) -> int:
     folder = os.path.abspath(os.path.expanduser(options.proxy_dir or SHIM_FOLDER))
     tools = [tool.strip() for names in options.tool for tool in names.split(",")]
     if options.remove:

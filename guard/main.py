@@ -6,17 +6,34 @@ import gc
 import os
 import sys
 
-from .integrations.locations import AGENT_SETTINGS
-
 
 def main() -> None:
     # The process is short-lived, and collections would make the time grow faster than the script's length.
     gc.disable()
-    match sys.argv[1:]:
-        case ["hook", agent] if agent in AGENT_SETTINGS:
+    try:
+        _dispatch(sys.argv[1:])
+    except Exception as error:
+        from .diagnostics import report_internal_error
+
+        # Python's own traceback would print the message, which may quote a secret.
+        report_internal_error(error)
+        # Status 2 is what makes an agent refuse the command.
+        sys.exit(2 if "hook" in sys.argv[1:3] else 1)
+
+
+def _is_agent(name: str) -> bool:
+    from .integrations.agents import agent_names
+
+    return name in agent_names()
+
+
+def _dispatch(words: list[str]) -> None:
+    match words:
+        case ["hook", name] if _is_agent(name):
+            from .integrations.agents import load_agent
             from .integrations.hooks import run_hook
 
-            status = run_hook(agent)
+            status = run_hook(load_agent(name))
             sys.stdout.flush()
             # The log is closed by now, and taking the interpreter apart would add a tenth to the call.
             os._exit(status)

@@ -8,8 +8,9 @@ import shlex
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 
-from ..guard.integrations.agent_settings import installed_hooks, set_hook
-from ..guard.integrations.locations import AGENT_SETTINGS, SHIM_START, is_shim, launch_words
+from ..guard.integrations.agent_settings import has_hook, set_hook
+from ..guard.integrations.agents import Agent, all_agents
+from ..guard.integrations.locations import SHIM_START, is_shim, launch_words
 from ..guard.integrations.shims import guarded_programs
 from ..guard.policy_client import SOCKET_VARIABLE
 from ..policy.model import Policy
@@ -21,8 +22,6 @@ from .linux.stage import BIN, StagingArea
 
 SOCKET = f"{RUNTIME}/guard.sock"
 VARIABLES = {SOCKET_VARIABLE: SOCKET}
-
-_AGENTS = {"claude": "claude", "codex": "codex", "gemini": "gemini", "cursor-agent": "cursor", "copilot": "copilot"}
 
 
 def named_programs(policies: Iterable[Policy]) -> set[str]:
@@ -45,18 +44,23 @@ def warnings(layout: Layout, *, path: Sequence[str], command: str) -> Iterator[s
     """The agents that will run without the hook, because a workspace supplies their settings."""
     home = os.path.realpath(os.path.expanduser("~"))
     for agent in _agents_present(layout, path, command):
-        if layout.shows(os.path.join(home, AGENT_SETTINGS[agent])) and agent not in installed_hooks():
-            remedy = f"add it with: safebox setup --agent {agent}"
-            yield f"{agent}'s settings come from a workspace, and lack the guard's hook; {remedy}"
+        if layout.shows(os.path.join(home, agent.hook.settings_file)) and not has_hook(agent):
+            remedy = f"add it with: safebox setup --agent {agent.name}"
+            yield f"{agent.name}'s settings come from a workspace, and lack the guard's hook; {remedy}"
 
 
 def _program_folders(path: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(map(os.path.realpath, (*path, *SYSTEM_PATH))))
 
 
-def _agents_present(layout: Layout, path: Sequence[str], command: str) -> list[str]:
+def _agents_present(layout: Layout, path: Sequence[str], command: str) -> list[Agent]:
+    """The agents that the sandbox starts, or could start."""
     folders, started = _program_folders(path), os.path.basename(command)
-    return [agent for program, agent in _AGENTS.items() if program == started or _copies(layout, folders, program)]
+    return [
+        agent
+        for agent in all_agents()
+        if any(program == started or _copies(layout, folders, program) for program in agent.programs)
+    ]
 
 
 def _copies(layout: Layout, folders: Sequence[str], tool: str) -> list[str]:
@@ -83,18 +87,22 @@ def _shim(stage: StagingArea, copies: dict[str, list[str]]) -> None:
 
 
 def _can_move(stage: StagingArea, path: str) -> bool:
-    """A workspace is the user's, shims themselves run on sh and Python, and a Python goes by where it lies."""
+    """Whether a shim may take this program's place.
+
+    It may not in a workspace, which is the user's own. Nor may it replace the sh and Python that shims run on, or any
+    other Python, which finds its libraries by its own path.
+    """
     runs_shims = os.path.realpath(path) in map(os.path.realpath, ("/bin/sh", sys.executable))
     return stage.layout.kind(path) == "read" and not runs_shims and not os.path.basename(path).startswith("python")
 
 
 def _script(tool: str, real: str) -> bytes:
-    """It names the daemon's socket itself, so that it works in an emptied environment too."""
+    """A shim for the sandbox. It names the daemon's socket itself, so that it also works under `env -i`."""
     command = shlex.join([*launch_words(), "shim", tool, real])
     return SHIM_START + os.fsencode(f'\nexport {SOCKET_VARIABLE}={SOCKET}\nexec {command} "$0" "$@"\n')
 
 
-def _hook(stage: StagingArea, agents: Sequence[str]) -> None:
+def _hook(stage: StagingArea, agents: Sequence[Agent]) -> None:
     """A hook sees the agent's whole shell command, and so also guards what has no shim, such as `rm`."""
     # This process is about to become the sandbox, with an environment of its own.
     os.environ["HOME"] = stage.home

@@ -1,4 +1,4 @@
-"""Where the guard puts itself in the way of commands."""
+"""Where shims are kept, how one is recognised, and the command with which shims and hooks start the guard."""
 
 from __future__ import annotations
 
@@ -6,15 +6,6 @@ import os
 
 SHIM_FOLDER = "~/.safebox/bin"
 SHIM_START = b"#!/bin/sh\n# A safebox shim."
-
-# Under the home folder.
-AGENT_SETTINGS = {
-    "claude": ".claude/settings.json",
-    "codex": ".codex/hooks.json",
-    "gemini": ".gemini/settings.json",
-    "cursor": ".cursor/hooks.json",
-    "copilot": ".copilot/hooks/safebox.json",
-}
 
 
 def is_shim(path: str) -> bool:

@@ -9,7 +9,8 @@ from collections.abc import Iterator
 from ...policy.commands import fits
 from ...store import paths
 from ...store.policies.packs import shipped_table
-from ..integrations.locations import AGENT_SETTINGS, SHIM_FOLDER, is_shim
+from ..integrations.agents import all_agents
+from ..integrations.locations import SHIM_FOLDER, is_shim
 from ..shell.analyser import listed
 from ..shell.argv import edits_in_place, operands_of, values_of
 from ..shell.strings import matches
@@ -127,7 +128,7 @@ def _changed_files(call: Call) -> list[str]:
 def _belongs_to_guard(path: str, call: Call) -> bool:
     home = os.path.expanduser("~")
     folders = [paths.config_dir(), paths.state_dir(), os.path.dirname(os.path.expanduser(SHIM_FOLDER)), paths.shipped()]
-    files = [os.path.join(home, name) for name in AGENT_SETTINGS.values()]
+    files = [os.path.join(home, agent.hook.settings_file) for agent in all_agents()]
     removes = call.program in ("rm", "mv") and not f"{home}/".startswith(f"{path}/")
     for one in {path, os.path.realpath(path) if is_known(path) else path}:
         if any(f"{one}/".startswith(f"{folder}/") for folder in folders):

@@ -7,8 +7,16 @@ import sys
 import pytest
 
 from sbx.guard.integrations.agent_settings import installed_hooks, set_hook, settings_path
-from sbx.guard.integrations.locations import AGENT_SETTINGS, launch_words
+from sbx.guard.integrations.agents import load_agent
+from sbx.guard.integrations.locations import launch_words
 
+AGENT_SETTINGS = {
+    "claude": ".claude/settings.json",
+    "codex": ".codex/hooks.json",
+    "gemini": ".gemini/settings.json",
+    "cursor": ".cursor/hooks.json",
+    "copilot": ".copilot/hooks/safebox.json",
+}
 ASKS = '[[rules]]\nid = "releases"\naction = "ask"\ncommand = ["npm", "publish"]'
 
 
@@ -32,7 +40,7 @@ def refusal(agent, verdict, reason):
 
 
 def settings(agent):
-    with open(settings_path(agent)) as file:
+    with open(settings_path(load_agent(agent))) as file:
         return json.load(file)
 
 
@@ -43,7 +51,7 @@ def installed(agent):
 
 
 def answer(sbx, agent, payload):
-    set_hook(agent)
+    set_hook(load_agent(agent))
     text = payload if isinstance(payload, str) else json.dumps(payload)
     output = sbx.run("sh", "-c", installed(agent), input=text).stdout
     return output and json.loads(output)
