@@ -9,17 +9,15 @@ from .api_guard import ApiGuardAddon
 from .dial_judged import DialJudgedAddress
 from .enforce import Enforce
 from .inject import Inject
-from .internals import drop_trailers, h2_pacing, lenient_urls, log_malformed, skip_1xx
+from .internals import h2_pacing, http1_patches
 from .record import Record
 from .tls import Tls
 
 
 def make_addons(gate: EgressGate, upstream_cas: Sequence[str] = ()) -> list[object]:
+    """Patch mitmproxy and make the addons. Run `compatibility.check` before importing this module."""
     h2_pacing.install()
-    skip_1xx.install()
-    log_malformed.install()
-    lenient_urls.install()
-    drop_trailers.install()
+    http1_patches.install()
     return [
         Enforce(gate),
         ApiGuardAddon(gate),

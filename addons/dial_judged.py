@@ -1,42 +1,30 @@
 """The addon that makes every upstream connection itself, so that the address dialled is one that was judged.
 
 Putting the address in `server.address` would break mitmproxy's reuse of connections, which goes by name. So the name
-stays, and the event loop's `create_connection` is given the socket to use, through a variable of the dialling task.
+stays, and `internals/event_loop.py` hands mitmproxy the socket to use.
 """
 
 from __future__ import annotations
 
-import asyncio
 import socket
-from collections.abc import Awaitable, Callable
-from contextvars import ContextVar
 from functools import partial
-from typing import Any
 
 from mitmproxy.proxy.server_hooks import ServerConnectionHookData
 
 from ..egress.attempt import Attempt
 from ..egress.gate import EgressGate
+from .internals import event_loop
 from .session import Session, session_of
-
-_DIAL: ContextVar[Callable[[], Awaitable[socket.socket]] | None] = ContextVar("dial", default=None)
 
 
 class DialJudgedAddress:
+    """The addon that vetoes every upstream connection but those of an allowed attempt, and dials those itself."""
+
     def __init__(self, gate: EgressGate) -> None:
         self._gate = gate
 
     def load(self, _loader: object) -> None:
-        loop = asyncio.get_running_loop()
-        create_connection = partial(type(loop).create_connection, loop)
-
-        async def pinned(factory: Any, *address: Any, **options: Any) -> Any:
-            if (dial := _DIAL.get()) is None:
-                return await create_connection(factory, *address, **options)
-            _DIAL.set(None)
-            return await create_connection(factory, sock=await dial())
-
-        loop.create_connection = pinned  # type: ignore[method-assign,assignment]
+        event_loop.install()
 
     def server_connect(self, data: ServerConnectionHookData) -> None:
         server = data.server
@@ -48,11 +36,12 @@ class DialJudgedAddress:
         if attempt and attempt.target == server.address[:2]:
             # Certificates are checked against this name, and inside a tunnel the client would otherwise choose it.
             server.sni = attempt.target.host
-            _DIAL.set(partial(self._dial, session, attempt, data))
+            event_loop.dial_next_with(partial(self._dial, session, attempt, data))
             server.error = None
 
     def server_connected(self, data: ServerConnectionHookData) -> None:
-        if _DIAL.get() is not None and (session := session_of(data.client)):
+        # A connection that we did not dial may lead to an address that was never judged.
+        if event_loop.dial_was_skipped() and (session := session_of(data.client)):
             session.cut()
 
     def server_disconnected(self, data: ServerConnectionHookData) -> None:

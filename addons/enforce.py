@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from mitmproxy import ctx, http
+from mitmproxy import http
 from mitmproxy.connection import Client
 from mitmproxy.proxy import layer, mode_specs
 
@@ -26,6 +26,7 @@ from ..policy.model import built_in_refusal
 from ..policy.network.hosts import HOST_ALIAS, Target, split_port
 from ..policy.network.http_rules import METHOD_OVERRIDES
 from .exchange import Exchange, request_hook
+from .internals import handlers
 from .internals.root_layer import RootLayer
 from .internals.tunnel_layer import TunnelStart
 from .session import Session, session_of
@@ -47,7 +48,7 @@ class Enforce:
         client.error = "sbx supports only the regular and transparent modes"
         redirected = isinstance(client.proxy_mode, mode_specs.TransparentMode)
         if redirected or isinstance(client.proxy_mode, mode_specs.RegularMode):
-            handler = ctx.master.addons.get("proxyserver").connections[client.id]
+            handler = handlers.handler_of(client)
             destination = (socket_address(client.sockname[0]), client.sockname[1]) if redirected else None
             slot = self._gate.limiter.enter(client.peername[0], lambda: session.cut())
             session: Session = Session(self._gate, handler, slot, destination=destination)

@@ -1,34 +1,35 @@
-"""The addons as a script for a mitmdump of your own: `mitmdump -s "$(sbx daemon script)"`."""
+"""The addons as a script for a mitmdump of your own: `mitmdump -s "$(sbx daemon script)"`.
+
+When a script fails to load or is removed, mitmdump may go on serving without it, as an open proxy. So in both cases
+this one ends the process. mitmdump loads the file by its path, outside the package, so imports cannot be relative.
+"""
 
 from __future__ import annotations
 
-import asyncio
-
-from mitmproxy import ctx
-
-# mitmproxy loads this file by its path, outside the package, so relative imports cannot be used.
-from sbx.addons.chain import make_addons
-from sbx.egress.gate import EgressGate
-from sbx.policy.network.hosts import Target
-from sbx.store.daemon.own_listeners import OwnListeners
+import sys
 
 
-class Lifecycle:
-    def __init__(self, gate: EgressGate) -> None:
-        self._gate = gate
-        self._watch: asyncio.Task[None] | None = None
+def _load() -> list[object]:
+    from sbx.policy.errors import SbxError
+    from sbx.system.tracebacks import frames
 
-    def running(self) -> None:
-        ctx.options.update(connection_strategy="lazy", websocket=False, stream_large_bodies=None)
-        listeners = ctx.master.addons.get("proxyserver").listen_addrs()
-        self._gate.own_listeners = OwnListeners(str(Target(*address[:2])) for address in listeners)
-        self._watch = asyncio.create_task(self._gate.keep_watch())
+    try:
+        from sbx.addons.internals import compatibility
 
-    def done(self) -> None:
-        if self._watch:
-            self._watch.cancel()
-        self._gate.close()
+        compatibility.check()
+        from sbx.addons.chain import make_addons
+        from sbx.addons.lifecycle import SbxLifecycle
+        from sbx.egress.gate import EgressGate
+
+        gate = EgressGate()
+        return [SbxLifecycle(gate), *make_addons(gate)]
+    except SbxError as error:
+        sys.exit(f"error: {error}\n  try: {error.remedy}" if error.remedy else f"error: {error}")
+    except Exception as error:
+        sys.exit("\n  ".join([f"error: the sbx addons did not load ({type(error).__name__})", *frames(error)]))
 
 
-_gate = EgressGate()
-addons = [Lifecycle(_gate), *make_addons(_gate)]
+try:
+    addons = _load()
+except ImportError:
+    sys.exit("error: this mitmdump cannot import sbx\n  try: the mitmdump that was installed along with sbx-policy")

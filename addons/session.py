@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import asyncio
 from collections.abc import Callable
 from weakref import WeakKeyDictionary
 
 from mitmproxy.connection import Client, Connection, Server
-from mitmproxy.proxy.server import ConnectionHandler
 
 from ..egress.attempt import Attempt, Caller
 from ..egress.connection_limits import Slot
@@ -15,23 +13,28 @@ from ..egress.gate import EgressGate
 from ..egress.identity import identify
 from ..egress.refusals import Reply
 from ..policy.network.addresses import Address
+from .internals import handlers
 
 _SESSIONS: WeakKeyDictionary[Client, Session] = WeakKeyDictionary()
 
 
 class Session:
-    """`caller` is set when the listener belongs to one sandbox; `destination` when the client was redirected."""
+    """The state of one client connection, shared by the addons and the layers.
+
+    `caller` is set when the listener belongs to one sandbox, and `destination` when the client was redirected.
+    """
 
     def __init__(
         self,
         gate: EgressGate,
-        handler: ConnectionHandler,
+        handler: handlers.Handler,
         slot: Slot,
         caller: Caller | None = None,
         destination: tuple[Address, int] | None = None,
     ) -> None:
         self.gate = gate
         self.handler = handler
+        self.client = handlers.client_of(handler)
         self.slot = slot
         self.caller = caller
         self.destination = destination
@@ -39,18 +42,18 @@ class Session:
         self.tunnel: Attempt | None = None
         # Set when the tunnel was refused, and is kept open only to say so inside TLS.
         self.refusal: Reply | None = None
-        # The vetted attempt on whose authority each address may next be dialled.
+        # For each host and port, the allowed attempt whose judged addresses the next connection to it will use.
         self.dials: dict[tuple[str, int], Attempt] = {}
-        # All else that must be released when the client goes: requests in flight and upstream connections.
+        # Requests in flight and upstream connections, by mitmproxy's id. They are released when the client goes.
         self.open: dict[object, Attempt] = {}
-        # Each says whether so much of what a connection sent is still waiting that reading from it should pause.
+        # Each layer adds a function that says whether it is backed up, so that reading a connection should pause.
         self.congestion: list[Callable[[Connection], bool]] = []
-        _SESSIONS[handler.client] = self
+        _SESSIONS[self.client] = self
 
     def identify(self, attempt: Attempt, authorization: str | None = None) -> Caller:
         """Bring the policy up to date, and say who is asking. `attempt` learns it even if there is no slot left."""
         snapshot = self.gate.refresh()
-        peer = self.handler.client.peername[0]
+        peer = self.client.peername[0]
         attempt.caller = self.caller or identify(snapshot, peer, authorization, redirected=self.destination is not None)
         self.gate.limiter.claim(self.slot, attempt.caller.sandbox)
         return attempt.caller
@@ -71,20 +74,14 @@ class Session:
 
     def cut(self, server: Server | None = None) -> None:
         """Drop one upstream connection, or the client's and so all of them, without delivering what is buffered."""
-        connection = server or self.handler.client
-        if (io := self.handler.transports.get(connection)) is None:
-            return
-        if isinstance(io.writer, asyncio.StreamWriter):
-            io.writer.transport.abort()
-        if io.handler:
-            self.handler.close_connection(connection)
+        handlers.abort(self.handler, server or self.client)
 
     def close(self) -> None:
         self.end_tunnel()
         for key in list(self.open):
             self.finish(key)
         self.gate.limiter.leave(self.slot)
-        _SESSIONS.pop(self.handler.client, None)
+        _SESSIONS.pop(self.client, None)
 
 
 def session_of(client: Client) -> Session | None:

@@ -49,6 +49,10 @@ def start(detach: bool, preset: str | None, upstream_proxy: str | None, **given:
         # The URL may hold a password, so it is kept off the command line that `ps` shows.
         _announce(spawn.start(as_arguments(given), {PROXY_VARIABLE: upstream_proxy or ""}))
     else:
+        from ..addons.internals import compatibility
+
+        # First, because with another mitmproxy the daemon's modules may not even import.
+        compatibility.check()
         from ..proxy import daemon
 
         daemon.run(options, _announce)

@@ -2,6 +2,9 @@
 
 mitmproxy offers each stream a 2 GiB window and acknowledges data at once, so whatever a slow reader has not taken
 piles up in memory. Here the window is small, and data is acknowledged only once the other side has taken it.
+
+Retire this patch when mitmproxy ties its acknowledgements to the pace of the other side. The large window came with
+https://github.com/mitmproxy/mitmproxy/pull/7317.
 """
 
 from __future__ import annotations
@@ -17,6 +20,8 @@ STREAM_WINDOW = 2 << 20
 
 
 class PacedH2Connection(BufferedH2Connection):
+    """An HTTP/2 connection that holds its acknowledgements back. `owed` counts their bytes for each stream."""
+
     def __init__(self, config: h2.config.H2Configuration) -> None:
         super().__init__(config)
         self.local_settings.initial_window_size = STREAM_WINDOW

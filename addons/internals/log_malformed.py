@@ -6,9 +6,6 @@ import re
 from contextlib import suppress
 
 from mitmproxy.http import Headers
-from mitmproxy.proxy import events, layer
-from mitmproxy.proxy.layers import http
-from mitmproxy.proxy.layers.http._http1 import Http1Server
 
 from ...egress.attempt import Attempt, Refused
 from ...egress.identity import STRANGER
@@ -17,7 +14,7 @@ from ...egress.routing import bad_request
 from ...egress.sockets import head_of
 from ...policy.errors import SbxError
 from ...policy.network.hosts import Target, parse_target
-from ..session import Session, session_of
+from ..session import Session
 
 MAX_HEAD = 256 * 1024
 
@@ -27,7 +24,7 @@ _HEADER = re.compile(rb"\n(host|proxy-authorization):[ \t]*([^\r\n]*)", re.IGNOR
 
 
 def log_malformed(session: Session, data: bytes, reason: str = "the request is not valid HTTP") -> None:
-    """`data` starts with the request. It may tell which sandbox asked, and for which host.
+    """Log a refusal of the request that `data` starts with, with its sandbox and host if they can be made out.
 
     The reason is never mitmproxy's, which quotes the request and so perhaps a secret.
     """
@@ -54,20 +51,3 @@ def _salvage(data: bytes, default_port: int) -> tuple[Target, str | None]:
         with suppress(SbxError):
             target = parse_target(named, default_port)
     return target, headers.get("proxy-authorization")
-
-
-class _LoggingHttp1Server(Http1Server):
-    def read_headers(self, event: events.ConnectionEvent) -> layer.CommandGenerator[None]:
-        # Some clients end a body with a spare line break, behind which mitmproxy would not see the next request.
-        data = bytes(self.buf).lstrip(b"\r\n")
-        self.buf.maybe_extract_at_most(len(self.buf) - len(data))
-        # The HTTP layer refuses a head that is too long, once it finds it still unread.
-        if isinstance(event, events.DataReceived) and len(data) > MAX_HEAD and not head_of(data[:MAX_HEAD]):
-            return
-        yield from super().read_headers(event)
-        if self.state == self.done and not self.request and (session := session_of(self.context.client)):
-            log_malformed(session, data)
-
-
-def install() -> None:
-    http.Http1Server = _LoggingHttp1Server  # type: ignore[attr-defined]

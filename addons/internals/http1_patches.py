@@ -1,0 +1,96 @@
+"""Four process-wide patches to how mitmproxy reads HTTP/1. Each says what it mends, and what would retire it."""
+
+from __future__ import annotations
+
+import re
+
+import h11
+from h11._readers import ChunkedReader
+from h11._receivebuffer import ReceiveBuffer
+from mitmproxy.net.http.http1 import read
+from mitmproxy.proxy import events, layer
+from mitmproxy.proxy.layers import http
+from mitmproxy.proxy.layers.http import _http1
+from mitmproxy.proxy.layers.http._http1 import Http1Client, Http1Server
+
+from ...egress.sockets import head_of
+from ...policy.errors import SbxError
+from ...policy.network.hosts import Target, parse_target
+from ..session import session_of
+from .log_malformed import MAX_HEAD, log_malformed
+
+_INTERIM = re.compile(rb"HTTP/1\.1 (?!101)1\d\d\b")
+_CONNECT = re.compile(rb"CONNECT ((?:\[[\w:.]+\]|[^/?#@:\\\s]+):\d+) (HTTP/1\.[01])")
+_WITH_URL = re.compile(rb"(?!CONNECT )(\S+) ((?i:https?))://([^/?#@\\\s]+?):?([/?]\S*|) (HTTP/1\.[01])")
+_stock_read_request_line = read._read_request_line
+
+
+def install() -> None:
+    http.Http1Client = _ClientSkippingInterimResponses  # type: ignore[attr-defined]
+    http.Http1Server = _ServerLoggingMalformedRequests  # type: ignore[attr-defined]
+    _http1.ChunkedReader = _ReaderDroppingTrailers  # type: ignore[attr-defined]
+    read._read_request_line = _read_lenient_request_line
+
+
+class _ClientSkippingInterimResponses(Http1Client):
+    """Skips an origin's interim responses, such as 103 Early Hints, which mitmproxy takes for the final one.
+
+    Retire it when `Http1Client.read_headers` skips or forwards them. The fault was reported in
+    https://github.com/mitmproxy/mitmproxy/issues/2229, which is closed.
+    """
+
+    def read_headers(self, event: events.ConnectionEvent) -> layer.CommandGenerator[None]:
+        while self.request and _INTERIM.match(bytes(self.buf)) and self.buf.maybe_extract_lines():
+            pass
+        yield from super().read_headers(event)
+
+
+class _ServerLoggingMalformedRequests(Http1Server):
+    """Logs a request that cannot be parsed, which mitmproxy turns down with no hook, and bounds a request's head.
+
+    Retire it when mitmproxy has a hook for such a request, a limit on the head, and skips blank lines before it.
+    """
+
+    def read_headers(self, event: events.ConnectionEvent) -> layer.CommandGenerator[None]:
+        # Some clients end a body with a spare line break, behind which mitmproxy would not see the next request.
+        data = bytes(self.buf).lstrip(b"\r\n")
+        self.buf.maybe_extract_at_most(len(self.buf) - len(data))
+        # A head that is too long is left in the buffer, where `PolicedHttpLayer` finds and refuses it.
+        if isinstance(event, events.DataReceived) and len(data) > MAX_HEAD and not head_of(data[:MAX_HEAD]):
+            return
+        yield from super().read_headers(event)
+        if self.state == self.done and not self.request and (session := session_of(self.context.client)):
+            log_malformed(session, data)
+
+
+class _ReaderDroppingTrailers(ChunkedReader):
+    """Drops the trailers of a chunked body, as a proxy may. mitmproxy would end the connection on meeting them.
+
+    Retire it when mitmproxy reads HTTP/1 trailers: https://github.com/mitmproxy/mitmproxy/issues/2474.
+    """
+
+    def __call__(self, buf: ReceiveBuffer) -> h11.Data | h11.EndOfMessage | None:
+        event = super().__call__(buf)
+        return h11.EndOfMessage() if isinstance(event, h11.EndOfMessage) else event
+
+
+def _read_lenient_request_line(line: bytes) -> tuple[str, int, bytes, bytes, bytes, bytes, bytes]:
+    """Accept URLs that clients do send and mitmproxy turns down.
+
+    Those have a query straight after the host, an empty port, a path that is not ASCII, or an international name that
+    came after IDNA 2003. Retire it when mitmproxy's `url.parse` and `url.parse_authority` take all four.
+    """
+    if found := _CONNECT.fullmatch(line):
+        authority, version = found.groups()
+        return *_target(b"https", authority), b"CONNECT", b"", authority, b"", version
+    if found := _WITH_URL.fullmatch(line):
+        method, scheme, authority, rest, version = found.groups()
+        return *_target(scheme, authority), method, scheme.lower(), authority, b"/" + rest.removeprefix(b"/"), version
+    return _stock_read_request_line(line)
+
+
+def _target(scheme: bytes, authority: bytes) -> Target:
+    try:
+        return parse_target(f"{scheme.decode()}://{authority.decode()}")
+    except SbxError as error:
+        raise ValueError(str(error)) from None
