@@ -90,6 +90,7 @@ RELIED_ON = {
     f"{_HTTP}._base": ["HttpConnection"],
     f"{_HTTP}._events": [
         "RequestData",
+        "RequestHeaders",
         "RequestProtocolError",
         "ResponseData",
         "ResponseEndOfMessage",

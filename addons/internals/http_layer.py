@@ -144,9 +144,13 @@ class _Stream(mitm.HttpStream):
         self._session = parent.session
 
     def state_wait_for_request_headers(self, event: events.Event) -> layer.CommandGenerator[None]:
+        # The `error` hook takes the sandbox's token out of the flow, and the log needs it to say who was asking.
+        fields = event.request.headers.fields if isinstance(event, http_events.RequestHeaders) else ()
         yield from super().state_wait_for_request_headers(event)
         if self.client_state == self.state_errored and not has_exchange(self.flow):
-            log_malformed(self._session, assemble_request_head(self.flow.request))
+            as_sent = self.flow.request.copy()
+            as_sent.headers.fields = fields
+            log_malformed(self._session, assemble_request_head(as_sent))
 
     def handle_connect_regular(self) -> layer.CommandGenerator[None]:
         if self.flow.response or not self._session.tunnel:
