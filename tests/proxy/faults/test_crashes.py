@@ -17,7 +17,7 @@ from support.wire import read_to_end
 EDITOR = """
 import itertools, sys
 from sbx.policy.model import NetworkRule
-from sbx.store import local_rules
+from sbx.store.policies import local_rules
 for number in itertools.count(int(sys.argv[1])):
     local_rules.add(NetworkRule("", "deny", (f"host{number}.test",)))
     print(number, flush=True)
