@@ -108,7 +108,9 @@ def test_a_running_daemon_has_every_key_metric_and_variable(machine, recording):
     for question, keys in released["report_keys"].items():
         assert set(keys) - key_paths(machine.answer(question)["json"]) == set(), question
     assert set(released["metrics"]) - set(machine.metric_names()) == set()
-    variables = {name: text.replace("{{proxy-port}}", str(machine.port)) for name, text in released["variables"].items()}
+    variables = {
+        name: text.replace("{{proxy-port}}", str(machine.port)) for name, text in released["variables"].items()
+    }
     assert list(differences(variables, machine.variables("build"))) == []
 
 
