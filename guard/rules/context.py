@@ -7,9 +7,10 @@ from collections.abc import Iterable
 from typing import Any
 
 from ...policy.commands import CommandRule, fits
-from ..shell.analyser import LOST_TRACK
+from ..shell.call import Call
+from ..shell.environment import LOST_TRACK
 from ..shell.scope import NOT_SET
-from ..shell.values import UNKNOWN, UNSEEN, Call, is_blank, is_known
+from ..shell.values import UNKNOWN, UNSEEN, is_blank, is_known
 from .findings import TERRAFORMS
 from .grammar import Arguments
 from .matching import MAYBE, NO, YES

@@ -13,8 +13,9 @@ from ..integrations.agents import all_agents
 from ..integrations.locations import SHIM_FOLDER, is_shim
 from ..shell.analyser import listed
 from ..shell.argv import edits_in_place, operands_of, values_of
+from ..shell.call import Call
 from ..shell.strings import matches
-from ..shell.values import UNSET, Call, is_blank, is_known, shown
+from ..shell.values import UNSET, is_blank, is_known, shown
 from .grammar import Arguments
 
 TERRAFORMS = ("terraform", "tofu", "terragrunt")

@@ -9,8 +9,10 @@ from functools import cache, lru_cache
 from ...policy.commands import NO_RULE, CommandRule, Match, fits, strictest_match
 from ...policy.model import Decision, Policy, built_in_refusal, failure
 from ...store.policies.packs import all_packs, load_pack, pack_names, packs_for, shipped_table
-from ..shell.analyser import Analyser, local_scope
-from ..shell.values import Call, Unanalysable, is_blank, is_exact
+from ..shell.analyser import Analyser
+from ..shell.call import Call
+from ..shell.environment import local_scope
+from ..shell.values import Unanalysable, is_blank, is_exact
 from .findings import findings
 from .grammar import Arguments, grammar
 from .matching import MAYBE, NO, YES, covers, word_fits

@@ -6,8 +6,9 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 
+from ..shell.call import Call
 from ..shell.disk import TOO_LARGE
-from ..shell.values import MARKERS, MAX_TEXT, TRUSTED, UNKNOWN, UNSEEN, Call, over_limit
+from ..shell.values import MARKERS, MAX_TEXT, TRUSTED, UNKNOWN, UNSEEN, over_limit
 from .grammar import Arguments, Grammar
 
 _MONGO = {"dropDatabase": "drop database", "drop": "drop table", "deleteMany": "delete", "remove": "delete"}

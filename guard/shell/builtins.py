@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from . import strings
 from .argv import Argv, operands_of
+from .call import Setting
+from .process import ShellProcess
 from .scope import ANYTHING, ARGUMENTS, one_of, union
-from .values import UNKNOWN, Setting, is_blank, is_known
-
-if TYPE_CHECKING:
-    from .walker import Walker
+from .values import UNKNOWN, is_blank, is_known
 
 
 def _letters(argv: Argv) -> str:
@@ -31,30 +29,30 @@ def alters(argv: Argv) -> bool:
     return bool({*_letters(argv)} & {*"nilu"})
 
 
-def declare(walker: Walker, argv: Argv, assigned: list[str]) -> None:
+def declare(shell: ShellProcess, argv: Argv, assigned: list[str]) -> None:
     """Handle the words of `export` and its kin. The assignments written out in the text are the caller's."""
     pairs = [word.partition("=") for word in operands_of(argv)]
-    local = argv[0] in ("local", "declare", "typeset") and "g" not in _letters(argv) and bool(walker.locals)
+    local = argv[0] in ("local", "declare", "typeset") and "g" not in _letters(argv) and bool(shell.locals)
     if local:
-        for key, value in walker.scope.save([*assigned, *(name for name, _, _ in pairs)]).items():
-            walker.locals[-1].setdefault(key, value)
+        for key, value in shell.scope.save([*assigned, *(name for name, _, _ in pairs)]).items():
+            shell.locals[-1].setdefault(key, value)
     for name, equals, text in pairs:
         if alters(argv):
-            walker.scope.altered[name] = [text] * text.isidentifier()
+            shell.scope.altered[name] = [text] * text.isidentifier()
         if not is_known(name):
-            walker.launcher.lose_track(walker)
+            shell.lose_track()
         elif equals or exports(argv):
-            walker.scope.set(name, one_of([text]) if equals else walker.scope.get(name), export=exports(argv))
+            shell.scope.set(name, one_of([text]) if equals else shell.scope.get(name), export=exports(argv))
         elif local:
-            walker.scope.set(name, ((),))
+            shell.scope.set(name, ((),))
 
 
-def _declare(walker: Walker, argv: Argv, setting: Setting) -> None:
-    declare(walker, argv, [])
+def _declare(shell: ShellProcess, argv: Argv, setting: Setting) -> None:
+    declare(shell, argv, [])
 
 
-def _cd(walker: Walker, argv: Argv, setting: Setting) -> None:
-    scope, (target, *_) = walker.scope, operands_of(argv) or walker.scope.texts("HOME")
+def _cd(shell: ShellProcess, argv: Argv, setting: Setting) -> None:
+    scope, (target, *_) = shell.scope, operands_of(argv) or shell.scope.texts("HOME")
     if argv[0] == "pushd":
         scope.set("DIRSTACK", scope.get("PWD"))
     if argv[0] == "popd" or target == "-":
@@ -67,17 +65,17 @@ def _cd(walker: Walker, argv: Argv, setting: Setting) -> None:
         scope.change_folder(target)
 
 
-def _set(walker: Walker, argv: Argv, setting: Setting) -> None:
+def _set(shell: ShellProcess, argv: Argv, setting: Setting) -> None:
     for position, word in enumerate(argv[1:], 1):
         named = argv[position - 1].startswith(("-", "+")) and argv[position - 1].endswith("o")
         if word == "--" or not (named or word.startswith(("-", "+"))):
-            walker.scope.set(ARGUMENTS, (argv[position + (word == "--") :],))
+            shell.scope.set(ARGUMENTS, (argv[position + (word == "--") :],))
             return
 
 
-def _shift(walker: Walker, argv: Argv, setting: Setting) -> None:
+def _shift(shell: ShellProcess, argv: Argv, setting: Setting) -> None:
     count = argv[1] if argv[1:] else "1"
-    readings = walker.scope.get(ARGUMENTS)
+    readings = shell.scope.get(ARGUMENTS)
     if count.isdecimal() and len(count) < 9:
         # A wholly unknown argument may be several, and too large a count shifts nothing.
         shifted = [
@@ -86,50 +84,49 @@ def _shift(walker: Walker, argv: Argv, setting: Setting) -> None:
         ]
     else:
         shifted = [one[start:] for one in readings for start in range(min(len(one), 65) + 1)]
-    walker.scope.set(ARGUMENTS, union([tuple(shifted)]))
+    shell.scope.set(ARGUMENTS, union([tuple(shifted)]))
 
 
-def _unset(walker: Walker, argv: Argv, setting: Setting) -> None:
+def _unset(shell: ShellProcess, argv: Argv, setting: Setting) -> None:
     for name in operands_of(argv) if "f" not in _letters(argv) else ():
-        walker.scope.set(name.partition("[")[0], ANYTHING if "[" in name else ((" \t\n",) if name == "IFS" else (),))
+        shell.scope.set(name.partition("[")[0], ANYTHING if "[" in name else ((" \t\n",) if name == "IFS" else (),))
 
 
-def _read(walker: Walker, argv: Argv, setting: Setting) -> None:
+def _read(shell: ShellProcess, argv: Argv, setting: Setting) -> None:
     implied = {"read": ["REPLY"], "getopts": ["OPTARG", "OPTIND"], "let": []}.get(argv[0], ["MAPFILE"])
     for name in [*implied, *(word.partition("=")[0].rstrip("+-") for word in operands_of(argv))]:
         if name.isidentifier():
-            walker.scope.set(name, ANYTHING)
+            shell.scope.set(name, ANYTHING)
 
 
-def _alias(walker: Walker, argv: Argv, setting: Setting) -> None:
+def _alias(shell: ShellProcess, argv: Argv, setting: Setting) -> None:
     for name, equals, text in (word.partition("=") for word in operands_of(argv)):
         if equals:
-            walker.aliases[name] = text
+            shell.aliases[name] = text
 
 
-def _trap(walker: Walker, argv: Argv, setting: Setting) -> None:
+def _trap(shell: ShellProcess, argv: Argv, setting: Setting) -> None:
     operands = operands_of(argv)
     if len(operands) > 1 and operands[0] != "-":
-        walker.launcher.traps.append((walker, operands[0], setting.through("trap")))
-        walker.launcher.follow_trap(*walker.launcher.traps[-1])
+        shell.analyser.set_trap(shell, operands[0], setting.through("trap"))
 
 
-def _leave(walker: Walker, argv: Argv, setting: Setting) -> None:
+def _leave(shell: ShellProcess, argv: Argv, setting: Setting) -> None:
     if setting.lenient and (argv[0] in ("exit", "return") or not argv[1:]):
-        walker.leaving = argv[0]
+        shell.leaving = argv[0]
     else:
-        walker.may_leave |= argv[0] != "exit"
+        shell.may_leave |= argv[0] != "exit"
 
 
-def _constant(walker: Walker, argv: Argv, setting: Setting) -> None:
-    walker.status = argv[0] != "false"
+def _constant(shell: ShellProcess, argv: Argv, setting: Setting) -> None:
+    shell.status = argv[0] != "false"
 
 
-def _test(walker: Walker, argv: Argv, setting: Setting) -> None:
+def _test(shell: ShellProcess, argv: Argv, setting: Setting) -> None:
     words = argv[1:-1] if argv[0] == "[" else argv[1:]
     negated = len(words) > 1 and words[0] == "!" and words[1] not in ("=", "==", "!=")
     holds = _holds(words[negated:], patterns=argv[0] == "[[")
-    walker.status = None if holds is None else holds != negated
+    shell.status = None if holds is None else holds != negated
 
 
 def _holds(words: Argv, *, patterns: bool) -> bool | None:
@@ -152,7 +149,7 @@ def _holds(words: Argv, *, patterns: bool) -> bool | None:
     return None
 
 
-BUILTINS: dict[str, Callable[[Walker, Argv, Setting], None]] = {
+BUILTINS: dict[str, Callable[[ShellProcess, Argv, Setting], None]] = {
     **dict.fromkeys(("export", "declare", "typeset", "local", "readonly"), _declare),
     **dict.fromkeys(("cd", "pushd", "popd"), _cd),
     **dict.fromkeys(("read", "mapfile", "readarray", "getopts", "let"), _read),

@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
-from .values import MAX_READINGS, UNKNOWN, Call, is_blank
-
-if TYPE_CHECKING:
-    from .walker import Walker
+from .call import Call
+from .process import ShellProcess
+from .values import MAX_READINGS, UNKNOWN, is_blank
 
 # The tests that leave nearly everything under the starting points selected, and those that do with these values.
 _UNSELECTIVE = ("-mindepth", "-maxdepth", "-depth", "-xdev", "-mount", "-print", "-print0")
@@ -15,7 +12,7 @@ _UNSELECTIVE_WITH = {"-type": ("f", "d"), "-name": ("*",), "-iname": ("*",), "-p
 _RUNS = ("-exec", "-execdir", "-ok", "-okdir")
 
 
-def follow_find(walker: Walker, call: Call) -> str:
+def follow_find(shell: ShellProcess, call: Call) -> str:
     words = tuple(word for word in call.argv[1:] if word not in ("-H", "-L", "-P"))
     first = next((n for n, word in enumerate(words) if word.startswith(("-", "(", "!"))), len(words))
     commands, tests, rest = list[list[str]](), [], iter(words[first:])
@@ -38,5 +35,5 @@ def follow_find(walker: Walker, call: Call) -> str:
             # `find` does the descending, so a plain `rm` removes as much as a recursive one.
             command = [command[0], "-r", *command[1:]] if command[0] == "rm" else command
             argv = tuple(word.replace("{}", found) for word in command)
-            walker.launcher.start(walker, argv, call.setting.through("find"))
+            shell.analyser.start(shell, argv, call.setting.through("find"))
     return UNKNOWN if tests or commands else "".join(f"{root}/*\n" for root in roots)

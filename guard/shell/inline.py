@@ -8,15 +8,13 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 from itertools import dropwhile
-from typing import TYPE_CHECKING
 
 from ...store.policies.packs import pack_names
-from .values import FETCHED, MAX_READINGS, UNKNOWN, Call, is_blank, opaque, program_name
+from .call import Call
+from .process import ShellProcess
+from .values import FETCHED, MAX_READINGS, UNKNOWN, is_blank, opaque, program_name
 from .words import unescape
 from .wrappers import package_program
-
-if TYPE_CHECKING:
-    from .walker import Walker
 
 Command = str | tuple[str, ...]
 
@@ -27,37 +25,37 @@ _LIST = rf"\[(?:{_STRING}|[\s,\w])*+\]"
 _RUNNERS = r"(?:exec|spawn|execFile|execa)(?:Sync)?|system|popen|shell_exec|passthru|os\.execute|shell script"
 
 
-def follow_inline(walker: Walker, call: Call) -> str:
+def follow_inline(shell: ShellProcess, call: Call) -> str:
     language = re.sub(r"^(python|pypy).*", "python", call.program)
     language = "node" if language in ("nodejs", "bun", "deno", "tsx") else language
     setting = call.setting.through(call.program)
     if language == "python" and (module := _module(call.argv)):
-        return walker.launcher.start(walker, (package_program(module[0]), *module[1:]), setting)
+        return shell.analyser.start(shell, (package_program(module[0]), *module[1:]), setting)
     if tool := _tool(call):
-        return walker.launcher.start(walker, tool, setting)
+        return shell.analyser.start(shell, tool, setting)
     code, argv = _code(call, language)
     if is_blank(code.strip()) and FETCHED in code and not setting.guess:
         raise opaque("it runs code from the network")
     if language == "python":
         from .inline_python import python_commands
 
-        commands: Iterable[tuple[Command, str | None, bool]] = python_commands(code, argv, walker.launcher.tick)
+        commands: Iterable[tuple[Command, str | None, bool]] = python_commands(code, argv, shell.analyser.tick)
     else:
         commands = ((command, None, True) for command in _quoted_commands(code, language))
-    before = walker.scope.mark()
+    before = shell.scope.mark()
     if re.search(r"\b(?:environ|putenv|chdir|ENV|env|cwd)\b", code):
         # The code may give its processes another account or cluster.
-        walker.launcher.lose_track(walker)
+        shell.lose_track()
     for command, stdin, guess in commands:
         inner = setting._replace(stdin=stdin, lenient=True, guess=setting.guess or guess)
         if isinstance(command, str):
-            walker.launcher.spawn(walker, command, ("sh",), inner)
+            shell.analyser.spawn(shell, command, ("sh",), inner)
         elif command:
-            mark = walker.scope.mark()
-            walker.launcher.start(walker, command, inner)
-            walker.scope.undo(mark)
-            walker.leaving = ""
-    walker.scope.undo(before)
+            mark = shell.scope.mark()
+            shell.analyser.start(shell, command, inner)
+            shell.scope.undo(mark)
+            shell.leaving = ""
+    shell.scope.undo(before)
     return FETCHED if FETCHED in (call.setting.stdin or "") else UNKNOWN
 
 

@@ -5,22 +5,20 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from .argv import edits_in_place, operands_of, quote
+from .call import Call
+from .process import ShellProcess
 from .scope import one_of
-from .values import FETCHED, MAX_TEXT, UNKNOWN, Call, is_blank, is_known
+from .values import FETCHED, MAX_TEXT, UNKNOWN, is_blank, is_known
 from .words import unescape
-
-if TYPE_CHECKING:
-    from .walker import Walker
 
 
 def _input(call: Call) -> str:
     return "".join(call.read(name) for name in (operands_of(call.argv) or ["-"])[:64])
 
 
-def _echo(walker: Walker, call: Call) -> str:
+def _echo(shell: ShellProcess, call: Call) -> str:
     words, options = call.argv[1:], ""
     while words and words[0].startswith("-") and words[0][1:] and not words[0][1:].strip("neE"):
         words, options = words[1:], options + words[0]
@@ -33,7 +31,7 @@ def _echo(walker: Walker, call: Call) -> str:
     return text + "\n" * ("n" not in options)
 
 
-def _printf(walker: Walker, call: Call) -> str:
+def _printf(shell: ShellProcess, call: Call) -> str:
     variable, words = (
         (call.argv[2], call.argv[3:]) if call.argv[1:2] == ("-v",) and call.argv[2:] else ("", call.argv[1:])
     )
@@ -56,11 +54,11 @@ def _printf(walker: Walker, call: Call) -> str:
             break
     text = UNKNOWN if len(text) > MAX_TEXT else text
     if variable:
-        walker.scope.set(variable, one_of([text.replace("\0", "")]))
+        shell.scope.set(variable, one_of([text.replace("\0", "")]))
     return "" if variable else text
 
 
-def _cat(walker: Walker, call: Call) -> str:
+def _cat(shell: ShellProcess, call: Call) -> str:
     return _input(call) if len(operands_of(call.argv)) == len(call.argv) - 1 <= 64 else _derived(call)
 
 
@@ -68,34 +66,34 @@ def _derived(call: Call) -> str:
     return FETCHED if FETCHED in (call.setting.stdin or "") else UNKNOWN
 
 
-def _tee(walker: Walker, call: Call) -> str:
+def _tee(shell: ShellProcess, call: Call) -> str:
     for name in operands_of(call.argv):
-        walker.write(name, call.setting.stdin or "", append="-a" in call.argv or "--append" in call.argv)
+        shell.write(name, call.setting.stdin or "", append="-a" in call.argv or "--append" in call.argv)
     return call.setting.stdin or ""
 
 
-def _envsubst(walker: Walker, call: Call) -> str:
+def _envsubst(shell: ShellProcess, call: Call) -> str:
     return re.sub(r"\$\{\w+\}|\$\w+", UNKNOWN, call.setting.stdin or "")
 
 
-def _yes(walker: Walker, call: Call) -> str:
+def _yes(shell: ShellProcess, call: Call) -> str:
     return " ".join(call.argv[1:] or "y") + "\n"
 
 
-def _which(walker: Walker, call: Call) -> str:
+def _which(shell: ShellProcess, call: Call) -> str:
     return "".join(f"{UNKNOWN}/{name}\n" for name in operands_of(call.argv))
 
 
-def _pwd(walker: Walker, call: Call) -> str:
+def _pwd(shell: ShellProcess, call: Call) -> str:
     return _single(call.scope.texts("PWD"))
 
 
-def _realpath(walker: Walker, call: Call) -> str:
+def _realpath(shell: ShellProcess, call: Call) -> str:
     names = operands_of(call.argv)
     return _single(call.paths(names[0])) if len(names) == 1 and not is_blank(names[0][:1]) else UNKNOWN
 
 
-def _path_part(walker: Walker, call: Call) -> str:
+def _path_part(shell: ShellProcess, call: Call) -> str:
     names = operands_of(call.argv)
     if len(names) != 1 or not is_known(os.path.basename(names[0])):
         return UNKNOWN
@@ -107,11 +105,11 @@ def _single(readings: list[str]) -> str:
     return readings[0] + "\n" if len(readings) == 1 else UNKNOWN
 
 
-def _mktemp(walker: Walker, call: Call) -> str:
-    return f"/tmp/tmp.{UNKNOWN}{walker.launcher.steps}\n"
+def _mktemp(shell: ShellProcess, call: Call) -> str:
+    return f"/tmp/tmp.{UNKNOWN}{shell.analyser.steps}\n"
 
 
-def _download(walker: Walker, call: Call) -> str:
+def _download(shell: ShellProcess, call: Call) -> str:
     letter, option = ("o", "--output") if call.program == "curl" else ("O", "--output-document")
     names = []
     for word, following in zip(call.argv[1:], (*call.argv[2:], ""), strict=False):
@@ -123,11 +121,11 @@ def _download(walker: Walker, call: Call) -> str:
         names = [os.path.basename(word.partition("?")[0]) for word in operands_of(call.argv)]
     for name in names:
         if name not in ("", "-"):
-            walker.write(name, FETCHED)
+            shell.write(name, FETCHED)
     return FETCHED
 
 
-def _copy(walker: Walker, call: Call) -> str:
+def _copy(shell: ShellProcess, call: Call) -> str:
     *sources, target = operands_of(call.argv) or [""]
     for source in sources[:64]:
         into = target.endswith(("/", ".")) or len(sources) > 1 or any(map(call.disk.is_folder, call.paths(target)))
@@ -137,7 +135,7 @@ def _copy(walker: Walker, call: Call) -> str:
     return ""
 
 
-def _sed(walker: Walker, call: Call) -> str:
+def _sed(shell: ShellProcess, call: Call) -> str:
     """A plain replacement in a file that the text wrote. Both versions are kept, as only simple edits are followed."""
     edits = [found for word in call.argv if (found := re.fullmatch(r"s([^\w\s\\])(.+?)\1(.*?)\1g?", word))]
     for name in operands_of(call.argv) if edits_in_place(call.argv) else ():
@@ -145,18 +143,18 @@ def _sed(walker: Walker, call: Call) -> str:
             text = before = call.read(name)
             for edit in edits:
                 text = text.replace(edit[2], edit[3]) if len(text) * len(edit[3]) < 16 * MAX_TEXT else UNKNOWN
-            walker.write(name, "" if text == before else "\n" + text, append=True)
+            shell.write(name, "" if text == before else "\n" + text, append=True)
     return _derived(call)
 
 
-def _ls(walker: Walker, call: Call) -> str:
+def _ls(shell: ShellProcess, call: Call) -> str:
     if {*call.argv[1:]} <= {"-a", "-A", "-1"}:
         return "./*\n"
     return "".join(f"{name}\n" for name in operands_of(call.argv)) if call.argv[1:2] == ("-d",) else UNKNOWN
 
 
-def _git(walker: Walker, call: Call) -> str:
-    folder = _pwd(walker, call).rstrip("\n")
+def _git(shell: ShellProcess, call: Call) -> str:
+    folder = _pwd(shell, call).rstrip("\n")
     if call.argv[1:] != ("rev-parse", "--show-toplevel") or not call.disk.is_folder(folder):
         return _derived(call)
     while folder != (parent := os.path.dirname(folder)):
@@ -166,11 +164,11 @@ def _git(walker: Walker, call: Call) -> str:
     return UNKNOWN
 
 
-def _silent(walker: Walker, call: Call) -> str:
+def _silent(shell: ShellProcess, call: Call) -> str:
     return ""
 
 
-UTILITIES: dict[str, Callable[[Walker, Call], str]] = {
+UTILITIES: dict[str, Callable[[ShellProcess, Call], str]] = {
     **dict.fromkeys(("cp", "mv", "ln", "install"), _copy),
     **dict.fromkeys(("curl", "wget"), _download),
     **dict.fromkeys(("dirname", "basename"), _path_part),
@@ -191,5 +189,5 @@ UTILITIES: dict[str, Callable[[Walker, Call], str]] = {
 }
 
 
-def output_of(walker: Walker, call: Call) -> str:
-    return UTILITIES[call.program](walker, call) if call.program in UTILITIES else _derived(call)
+def output_of(shell: ShellProcess, call: Call) -> str:
+    return UTILITIES[call.program](shell, call) if call.program in UTILITIES else _derived(call)

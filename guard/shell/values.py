@@ -1,16 +1,10 @@
-"""Partly known text, the calls that the analysis reports, and its limits.
+"""Partly known text, and the limits of the analysis.
 
 A value is a string in which a Unicode noncharacter marks each stretch that cannot be known. Markers therefore survive
 joining, splitting and being parsed again as code. One that comes in with the input only makes that input less known.
 """
 
 from __future__ import annotations
-
-from typing import TYPE_CHECKING, NamedTuple
-
-if TYPE_CHECKING:
-    from .disk import Disk
-    from .scope import Scope
 
 UNKNOWN = "\ufdd0"
 # A variable that nothing sets. It is probably empty, though the agent's own shell may have a value for it.
@@ -78,45 +72,3 @@ def program_name(word: str) -> str:
     # Version managers install `terraform_1.9.5`, `kubectl-v1.30` and `python3.12`.
     stem = name.rstrip("0123456789.")
     return stem.removesuffix("-v").removesuffix("_v").rstrip("-_") if stem and "." in name[len(stem) :] else name
-
-
-class Setting(NamedTuple):
-    """Where a command runs.
-
-    `via` lists the wrappers and scripts on the way to it. `remote` is another machine or a container, whose files
-    cannot be read. `lenient` code is not the agent's own text: it may run what cannot be known, as installed scripts
-    often do. `guess` marks a reading that may be wrong, such as an unlisted program taken for a wrapper.
-    """
-
-    stdin: str | None = None
-    via: tuple[str, ...] = ()
-    remote: bool = False
-    lenient: bool = False
-    guess: bool = False
-
-    def through(self, name: str) -> Setting:
-        return self._replace(via=(*self.via, name))
-
-
-class Call:
-    """A program that could be started. `scope` and `disk` describe that moment only while the call is being reported.
-
-    A redirection that writes a file is reported too, as a call of the program `>`.
-    """
-
-    def __init__(
-        self, argv: tuple[str, ...], setting: Setting, scope: Scope, disk: Disk, supposed: bool = False
-    ) -> None:
-        # Whether the program is only one that an unknown name might stand for.
-        self.supposed = supposed
-        self.argv, self.setting, self.scope, self.disk = argv, setting, scope, disk
-        self.program = program_name(argv[0])
-
-    def paths(self, name: str) -> list[str]:
-        """The absolute paths that a file name may stand for."""
-        return self.scope.paths(name)
-
-    def read(self, name: str) -> str:
-        if name in ("-", "/dev/stdin", "/dev/fd/0"):
-            return self.setting.stdin or ""
-        return self.disk.read(self.paths(name))

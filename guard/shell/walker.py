@@ -9,17 +9,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
 from . import builtins, strings, syntax
-from .disk import Disk
+from .call import Setting
 from .expand import Expander
-from .scope import ANYTHING, ARGUMENTS, Changes, Scope, Value, one_of, union
+from .process import ShellProcess
+from .scope import ANYTHING, ARGUMENTS, Changes, Value, one_of, union
 from .syntax import Node
-from .values import FETCHED, MAX_READINGS, MAX_TEXT, UNKNOWN, Setting, is_blank
-
-if TYPE_CHECKING:
-    from .analyser import Analyser
+from .values import FETCHED, MAX_READINGS, MAX_TEXT, UNKNOWN, is_blank
 
 # How many times nested loops may repeat one command before their variables count as unknown.
 _MAX_REPEATS = 256
@@ -34,30 +31,20 @@ def _printed(outputs: list[str], *, certain: bool = True) -> str:
 
 
 class Walker:
-    """One shell process.
+    """Follows syntax trees in one shell process. All state is the process's, so a walker can be made at any time."""
 
-    `status` is whether the last command succeeded, if known. `leaving` is the `break`, `continue`, `return` or `exit`
-    that is certainly under way, and `may_leave` is set once one might have been taken.
-    """
-
-    def __init__(self, launcher: Analyser, scope: Scope, disk: Disk) -> None:
-        self.launcher, self.scope, self.disk = launcher, scope, disk
-        self.status: bool | None = None
-        self.leaving = ""
-        self.may_leave = False
-        self.uncertain = 0
-        self.aliases: dict[str, str] = {}
-        self.locals: list[Changes] = []
-        self._repeats = 1
+    def __init__(self, shell: ShellProcess) -> None:
+        self.shell = shell
+        self.analyser, self.scope, self.disk = shell.analyser, shell.scope, shell.disk
 
     def run(self, node: Node, setting: Setting) -> str:
-        self.launcher.tick()
-        self.status = None
+        self.analyser.tick()
+        self.shell.status = None
         match node:
             case syntax.Simple():
                 return self._simple(node, setting)
             case syntax.Block():
-                return _printed([self.run(item, setting) for item in node.items if not self.leaving])
+                return _printed([self.run(item, setting) for item in node.items if not self.shell.leaving])
             case syntax.Chain():
                 return self._chain(node, setting)
             case syntax.Pipeline():
@@ -68,7 +55,7 @@ class Walker:
                 return self.isolated(node.body, setting)
             case syntax.Negated():
                 output = self.run(node.body, setting)
-                self.status = None if self.status is None else not self.status
+                self.shell.status = None if self.shell.status is None else not self.shell.status
                 return output
             case syntax.Redirected():
                 setting, targets = self._open(node.redirects, setting)
@@ -82,14 +69,14 @@ class Walker:
             case syntax.While():
                 return self._while(node, setting)
             case syntax.Function():
-                self.launcher.functions.define(node, setting)
+                self.analyser.define_function(node, setting)
                 return ""
 
     def isolated(self, node: Node, setting: Setting) -> str:
-        mark, may_leave = self.scope.mark(), self.may_leave
+        mark, may_leave = self.scope.mark(), self.shell.may_leave
         output = self.run(node, setting)
         self.scope.undo(mark)
-        self.status, self.leaving, self.may_leave = None, "", may_leave
+        self.shell.status, self.shell.leaving, self.shell.may_leave = None, "", may_leave
         return output
 
     def call(self, body: Node, arguments: tuple[str, ...] | None, setting: Setting) -> str:
@@ -97,15 +84,15 @@ class Walker:
         saved = self.scope.save([] if arguments is None else [ARGUMENTS])
         if arguments is not None:
             self.scope.set(ARGUMENTS, (arguments,))
-        self.locals.append(saved)
-        mark, may_leave, self.may_leave = self.scope.mark(), self.may_leave, False
+        self.shell.locals.append(saved)
+        mark, may_leave, self.shell.may_leave = self.scope.mark(), self.shell.may_leave, False
         output = self.run(body, setting)
-        if self.may_leave:
+        if self.shell.may_leave:
             self.scope.blur(mark)
-        output = _printed([output], certain=not self.may_leave)
-        self.scope.join([self.locals.pop()])
-        self.status, self.may_leave = None, may_leave
-        self.leaving = "exit" if self.leaving == "exit" else ""
+        output = _printed([output], certain=not self.shell.may_leave)
+        self.scope.join([self.shell.locals.pop()])
+        self.shell.status, self.shell.may_leave = None, may_leave
+        self.shell.leaving = "exit" if self.shell.leaving == "exit" else ""
         return output
 
     def expander(self, setting: Setting) -> Expander:
@@ -118,15 +105,6 @@ class Walker:
 
         return Expander(self.scope, substitute, trusting=setting.lenient)
 
-    @contextmanager
-    def perhaps(self) -> Iterator[None]:
-        """Within this, commands may not run at all."""
-        self.uncertain += 1
-        yield
-        self.uncertain -= 1
-        self.may_leave |= self.leaving not in ("", "exit")
-        self.status, self.leaving = None, ""
-
     def _simple(self, node: syntax.Simple, setting: Setting) -> str:
         expander = self.expander(setting)
         if node.words and syntax.literal(node.words[0]) == "[[":
@@ -137,11 +115,11 @@ class Walker:
         outputs, outcomes = [], []
         for argv in readings:
             mark = self.scope.mark()
-            self.uncertain += len(readings) > 1
+            self.shell.uncertain += len(readings) > 1
             outputs.append(self._command(node, argv, expander, setting))
             if len(readings) > 1:
-                self.uncertain -= 1
-                self.status, self.leaving = None, ""
+                self.shell.uncertain -= 1
+                self.shell.status, self.shell.leaving = None, ""
                 outcomes.append(self.scope.undo(mark))
         self.scope.join(outcomes)
         distinct = list({*outputs})
@@ -149,7 +127,7 @@ class Walker:
 
     def _command(self, node: syntax.Simple, argv: tuple[str, ...], expander: Expander, setting: Setting) -> str:
         if node.declares:
-            builtins.declare(self, argv, [assignment.name for assignment in node.assignments])
+            builtins.declare(self.shell, argv, [assignment.name for assignment in node.assignments])
         temporary = bool(argv) and not node.declares
         saved = self.scope.save(assignment.name for assignment in node.assignments if temporary)
         export = temporary or (node.declares and builtins.exports(argv))
@@ -161,19 +139,19 @@ class Walker:
                 self.scope.set(assignment.name, ANYTHING, export=export)
                 self.scope.altered[assignment.name] = names
                 continue
-            if argv[:1] == ("local",) and not self.locals:
+            if argv[:1] == ("local",) and not self.shell.locals:
                 # Outside a function, bash refuses it and zsh does not.
                 value = union([self.scope.get(assignment.name), value])
             self.scope.set(assignment.name, value, export=export)
             if export:
-                self.launcher.follow_variable(self, assignment.name, setting)
+                self.analyser.follow_variable(self.shell, assignment.name, setting)
         if node.declares and builtins.fixes(argv):
             self.scope.readonly |= {*argv[1:], *(assignment.name for assignment in node.assignments)}
-        self.status = None
+        self.shell.status = None
         if not temporary:
             # `$(<file)` prints the file.
             return "" if argv or node.assignments else setting.stdin or ""
-        output = self.launcher.run(self, argv, setting)
+        output = self.analyser.run(self.shell, argv, setting)
         self.scope.join([saved])
         return output
 
@@ -209,29 +187,24 @@ class Walker:
                 continue
             for name in texts:
                 if operator != ">&" or not (name.isdigit() or name == "-"):
-                    self.launcher.report(self, (">", name), setting)
+                    self.analyser.report(self.shell, (">", name), setting)
                     if redirect.descriptor in ("", "1") and name != "/dev/stdout":
                         targets.append((name, operator.endswith(">>")))
         return setting, targets
 
     def _deliver(self, output: str, targets: list[tuple[str, bool]]) -> str:
         for name, append in targets:
-            self.write(name, output, append=append)
+            self.shell.write(name, output, append=append)
         return "" if targets else output
-
-    def write(self, name: str, content: str, *, append: bool = False) -> None:
-        paths = self.scope.paths(name)
-        for path in paths:
-            self.disk.write(path, content, keep=append or self.uncertain > 0 or len(paths) > 1)
 
     def _chain(self, node: syntax.Chain, setting: Setting) -> str:
         outputs = [self.run(node.links[0][1], setting)]
         mark, previous, certain = self.scope.mark(), "", True
         for operator, link in node.links[1:]:
-            if self.leaving:
+            if self.shell.leaving:
                 break
-            if certain and setting.lenient and self.status is not None:
-                if self.status == (operator == "&&"):
+            if certain and setting.lenient and self.shell.status is not None:
+                if self.shell.status == (operator == "&&"):
                     outputs.append(self.run(link, setting))
                     mark = self.scope.mark()
                 continue
@@ -239,7 +212,7 @@ class Walker:
                 self.scope.blur(mark)
                 mark = self.scope.mark()
             previous, certain = operator, False
-            with self.perhaps():
+            with self.shell.perhaps():
                 # What follows `&&` is printed whenever anything goes on to use it.
                 outputs.append(_printed([self.run(link, setting)], certain=operator == "&&"))
         if not certain:
@@ -253,30 +226,30 @@ class Walker:
         outputs, outcomes = [], list[Changes]() if exhaustive else [Changes()]
         for body in bodies:
             mark = self.scope.mark()
-            with self.perhaps():
+            with self.shell.perhaps():
                 outputs.append(self.run(body, setting))
-                ended = self.leaving == "exit"
+                ended = self.shell.leaving == "exit"
             changes = self.scope.undo(mark)
             outcomes += [] if ended else [changes]
         self.scope.join(outcomes)
-        self.status = None
+        self.shell.status = None
         return _printed(outputs, certain=False)
 
     def _if(self, node: syntax.If, setting: Setting) -> str:
         bodies, outputs, exhaustive = list[Node](), [], False
         for condition, body in node.clauses:
-            self.status = True
+            self.shell.status = True
             if condition:
                 mark = self.scope.mark()
                 outputs.append(self.run(condition, setting))
                 if bodies:
                     self.scope.blur(mark)
-                    self.leaving = ""
-            holds = self.status if setting.lenient or not condition else None
+                    self.shell.leaving = ""
+            holds = self.shell.status if setting.lenient or not condition else None
             bodies += [] if holds is False else [body]
             if exhaustive := bool(holds):
                 break
-        return _printed([*outputs, "" if self.leaving else self._either(bodies, setting, exhaustive=exhaustive)])
+        return _printed([*outputs, "" if self.shell.leaving else self._either(bodies, setting, exhaustive=exhaustive)])
 
     def _case(self, node: syntax.Case, setting: Setting) -> str:
         expander = self.expander(setting)
@@ -300,7 +273,7 @@ class Walker:
         items = list(dict.fromkeys(item for reading in readings for item in reading))
         known = len(readings) == 1 and not any(is_blank(item) or "*" in item for item in items)
         known = known and node.name not in self.scope.readonly
-        if not known or len(items) > MAX_READINGS or self._repeats * len(items) > _MAX_REPEATS:
+        if not known or len(items) > MAX_READINGS or self.shell.repeats * len(items) > _MAX_REPEATS:
             self.scope.set(node.name, one_of(items or [UNKNOWN]))
             return self._repeat([node.body], setting)
         outputs = []
@@ -310,18 +283,18 @@ class Walker:
                 outputs.append(self.run(node.body, setting))
                 if self._loop_ends():
                     break
-            return _printed(outputs, certain=not self.may_leave)
+            return _printed(outputs, certain=not self.shell.may_leave)
 
     def _while(self, node: syntax.While, setting: Setting) -> str:
         outputs = []
         with self._loop(4):
             # A script's loop over its own arguments can be followed turn by turn.
-            for _ in range(MAX_READINGS if setting.lenient and self._repeats <= 16 else 0):
+            for _ in range(MAX_READINGS if setting.lenient and self.shell.repeats <= 16 else 0):
                 before = self.scope.get(ARGUMENTS)
                 outputs.append(self.run(node.condition, setting))
-                if self.status is False:
+                if self.shell.status is False:
                     return _printed(outputs, certain=False)
-                if not self.status:
+                if not self.shell.status:
                     break
                 outputs.append(self.run(node.body, setting))
                 if self._loop_ends():
@@ -334,9 +307,9 @@ class Walker:
         """Follow a loop of unknown length until its variables settle. Those that keep changing become unknown."""
         outputs = []
         with self._loop(3):
-            for turn in range(8 if self._repeats <= _MAX_REPEATS or not setting.lenient else 1):
+            for turn in range(8 if self.shell.repeats <= _MAX_REPEATS or not setting.lenient else 1):
                 mark = self.scope.mark()
-                with self.perhaps():
+                with self.shell.perhaps():
                     outputs += [self.run(node, setting) for node in nodes]
                 changed = self.scope.blur(mark)
                 if turn:
@@ -348,16 +321,16 @@ class Walker:
 
     @contextmanager
     def _loop(self, turns: int) -> Iterator[None]:
-        mark, repeats, may_leave = self.scope.mark(), self._repeats, self.may_leave
-        self._repeats, self.may_leave = repeats * max(turns, 1), False
+        mark, repeats, may_leave = self.scope.mark(), self.shell.repeats, self.shell.may_leave
+        self.shell.repeats, self.shell.may_leave = repeats * max(turns, 1), False
         yield
-        if self.may_leave:
+        if self.shell.may_leave:
             self.scope.blur(mark)
-        self._repeats, self.status = repeats, None
-        self.may_leave |= may_leave
+        self.shell.repeats, self.shell.status = repeats, None
+        self.shell.may_leave |= may_leave
 
     def _loop_ends(self) -> bool:
-        leaving = self.leaving
+        leaving = self.shell.leaving
         if leaving in ("break", "continue"):
-            self.leaving = ""
+            self.shell.leaving = ""
         return leaving not in ("", "continue")

@@ -5,17 +5,17 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ...policy.commands import fits
 from ...store.policies.packs import pack_names, shipped_table
 from .argv import Argv, quote
+from .call import Call, Setting
 from .disk import Disk
+from .environment import remote_scope
+from .process import ShellProcess
 from .scope import NOT_SET, one_of
-from .values import MAX_READINGS, UNKNOWN, Call, Setting, is_blank, is_known, program_name
-
-if TYPE_CHECKING:
-    from .walker import Walker
+from .values import MAX_READINGS, UNKNOWN, is_blank, is_known, program_name
 
 Spec = dict[str, Any]
 Options = list[tuple[str, str]]
@@ -23,18 +23,18 @@ Options = list[tuple[str, str]]
 _GIT_COMMAND_SETTINGS = "*command|*.pager|*.editor|*.helper|*.external|*.fsmonitor|pager.*"
 
 
-def follow(walker: Walker, call: Call) -> str | None:
+def follow(shell: ShellProcess, call: Call) -> str | None:
     """Follow what a wrapper runs, and give its output. None if the call wraps nothing."""
     if call.program in ("find", "gfind"):
         from .find import follow_find
 
-        return follow_find(walker, call)
+        return follow_find(shell, call)
     spec, words, options, name = _spec(call.program), call.argv[1:], Options(), call.program
     if spec is None:
         return None
     while True:
         if "means" in spec:
-            return walker.launcher.start(walker, (*spec["means"].split(), *words), call.setting.through(name))
+            return shell.analyser.start(shell, (*spec["means"].split(), *words), call.setting.through(name))
         found, rest = _leading_options(spec, words)
         options += found
         if not rest or not isinstance(spec.get(rest[0]), dict):
@@ -45,7 +45,7 @@ def follow(walker: Walker, call: Call) -> str | None:
             break
         spec, words, name = _resolved(spec[rest[0]]), rest[1:], f"{name} {rest[0]}"
     if call.program == "git":
-        return _git(walker, call, spec, options, rest)
+        return _git(shell, call, spec, options, rest)
     if spec.get("group"):
         return None
     operands = rest[: spec.get("skip", 0)]
@@ -62,13 +62,13 @@ def follow(walker: Walker, call: Call) -> str | None:
         rest = rest[len(operands) :]
     if any(is_known(value) and value not in ("none", "false") for value in _given(spec, "describes", options)[-1:]):
         return "".join(f"{UNKNOWN}/{word}\n" for word in rest)
-    with _surroundings(walker, spec, options) as inner:
+    with _surroundings(shell, spec, options) as inner:
         setting = call.setting.through(name)._replace(remote=call.setting.remote or bool(spec.get("remote")))
         if pattern := spec.get("texts"):
             holders = _given(spec, "script", options) if "script" in spec else words
             for word in (*holders, *[call.setting.stdin or ""] * spec.get("input", False)):
                 for text in re.findall(pattern, word, re.DOTALL)[:MAX_READINGS]:
-                    inner.launcher.spawn(inner, text, ("sh",), setting._replace(guess=True, stdin=None))
+                    inner.analyser.spawn(inner, text, ("sh",), setting._replace(guess=True, stdin=None))
             return UNKNOWN
         return _run(inner, spec, options, operands, rest, setting)
 
@@ -122,18 +122,16 @@ def _all_options(spec: Spec, words: Argv) -> Options:
 
 
 @contextmanager
-def _surroundings(walker: Walker, spec: Spec, options: Options) -> Iterator[Walker]:
+def _surroundings(shell: ShellProcess, spec: Spec, options: Options) -> Iterator[ShellProcess]:
     """The shell state that the wrapped command sees. What it changes stays with it, unless the wrapper is a builtin."""
-    from .analyser import remote_scope
-
-    inner = type(walker)(walker.launcher, remote_scope(), Disk(real=False)) if spec.get("remote") else walker
+    inner = ShellProcess(shell.analyser, remote_scope(), Disk(real=False)) if spec.get("remote") else shell
     mark = inner.scope.mark()
     if spec.get("switches") or _given(spec, "clears", options):
-        walker.launcher.lose_track(inner)
+        inner.lose_track()
     for name in _given(spec, "unset", options):
         inner.scope.set(name, NOT_SET, export=True)
     for name, equals, value in (pair.partition("=") for pair in _given(spec, "env", options)):
-        inner.scope.set(name, one_of([value]) if equals else walker.scope.exported(name), export=True)
+        inner.scope.set(name, one_of([value]) if equals else shell.scope.exported(name), export=True)
     for folder in _given(spec, "chdir", options):
         inner.scope.change_folder(folder)
     yield inner
@@ -142,17 +140,17 @@ def _surroundings(walker: Walker, spec: Spec, options: Options) -> Iterator[Walk
         inner.leaving = ""
 
 
-def _run(walker: Walker, spec: Spec, options: Options, operands: Argv, words: Argv, setting: Setting) -> str:
-    launcher = walker.launcher
+def _run(shell: ShellProcess, spec: Spec, options: Options, operands: Argv, words: Argv, setting: Setting) -> str:
+    analyser = shell.analyser
     if spec.get("sets") and operands:
-        walker.scope.set(spec["sets"], one_of(operands[:1]), export=True)
+        shell.scope.set(spec["sets"], one_of(operands[:1]), export=True)
     for text in _given(spec, "split", options):
-        return launcher.spawn(walker, " ".join(["env", text, *map(quote, words)]), ("sh",), setting)
+        return analyser.spawn(shell, " ".join(["env", text, *map(quote, words)]), ("sh",), setting)
     while words and (assignment := re.match(r"([A-Za-z_]\w*)=", words[0])) and not spec.get("joins"):
-        walker.scope.set(assignment[1], one_of([words[0][assignment.end() :]]), export=True)
+        shell.scope.set(assignment[1], one_of([words[0][assignment.end() :]]), export=True)
         words = words[1:]
     if scripts := _given(spec, "script", options):
-        return "".join(launcher.spawn(walker, text, ("sh",), setting) for text in scripts)
+        return "".join(analyser.spawn(shell, text, ("sh",), setting) for text in scripts)
     operands = tuple(_given(spec, "images", options)) or operands
     if (spec.get("image") or "images" in spec) and operands:
         image = package_program(operands[0])
@@ -160,15 +158,15 @@ def _run(walker: Walker, spec: Spec, options: Options, operands: Argv, words: Ar
         # With an unknown word for the image, the next one may be the image and not a command.
         setting = setting._replace(lenient=setting.lenient or is_blank(operands[0]))
         if is_blank(operands[0]) and words:
-            launcher.start(walker, (UNKNOWN, *words), setting._replace(guess=True))
+            analyser.start(shell, (UNKNOWN, *words), setting._replace(guess=True))
         if words and (later := package_program(words[0])) in pack_names() and later != words[0]:
             # What seemed to be the image was the value of an unlisted option.
-            launcher.start(walker, (later, *words[1:]), setting._replace(guess=True))
+            analyser.start(shell, (later, *words[1:]), setting._replace(guess=True))
         if program and program[0]:
-            output = launcher.start(walker, (*program, *words), setting)
-            return output if not words else launcher.start(walker, words, setting._replace(guess=True))
+            output = analyser.start(shell, (*program, *words), setting)
+            return output if not words else analyser.start(shell, words, setting._replace(guess=True))
     if not words:
-        return launcher.start(walker, ("sh",), setting) if spec.get("shell") else UNKNOWN
+        return analyser.start(shell, ("sh",), setting) if spec.get("shell") else UNKNOWN
     if spec.get("package"):
         words = (package_program(words[0]), *words[1:])
     if spec.get("feeds"):
@@ -176,9 +174,9 @@ def _run(walker: Walker, spec: Spec, options: Options, operands: Argv, words: Ar
     else:
         commands = [words]
     if spec.get("joins") is True or (spec.get("joins") == "one" and " " in words[0]):
-        outputs = [launcher.spawn(walker, " ".join(command), ("sh",), setting) for command in commands]
+        outputs = [analyser.spawn(shell, " ".join(command), ("sh",), setting) for command in commands]
     else:
-        outputs = [launcher.start(walker, command, setting) for command in commands]
+        outputs = [analyser.start(shell, command, setting) for command in commands]
     return outputs[0] if len(outputs) == 1 else UNKNOWN
 
 
@@ -211,18 +209,18 @@ def _fed(spec: Spec, options: Options, words: Argv, stdin: str | None) -> list[A
     return list(dict.fromkeys((*words, *share) for share in (items, *shares)))
 
 
-def _git(walker: Walker, call: Call, spec: Spec, options: Options, words: Argv) -> str | None:
+def _git(shell: ShellProcess, call: Call, spec: Spec, options: Options, words: Argv) -> str | None:
     """Git runs commands for a few subcommands, and for an alias or a helper given with `-c`."""
     setting = call.setting.through("git")
     for name, _, text in (value.partition("=") for option, value in options if option == "-c"):
         if words and name.lower() == f"alias.{words[0].lower()}":
             command = text[1:] if text.startswith("!") else f"git {text}"
-            return walker.launcher.spawn(walker, " ".join([command, *map(quote, words[1:])]), ("sh",), setting)
+            return shell.analyser.spawn(shell, " ".join([command, *map(quote, words[1:])]), ("sh",), setting)
     for name, _, text in (value.partition("=") for option, value in options if option == "-c"):
         if fits(_GIT_COMMAND_SETTINGS, name.lower()):
-            walker.launcher.spawn(walker, text.removeprefix("!"), ("sh",), setting._replace(guess=True))
+            shell.analyser.spawn(shell, text.removeprefix("!"), ("sh",), setting._replace(guess=True))
     if spec.get("group"):
         return None
     if "script" in spec:
         options, words = options + _all_options(spec, words), ()
-    return _run(walker, spec, options, (), words, setting)
+    return _run(shell, spec, options, (), words, setting)

@@ -11,7 +11,8 @@ import subprocess
 
 import pytest
 
-from sbx.guard.shell.analyser import Analyser, local_scope
+from sbx.guard.shell.analyser import Analyser
+from sbx.guard.shell.environment import local_scope
 from sbx.guard.shell.values import MARKERS, Unanalysable, is_known
 
 SCRIPTS = int(os.environ.get("GUARD_SCRIPTS", 150))

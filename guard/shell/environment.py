@@ -1,0 +1,36 @@
+"""The variables that a shell starts with, on this machine or on another."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from ...store.policies.packs import shipped_table
+from .scope import ANYTHING, NOT_SET, Scope, Value, one_of
+from .values import UNKNOWN
+
+# Set when code that cannot be seen may have changed the environment, and with it the account or cluster in use.
+LOST_TRACK = "<lost track>"
+_SECRET_NAMES = ("TOKEN", "SECRET", "PASS", "KEY", "CREDENTIAL", "AUTH", "_URL", "_URI", "_DSN", "_PROXY")
+
+
+def local_scope(environment: Mapping[str, str], folder: str) -> Scope:
+    """The shell that the agent's text starts in. Secrets are left unknown, so that nothing can print them."""
+
+    def inherited(name: str) -> Value:
+        if name == "PWD":
+            return one_of([folder])
+        if name in environment and name not in ("OLDPWD", "_"):
+            return ANYTHING if any(part in name.upper() for part in _SECRET_NAMES) else one_of([environment[name]])
+        return _conventional(name)
+
+    return Scope(inherited)
+
+
+def remote_scope() -> Scope:
+    known = {"HOME": one_of(["/root"]), "PWD": ANYTHING, LOST_TRACK: ANYTHING}
+    return Scope(lambda name: known.get(name) or _conventional(name))
+
+
+def _conventional(name: str) -> Value:
+    value = shipped_table("shell/programs").values["variables"].get(name)
+    return NOT_SET if value is None else one_of([value.replace("?", UNKNOWN)])
