@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import product
 
-from ..policy.commands import CommandRule, Match, api_matches, fits, strictest_match
-from ..policy.model import Cause, Decision, Policy, Verdict, built_in_refusal
+from ..policy.commands import Match, api_matches, fits, strictest_match
+from ..policy.model import Cause, CommandRule, Decision, Policy, Verdict, built_in_refusal
 from .request import ApiCall
 
 UNREADABLE = "api-unreadable"

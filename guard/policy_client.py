@@ -7,10 +7,10 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from ..policy.commands import CommandRule
 from ..policy.errors import SbxError
 from ..policy.model import (
     DEFAULT_SANDBOX,
+    CommandRule,
     Decision,
     Policy,
     Verdict,

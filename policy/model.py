@@ -6,10 +6,7 @@ They are named tuples because the guard imports them on every agent command, and
 from __future__ import annotations
 
 from enum import StrEnum
-from typing import TYPE_CHECKING, Literal, NamedTuple
-
-if TYPE_CHECKING:
-    from .commands import CommandRule
+from typing import Literal, NamedTuple
 
 Source = Literal["local", "kit", "org"]
 
@@ -131,6 +128,45 @@ class FilesystemRule(NamedTuple):
     resources: tuple[str, ...]
     name: str = ""
     actions: tuple[str, ...] = ("read", "write")
+
+
+class CommandRule(NamedTuple):
+    """What to do about the commands that start with `command`, or with one of `also`.
+
+    Words are patterns for `commands.fits`, and `**` stands for any number of them. `finding` is something that the
+    analysis must have established, and `when` pairs a condition with its patterns. An unknown word beyond
+    `usual_operands` may be an option, unless the command `ends_in_list` and the word is in that list. A `literal` rule
+    is matched by known words. `api` names the operations that the rule stands for, and `shipped` marks the
+    rules of a pack.
+    """
+
+    id: str
+    action: Literal["block", "ask", "allow"]
+    command: tuple[str, ...]
+    description: str = ""
+    severity: str = "high"
+    requires_any: tuple[str, ...] = ()
+    api: tuple[str, ...] = ()
+    also: tuple[tuple[str, ...], ...] = ()
+    unless: tuple[str, ...] = ()
+    usual_operands: int | None = None
+    finding: str = ""
+    when: tuple[tuple[str, tuple[str, ...]], ...] = ()
+    safer: str = ""
+    match: tuple[str, ...] = ()
+    not_match: tuple[str, ...] = ()
+    literal: bool = False
+    ends_in_list: bool = False
+    shipped: bool = False
+
+    @property
+    def verdict(self) -> Verdict:
+        """Policy files say `block` for a command where they say `deny` for a host."""
+        return Verdict.DENY if self.action == "block" else Verdict(self.action)
+
+    @property
+    def spellings(self) -> tuple[tuple[str, ...], ...]:
+        return (self.command, *self.also)
 
 
 class Policy(NamedTuple):

@@ -10,9 +10,8 @@ from ...authoring import typed_lists
 from ...guard import admission
 from ...guard.redact import redact, summary
 from ...guard.rules.judge import judge
-from ...policy.commands import CommandRule
 from ...policy.errors import SbxError
-from ...policy.model import DEFAULT_SANDBOX, Verdict
+from ...policy.model import DEFAULT_SANDBOX, CommandRule, Verdict
 from ...store.policies import local_rules
 from ...store.policies.edit import new_id
 from ...store.policies.packs import all_packs

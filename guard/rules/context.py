@@ -6,7 +6,8 @@ import os
 from collections.abc import Iterable
 from typing import Any
 
-from ...policy.commands import CommandRule, fits
+from ...policy.commands import fits
+from ...policy.model import CommandRule
 from ..shell.call import Call
 from ..shell.environment import LOST_TRACK
 from ..shell.scope import NOT_SET

@@ -6,8 +6,8 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, lru_cache
 
-from ...policy.commands import NO_RULE, CommandRule, Match, fits, strictest_match
-from ...policy.model import Decision, Policy, built_in_refusal, failure
+from ...policy.commands import NO_RULE, Match, fits, strictest_match
+from ...policy.model import CommandRule, Decision, Policy, built_in_refusal, failure
 from ...store.policies.packs import all_packs, load_pack, pack_names, packs_for, shipped_table
 from ..shell.analyser import Analyser
 from ..shell.call import Call

@@ -6,7 +6,8 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache
 
-from ...policy.commands import CommandRule, fits
+from ...policy.commands import fits
+from ...policy.model import CommandRule
 from ..shell.values import MARKERS, is_blank, is_exact, is_known, program_name
 from .grammar import OFF, Arguments, grammar
 

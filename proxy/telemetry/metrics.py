@@ -22,7 +22,7 @@ from ...store.log import writer as log_writer
 from ...store.org import sync as org_sync
 from ...store.snapshot import PolicySource
 from ..runtime import Runtime
-from . import otlp_export
+from . import otlp_collector
 
 _CLIENT_SECONDS = 10
 
@@ -90,7 +90,7 @@ class _State(Collector):
         yield decisions
         waiting = approval_queue.waiting(self._source.current())
         yield GaugeMetricFamily("sbx_approvals_pending", "Requests that wait for a person.", len(waiting))
-        if otlp_export.is_wanted():
+        if otlp_collector.is_wanted():
             yield GaugeMetricFamily("sbx_export_backlog", "Decisions not yet exported.", export_cursor.backlog())
 
 

@@ -7,7 +7,6 @@ request waits for the export, and the guard's decisions go too, even those made 
 from __future__ import annotations
 
 import asyncio
-import os
 import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -21,6 +20,7 @@ from ...store.log import export_cursor
 from ...store.log import reader as log_reader
 from ...store.log.recorder import FLUSH_SECONDS
 from ..runtime import Runtime
+from .otlp_collector import Rejected, is_wanted
 
 if TYPE_CHECKING:
     from .otlp_sender import Sender
@@ -31,22 +31,6 @@ MAX_RETRY_SECONDS = 15.0
 _STOP_SECONDS = 2.0
 
 log = structlog.get_logger()
-
-
-class Rejected(SbxError):
-    """The collector found fault with what it was sent."""
-
-
-def is_wanted() -> bool:
-    return bool(endpoint()) and _setting("SDK_DISABLED") != "true" and _setting("LOGS_EXPORTER") != "none"
-
-
-def endpoint() -> str:
-    return _setting("EXPORTER_OTLP_LOGS_ENDPOINT") or _setting("EXPORTER_OTLP_ENDPOINT")
-
-
-def _setting(name: str) -> str:
-    return os.environ.get(f"OTEL_{name}", "").strip().lower()
 
 
 @asynccontextmanager

@@ -22,7 +22,7 @@ from ...policy.network.hosts import split_port
 from ...store.daemon.outbound import OutboundRoute
 from ...store.log.events import Event
 from ...store.log.reader import LoggedEvent
-from .otlp_export import Rejected, endpoint
+from .otlp_collector import Rejected, endpoint
 
 EVENT_NAME = "sbx.decision"
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import Literal, cast
 
-from ...policy.commands import CONDITIONS, FINDINGS, SEVERITIES, CommandRule
+from ...policy.commands import CONDITIONS, FINDINGS, SEVERITIES
 from ...policy.errors import SbxError
+from ...policy.model import CommandRule
 from ..toml_reader import Table
 
 _KEYS = (

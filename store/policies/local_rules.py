@@ -6,10 +6,10 @@ import shlex
 from collections.abc import Callable, Collection, Sequence
 from typing import Literal, NamedTuple
 
-from ...policy.commands import CommandRule
 from ...policy.errors import SbxError
 from ...policy.filesystem import parse_file_pattern
 from ...policy.model import (
+    CommandRule,
     FilesystemRule,
     NetworkRule,
     Policy,

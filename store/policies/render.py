@@ -8,8 +8,7 @@ from typing import Any
 import tomlkit
 from tomlkit.items import Table
 
-from ...policy.commands import CommandRule
-from ...policy.model import Policy
+from ...policy.model import CommandRule, Policy
 from .parse import VERSION
 
 

@@ -15,8 +15,8 @@ from sbx.apis.aws import recognise as aws_calls
 from sbx.apis.denials import aws_denial
 from sbx.apis.request import ApiCall
 from sbx.apis.rules import ApiGuard
-from sbx.policy.commands import CommandRule, fits
-from sbx.policy.model import Policy
+from sbx.policy.commands import fits
+from sbx.policy.model import CommandRule, Policy
 from sbx.policy.network.hosts import Target
 from sbx.store.policies.packs import all_packs, load_pack
 from support.aws_calls import offline_client, request_for, request_to

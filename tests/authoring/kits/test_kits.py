@@ -13,9 +13,8 @@ from sbx.authoring.kits import install as kits
 from sbx.authoring.kits import spec as kits_spec
 from sbx.authoring.kits.spec import SecretRequest
 from sbx.credentials import index as secrets
-from sbx.policy.commands import CommandRule
 from sbx.policy.errors import SbxError
-from sbx.policy.model import NetworkRule, Policy
+from sbx.policy.model import CommandRule, NetworkRule, Policy
 from sbx.store import sandboxes
 from sbx.store.policies import packs
 from sbx.store.policies.parse import parse_policy

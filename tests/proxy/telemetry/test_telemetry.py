@@ -6,7 +6,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from sbx.policy.model import Decision, Verdict
-from sbx.proxy.telemetry import otlp_export
+from sbx.proxy.telemetry import otlp_collector
 from sbx.store import sandboxes
 from sbx.store.log import export_cursor
 from sbx.store.log import writer as log_writer
@@ -109,8 +109,8 @@ def test_an_endpoint_without_its_scheme_is_named(sbx):
     ],
 )
 def test_the_switches(monkeypatch, variables, wanted):
-    monkeypatch.setattr(otlp_export.os, "environ", {f"OTEL_{name}": value for name, value in variables.items()})
-    assert otlp_export.is_wanted() is wanted
+    monkeypatch.setattr(otlp_collector.os, "environ", {f"OTEL_{name}": value for name, value in variables.items()})
+    assert otlp_collector.is_wanted() is wanted
 
 
 def test_metrics_count_every_decision_and_no_rule_opens_their_port(sbx, state, origin, tmp_path, closing):
