@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import time
 from collections.abc import Sequence
 from typing import Any
@@ -17,7 +18,7 @@ from ..store.org import state as org_state
 from ..store.sandboxes import Sandbox
 from .docker_flags import global_flags
 from .options import F, complete_sandbox, example, json_option
-from .output import note, print_json, print_table, say, short_time, timestamp
+from .output import note, print_json, print_table, report, say, short_time, timestamp
 
 
 def _denied_hosts(_context: click.Context, _parameter: click.Parameter, texts: Sequence[str]) -> Sequence[str]:
@@ -123,11 +124,26 @@ def rm(names: Sequence[str], force: bool) -> None:
     for name in () if force else names:
         if not sandboxes.exists(name):
             raise sandboxes.unknown(name)
-    for name in names:
-        existed = sandboxes.exists(name)
+    # A list, so that `all` does not stop at the first failure.
+    removed = [_remove(name) for name in names]
+    if not all(removed):
+        sys.exit(1)
+
+
+def _remove(name: str) -> bool:
+    """Remove one sandbox, and say whether nothing of it is left. A failure is reported, so that the others still go."""
+    existed, failure = sandboxes.exists(name), None
+    try:
         registration.forget(name)
-        if existed:
-            say(f"Removed sandbox {name}")
+    except SbxError as error:
+        failure = error
+    except OSError as error:
+        failure = SbxError(str(error))
+    if existed and not sandboxes.exists(name):
+        say(f"Removed sandbox {name}")
+    if failure:
+        report(SbxError(f"sandbox {name}: {failure}", failure.remedy))
+    return failure is None
 
 
 @global_flags

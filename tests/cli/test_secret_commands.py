@@ -100,6 +100,24 @@ def test_a_value_that_cannot_be_deleted_is_reported_and_goes_out_of_use(sbx, tmp
     assert entry.name not in (sbx.home / "secrets" / "index.json").read_text()
 
 
+def test_rm_goes_on_after_a_sandbox_that_fails(sbx):
+    for name in ("stuck", "newer", "plain"):
+        sbx("create", name, "--deny-network", "a.test")
+    sbx("secret", "set", "openai", "--sandbox", "stuck", input=REAL)
+    (entry,) = holders(sbx.folder, REAL)
+    entry.unlink()
+    entry.mkdir()
+    sbx("secret", "set", "openai", "--sandbox", "plain", input=REAL)
+    record = sbx.home / "sandboxes" / "newer.json"
+    record.write_text(json.dumps(json.loads(record.read_text()) | {"version": 2}))
+    done = sbx("rm", "stuck", "newer", "plain", check=False)
+    assert (done.returncode, done.stdout) == (1, "Removed sandbox stuck\nRemoved sandbox plain\n")
+    assert re.findall(r"error: sandbox (\w+):", done.stderr) == ["stuck", "newer"]
+    assert list(record.parent.glob("*.json")) == [record]
+    assert [path.name for path in (sbx.home / "policies").glob("sandbox-*")] == ["sandbox-newer.toml"]
+    assert not holders(sbx.folder, REAL)
+
+
 @pytest.mark.parametrize(("service", "answers"), [("openai", [REAL]), ("aws", ["AKIATYPED", "typed/secret"])])
 def test_a_prompt_does_not_show_what_is_typed(sbx, service, answers):
     ours, theirs = pty.openpty()
