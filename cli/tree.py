@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from .docker_flags import global_flags
 from .options import example
 
 # A command's words, and the `module:name` in this package that defines it.
@@ -93,6 +94,7 @@ class Branch(click.Group):
     def __init__(self, *arguments: Any, words: str = "", **settings: Any) -> None:
         super().__init__(*arguments, **settings)
         self._prefix = f"{words} " if words else ""
+        global_flags(self)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         below = (words.removeprefix(self._prefix) for words in COMMANDS if words.startswith(self._prefix))
@@ -108,4 +110,4 @@ class Branch(click.Group):
             return None
         module, _, attribute = COMMANDS[words].partition(":")
         command: click.Command = getattr(import_module(f".{module}", __package__), attribute)
-        return command
+        return global_flags(command)

@@ -131,3 +131,11 @@ def test_a_quiet_log_has_rows_and_no_headings(sbx):
     assert sorted(line.split()[:4] for line in lines) == [
         [word, "default", "command", "true"] for word in ("ALLOW", "BLOCK")
     ]
+
+
+@pytest.mark.parametrize("place", range(4))
+def test_no_input_is_taken_after_any_word(sbx, place):
+    sbx("policy", "deny", "network", "a.test")
+    words = ["policy", "rm", "network", "--resource", "a.test"]
+    words.insert(place, "--no-input")
+    assert "--no-input was given" in sbx(*words, check=False).stderr
