@@ -18,10 +18,16 @@ from ..policy.filesystem import literal_pattern, parse_file_pattern
 from ..policy.network.hosts import LOCALHOST, HostError, split_url
 from ..policy.network.patterns import SINK_ADDRESSES, parse_pattern
 from ..store.policies.parse import check_one_path
+from .advice import some
 
 _COMMA_IN_URL = re.compile(r"://[^/?#,\s]*[/?#][^,\s]+,(?!\s|\w+://|$)")
 _COMMENT = re.compile(r"(^|\s)#.*|^(!|;|//|\[Adblock).*")
 _ADBLOCK_DOMAIN = re.compile(r"\|\|([\w.-]+)\^")
+# What begins an item of a list in YAML, Markdown or a document. A `*` is not among them, as it may be a wildcard.
+_BULLET = re.compile(r"^([-+\u2013\u2022\u25e6\u25aa]|\d{1,4}[.)])\s+")
+# The brackets of an array of quoted texts, in JSON or TOML. Those of an IPv6 address or a wildcard touch no quote.
+_ARRAY_BRACKET = re.compile(r"""^\[\s*(?=["']|$)|(?<=["',])\s*\],?$|^\],?$""")
+_QUOTES = "\"'`<>\u2018\u2019\u201c\u201d\u201e\u00ab\u00bb"
 # The names with which a hosts file describes the machine itself.
 _OWN_NAME = re.compile(r"localhost[46]?(\.localdomain[46]?)?|local|broadcasthost|ip6-[a-z]+|0\.0\.0\.0")
 # None of these is a top-level domain.
@@ -52,8 +58,11 @@ def hosts(arguments: Sequence[str], *, blocklist: bool) -> Resources:
     _refuse_split_comment(arguments)
     found = Resources([], [])
     for line in _lines(arguments):
-        if line := _COMMENT.sub("", line).strip():
+        if line := _ARRAY_BRACKET.sub("", _COMMENT.sub("", line).strip()).strip():
             found.patterns.extend(_host(word, found.notes, blocklist) for word in _words(line, found.notes, blocklist))
+    words = [pattern for pattern in dict.fromkeys(found.patterns) if is_bare_word(pattern)]
+    if words and len(arguments) == 1 and len(found.patterns) > 1:
+        found.notes.append(f"a word with no dot is taken for a host, even if it is a heading or a label: {some(words)}")
     return Resources(found.patterns, list(dict.fromkeys(found.notes)))
 
 
@@ -72,9 +81,14 @@ def _words(line: str, notes: list[str], blocklist: bool) -> list[str]:
     """The entries on one line, which has no comment."""
     if _COMMA_IN_URL.search(line):
         raise SbxError("a comma after a URL's path may belong to the URL or begin another host", "give the hosts alone")
-    # A bullet of YAML or Markdown. A `*` is left, as it may be meant as a wildcard.
-    line = line.removeprefix("- ")
+    line = _BULLET.sub("", line)
     first, *names = line.split()
+    if first == "*" and names:
+        raise HostError(first, "may be a bullet or a wildcard", "take it out, or begin the line with - in its place")
+    if re.fullmatch(r"[\w -]+(:|=\s*\[?)", line):
+        raise HostError(line, "is a heading, not a host", "take the line out, or begin it with #")
+    if _is_address(first) and len(names) == 2 and names[0] in ("-", "\u2013", "to") and _is_address(names[1]):
+        raise HostError(line, "is a span of addresses", "write a range such as 10.0.0.0/24")
     if names and "," not in line and _is_address(first):
         if blocklist and all(map(_OWN_NAME.fullmatch, names)):
             notes.append("the hosts file's lines for this machine, such as localhost, were left out")
@@ -86,7 +100,7 @@ def _words(line: str, notes: list[str], blocklist: bool) -> list[str]:
             raise HostError(first, "is followed by names, as in a hosts file", remedy)
     words = []
     for item in comma_list([line]):
-        parts = [part.strip("\"'") for part in item.split()]
+        parts = [part.strip(_QUOTES) for part in item.split()]
         if len(parts) > 1 and (plain := [part for part in parts if is_bare_word(part)]):
             remedy = "begin a comment with #; if it is a host, put commas between the hosts"
             raise HostError(plain[0], "stands among hosts, but does not look like one", remedy)
@@ -124,6 +138,9 @@ def paths(arguments: Sequence[str]) -> Resources:
     found = Resources([], [])
     for item in comma_list([line for line in _lines(arguments) if not line.startswith("#")]):
         check_one_path(item)
+        if item[0] in _QUOTES or item.startswith(('["', "['", "* ")) or _BULLET.match(item):
+            remedy = "give the path alone; if its name does begin so, put ./ in front"
+            raise SbxError(f'"{item}" begins with a quote or a bullet, which would become part of the path', remedy)
         if item.startswith("*") and "/" not in item and item != "**":
             found.notes.append(f"{item} is looked for in the current folder only; for every folder write '**/{item}'")
         if item.partition("/")[0] not in ("~", "**") and not item.startswith("$"):
@@ -176,6 +193,8 @@ def refuse_host_files(arguments: Sequence[str], command: str) -> None:
     for item in comma_list([argument for argument in arguments if "\n" not in argument.strip()]):
         name = item.removeprefix("@").removeprefix("file://")
         path = os.path.expanduser(name)
+        if os.path.isdir(path) and re.fullmatch(r"(\.?\.?/|~/).*|[\w-]+/", name):
+            raise SbxError(f'"{name}" names a folder, not a host', f'{command} "$(cat FILE)"  # for each list in it')
         is_file = os.path.exists(path) and not os.path.isdir(path)
         if is_file or (name.lower().endswith(_LIST_SUFFIXES) and not re.search(r"://|\s", name)):
             remedy = _loading_command(path, command)

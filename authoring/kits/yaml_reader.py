@@ -29,6 +29,7 @@ MAX_VALUES = 50_000
 _REFERENCE = re.compile(r"\$\{\{\s*([\w.-]+)\s*\}\}")
 # Text pasted from a web page has these, and YAML takes them for letters.
 _NO_BREAK_SPACE = ("a no-break space stands where YAML needs a plain one", "type the line's spaces again")
+_SECOND_DOCUMENT = ("a second YAML document begins here", "put each kit in a file of its own, and give each with --kit")
 
 
 class Document:
@@ -55,6 +56,8 @@ class Document:
                 raise FileError(self.file, text.count("\n", 0, pasted.end()) + 1, *_NO_BREAK_SPACE) from None
             mark = getattr(error, "problem_mark", None)
             cause = printable(getattr(error, "problem", None) or str(error).partition("\n")[0], 200)
+            if cause == "but found another document":
+                raise FileError(self.file, mark.line + 1 if mark else 0, *_SECOND_DOCUMENT) from None
             remedy = "put a host that starts with * in quotes" if re.search(r"(-|[\[,]) *\*[*.]", text) else ""
             raise FileError(self.file, mark.line + 1 if mark else 0, f"not valid YAML: {cause}", remedy) from None
 

@@ -17,6 +17,11 @@ _GLOB_LABEL = re.compile(r"(?:[a-z0-9_?*-]|\[!?[a-z0-9_-]+\])+")
 _GLOB_CHARS = re.compile(r"[*?\[]")
 # What a line of a pasted list has, and a single pattern has not.
 _LIST_SYNTAX = re.compile(r"""\s|^[#!;|"']|^@@|^//|\^$""")
+# The quotes, dashes, bullets and arrows of word processors and web pages. Encoded as an international name, a host
+# with one of these would be valid, and would never match the host that was meant.
+_TYPOGRAPHY = re.compile(
+    r"[\u00ab\u00bb\u2010-\u2023\u2025-\u2027\u2030-\u205e\u2190-\u22ff\u25a0-\u25ff\u3008-\u3011]"
+)
 
 
 class HostPattern(NamedTuple):
@@ -57,6 +62,9 @@ def parse_pattern(text: str) -> HostPattern:
                 f'write "{url.authority}"; to cover some paths only, give the rule methods and paths',
             )
         text = url.authority
+    if mark := _TYPOGRAPHY.search(text):
+        remedy = "take it out, or write a plain - if it stands for a hyphen"
+        raise HostError(text, f"holds the typographic mark {mark[0]} (U+{ord(mark[0]):04X})", remedy)
     if "," in text or ";" in text:
         raise HostError(text, "holds a comma or a semicolon", "give each host as an entry of its own")
     host, port = split_port(text.removesuffix("/"))
@@ -70,7 +78,7 @@ def parse_pattern(text: str) -> HostPattern:
         raise HostError(text, "starts with a dot", f'write "**{host}" for the domain and all below it')
     if ":" not in host and _GLOB_CHARS.search(host):
         return HostPattern("wildcard", _wildcard(host), port)
-    if re.fullmatch(r"\d{1,5}(\.\d+){0,2}", host):
+    if re.fullmatch(r"\d{1,5}(\.\d+){0,2}\.?", host):
         remedy = "write an address in full, a range as 10.1.0.0/16, and two ports as a.example:80,a.example:443"
         raise HostError(text, "is a number, not a host", remedy)
     host = normalise_host(host)

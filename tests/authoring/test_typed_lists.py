@@ -30,6 +30,11 @@ fe80::1%lo0 localhost
         ("127.0.0.1, localhost", ["127.0.0.1", "localhost"]),
         ("https://a.test/x#top https://b.test", ["a.test", "b.test"]),
         ("db,cache", ["db", "cache"]),
+        ("\u201ca.test\u201d, `b.test` <https://c.test>", ["a.test", "b.test", "c.test"]),
+        ("1. a.test\n2) b.test\n\u2022\tc.test", ["a.test", "b.test", "c.test"]),
+        ('["a.test", "[::1]"]', ["a.test", "[::1]"]),
+        ('[\n  "a.test",\n  "b.test"\n]', ["a.test", "b.test"]),
+        ("[ab].test\n[::1]\nb\u00fccher.test", ["[ab].test", "[::1]", "xn--bcher-kva.test"]),
     ],
 )
 def test_a_blocklist_is_taken(text, patterns):
@@ -57,12 +62,39 @@ def test_no_separator_changes_the_hosts(hosts, separator, start, blocklist):
         (["||a.test^\n@@||b.a.test^"], True, "adblock exception"),
         (["a.test##.banner"], True, "not a valid host"),
         (["a.test is bad"], True, '"is" stands among hosts'),
+        (["* a.test"], False, "bullet or a wildcard"),
+        (["deny:\n  - a.test"], True, "heading"),
+        (['resources = [\n"a.test"]'], True, "heading"),
+        (["10.0.0.1 - 10.0.0.9"], True, "span of addresses"),
+        (["192.168."], True, "is a number"),
+        (["my\u2013host.test"], True, "U.2013"),
+        (["a.test\u2026"], True, "U.2026"),
         (["#", "old.test", "a.test"], False, "split into words"),
     ],
 )
 def test_what_would_be_a_guess_is_an_error(arguments, blocklist, cause):
     with pytest.raises(SbxError, match=cause):
         typed_lists.hosts(arguments, blocklist=blocklist)
+
+
+def test_a_heading_or_a_label_that_became_a_host_is_named():
+    assert typed_lists.hosts(["host,reason\na.test,ads"], blocklist=True).notes[0].endswith(": host, reason, ads")
+    assert typed_lists.hosts(["db"], blocklist=False).notes == []
+
+
+def test_a_folder_is_not_a_host(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("lists", "a.test"):
+        (tmp_path / name).mkdir()
+    typed_lists.refuse_host_files(["lists", "a.test/"], "deny")
+    with pytest.raises(SbxError, match="names a folder"):
+        typed_lists.refuse_host_files(["lists/"], "deny")
+
+
+@pytest.mark.parametrize("text", ["- ~/.ssh", '"~/.ssh"', "\u201c/srv\u201d", "1. /srv", '["/srv"]', "* /srv"])
+def test_a_bullet_or_a_quote_does_not_become_part_of_a_path(text):
+    with pytest.raises(SbxError, match=r"quote or a bullet|several paths"):
+        typed_lists.paths([text])
 
 
 def test_paths_are_taken_a_line_each():
@@ -87,6 +119,8 @@ def test_a_list_is_not_one_command(text):
         ("network", "a.test:80,b.test", "entry of its own"),
         ("network", r"https://a.test/?key=hush\r\nb.test", "entry of its own"),
         ("network", "a.test # ads", "outside the quotes"),
+        ("network", "\u201ca.test\u201d", "take it out"),
+        ("network", "*.my\u2011host.test", "plain -"),
         ("network", "# ads", "take it out"),
         ("network", "0.0.0.0 a.test", "without the address"),
         ("network", "||a.test^", '"**.a.test"'),

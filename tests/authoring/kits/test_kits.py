@@ -324,3 +324,8 @@ def test_any_exported_kit_reads_back(tmp_path):
         assert load(tmp_path, policy_export.kit_text(Policy("exported", network=rules))).network == rules
 
     check()
+
+
+def test_a_second_document_is_refused_by_name(tmp_path):
+    with pytest.raises(SbxError, match=r"spec\.yaml:2: a second YAML document"):
+        load(tmp_path, "schemaVersion: 2\n---\ncaps: {network: {deny: [a.test]}}\n")
