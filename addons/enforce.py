@@ -24,7 +24,6 @@ from ..egress.routing import (
 from ..policy.errors import SbxError
 from ..policy.model import built_in_refusal
 from ..policy.network.hosts import HOST_ALIAS, Target, split_port
-from ..policy.network.http_rules import METHOD_OVERRIDES
 from .exchange import Exchange, request_hook
 from .internals import handlers
 from .internals.root_layer import RootLayer
@@ -34,10 +33,13 @@ from .session import Session, session_of
 _TOKEN = re.compile(rb"[\w!#$%&'*+.^`|~-]+")
 _PATH = re.compile(rb"\*|/[^\x00-\x20\x7f]*")
 _LINE_BREAK = re.compile(rb"[\r\n\0]")
+# A refused tunnel from `sbx run` is opened all the same, so that the client can be told why in an HTTP response.
 _ROUTES_TO_REFUSAL: dict[str, TunnelRoute] = {"tls": "decrypt", "http": "http"}
 
 
 class Enforce:
+    """The first addon. It finds out who is asking and for what, and has the `EgressGate` judge that."""
+
     def __init__(self, gate: EgressGate) -> None:
         self._gate = gate
 
@@ -129,14 +131,13 @@ class Enforce:
         if session.refusal:
             exchange.answer(session.refusal)
             return
-        overrides = (value.strip().upper() for name in METHOD_OVERRIDES for value in request.headers.get_all(name))
-        asked = exchange.attempt.request = Request((request.method, *overrides), request.path)
+        asked = exchange.attempt.request = Request.of(request.method, request.path, request.headers.items(multi=True))
         if session.tunnel:
             self._gate.refresh()
             attempt = session.tunnel.child(asked)
         else:
             caller = session.identify(exchange.attempt, request.headers.get("proxy-authorization"))
-            attempt = self._lone_attempt(session, caller, request)
+            attempt = self._attempt_outside_tunnel(session, caller, request)
             attempt.request = asked
         exchange.attempt = attempt
         _require_well_formed(request)
@@ -147,7 +148,7 @@ class Enforce:
             await self._gate.check_addresses(attempt)
         self._prepare(exchange)
 
-    def _lone_attempt(self, session: Session, caller: Caller, request: http.Request) -> Attempt:
+    def _attempt_outside_tunnel(self, session: Session, caller: Caller, request: http.Request) -> Attempt:
         """The attempt of a request that is in no tunnel, and so names its own target."""
         if session.destination is None:
             return Attempt(caller, Target(host_of(request.host), request.port), "forward", forwarded=True)

@@ -6,9 +6,8 @@ from http import HTTPStatus
 
 from mitmproxy import http
 
-from ..egress.attempt import Refused
+from ..egress.attempt import Refused, body_too_long
 from ..egress.gate import EgressGate
-from ..policy.model import built_in_refusal
 from .exchange import Exchange, request_hook
 
 
@@ -27,8 +26,7 @@ class Record:
     @request_hook
     def request(self, exchange: Exchange) -> None:
         if exchange.oversized:
-            reason = f"the body must be read, and is over the limit of {exchange.body_limit} bytes"
-            raise Refused(built_in_refusal("unreadable", reason), 413)
+            raise Refused(body_too_long(exchange.body_limit), 413)
         self._log_as_allowed(exchange)
         self._gate.count(exchange.attempt, len(exchange.flow.request.raw_content or b""), 0)
 

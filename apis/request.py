@@ -10,7 +10,7 @@ from ..policy.network.http_rules import METHOD_OVERRIDES
 
 
 class ApiRequest(NamedTuple):
-    """`path` is as it was sent, with its query. Header names are in lower case.
+    """An HTTP request. `path` is as it was sent, with its query. Header names are in lower case.
 
     `body` is there only if it was asked for, and `complete` is false if it was too long to be read.
     """
@@ -43,10 +43,11 @@ class ApiRequest(NamedTuple):
 class ApiCall(NamedTuple):
     """The operations that an origin could take a request for, each with all of its names in rules.
 
-    An operation has several names when services share an API, as RDS and Neptune do. `doubt` says why there may be
-    yet another reading, which could not be worked out.
+    An operation has several names when services share an API, as RDS and Neptune do. `doubt` says why the request
+    may be yet another operation of `service`, which could not be worked out.
     """
 
     operations: tuple[tuple[str, ...], ...] = ()
     dry_run: bool = False
     doubt: str = ""
+    service: str = ""

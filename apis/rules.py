@@ -2,40 +2,33 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import product
 
-from ..policy.commands import Match, api_matches, fits, strictest_match
+from ..policy.commands import Match, covers_words, fits, strictest_match
 from ..policy.model import Cause, CommandRule, Decision, Policy, Verdict, built_in_refusal
+from .family import spelling_of
 from .request import ApiCall
 
 UNREADABLE = "api-unreadable"
 DRY_RUN = "dry-run"
 
-# The guarded operations that the AWS command line has renamed, as their commands would spell them.
-_RENAMED = {
-    "aws:emr:TerminateJobFlows": "aws:emr:TerminateClusters",
-    "aws:socialmessaging:DeleteWhatsAppMessageMedia": "aws:socialmessaging:DeleteWhatsappMediaMessage",
-}
-_WORD_START = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z](?!s$)[a-z])")
-
 
 class ApiGuard:
-    """The command rules of one subject. A family is the start of operations' names: `aws:ec2` or `kubernetes`."""
+    """The command rules of one subject, packs included, as they apply to API operations."""
 
     def __init__(self, policies: Sequence[Policy]) -> None:
         self._policies = [one._replace(commands=tuple(_without_choices(one.commands))) for one in policies]
         self._matches = lru_cache(maxsize=2048)(self._find_matches)
         self._guarded = lru_cache(maxsize=1024)(self._find_guarded)
 
-    def guards(self, family: str) -> bool:
-        """Whether any operation of a family is blocked or asked about, other than by a pack's catch-all.
+    def guards(self, service: str) -> bool:
+        """Whether any operation of a service is blocked or asked about, other than by a pack's catch-all.
 
         Only then is a call in doubt refused. A catch-all spans every service, and so much that is no modelled call.
         """
-        return bool(self._guarded(family))
+        return bool(self._guarded(service))
 
     def judge(self, call: ApiCall) -> list[tuple[str, Decision]]:
         """Each of a call's operations that some rule bears on, with its decision. A refusal comes first."""
@@ -57,30 +50,38 @@ class ApiGuard:
         return operation if self._matches(operation) else guarded.get(operation.lower(), operation)
 
     def _find_matches(self, operation: str) -> list[Match]:
-        names = dict.fromkeys((operation, _RENAMED.get(operation, operation)))
-        return [match for name in names for match in api_matches(self._policies, name) if not _spares(match[1], name)]
+        spelling = spelling_of(operation)
+        return [
+            (policy, rule)
+            for name in spelling.aliases(operation)
+            for policy, rule in _bearing_on(self._policies, name)
+            if not spelling.spares(rule, name)
+        ]
 
-    def _find_guarded(self, family: str) -> dict[str, str]:
-        samples = dict.fromkeys(f"{family}:{name.replace('*', 'X')}" for name in self._sample_names(family))
+    def _find_guarded(self, service: str) -> dict[str, str]:
+        """Operations of a service that are refused, by their names in lower case. `X` stands in for a wildcard."""
+        samples = dict.fromkeys(f"{service}:{name.replace('*', 'X')}" for name in self._sample_names(service))
         return {one.lower(): one for one in samples if not strictest_match(self._find_matches(one)).allowed}
 
-    def _sample_names(self, family: str) -> Iterator[str]:
-        """For each rule that refuses, the operations of this family that it might be about."""
+    def _sample_names(self, service: str) -> Iterator[str]:
+        """For each rule that refuses, the operations of this service that it might be about."""
         for rule in (rule for policy in self._policies for rule in policy.commands if rule.action != "allow"):
             for pattern in (choice for patterns in rule.api for choice in patterns.split("|")):
                 start, _, name = pattern.rpartition(":")
-                if fits(start, family) and not (rule.shipped and "*" in start):
+                is_catch_all = rule.shipped and "*" in start
+                if fits(start, service) and not is_catch_all:
                     yield name
-            for spelling in () if rule.api or rule.shipped else rule.spellings:
-                if fits(spelling[0], "aws"):
-                    yield from (spelling[2] if len(spelling) > 2 else "*").replace("-", "").split("|")
+            if not rule.api and not rule.shipped:
+                for words in rule.spellings:
+                    yield from spelling_of(service).names_in(words)
 
 
 def _without_choices(rules: Sequence[CommandRule]) -> Iterator[CommandRule]:
-    """Spell out the packs' choices, as a user's rule takes on the operations of one whose whole command it covers.
+    """Expand the `a|b` choices in the packs' commands, so that they can be compared with a user's rule.
 
-    `kubectl|oc delete` becomes a rule for each program, so that a rule on either covers one. `delete-*|terminate-*`
-    becomes two spellings of one rule, so that `delete-*` is not taken to cover both.
+    A user's rule that covers the whole command of a shipped rule inherits its `api`. So `kubectl|oc delete` becomes
+    one rule for each program, and a rule on `kubectl delete` covers the first. `delete-*|terminate-*` stays one rule
+    with two spellings, because a rule on `delete-*` alone must not inherit the operations of both.
     """
     for rule in rules:
         if not (rule.shipped and rule.api):
@@ -91,12 +92,33 @@ def _without_choices(rules: Sequence[CommandRule]) -> Iterator[CommandRule]:
             yield rule._replace(command=first, also=(*others, *rule.also))
 
 
-def _spares(rule: CommandRule, operation: str) -> bool:
-    """Whether a word of an AWS rule's `unless` is this operation's command, as `delete-tags` is DeleteTags."""
-    if not (rule.unless and operation.startswith("aws:") and fits(rule.command[0], "aws")):
+def _bearing_on(policies: Iterable[Policy], operation: str) -> list[Match]:
+    """The rules, of packs and users alike, that bear on an operation such as `aws:ec2:TerminateInstances`.
+
+    A rule with no `api` of its own bears on the operation that its words spell, and on those of a shipped rule whose
+    whole command it covers. The wire shows no options or context, so an allow that depends on them excuses nothing,
+    while a block that depends on a context holds.
+    """
+    rules = [(policy, rule) for policy in policies for rule in policy.commands]
+    named = [(policy, rule) for policy, rule in rules if any(fits(pattern, operation) for pattern in rule.api)]
+    shipped = [rule for _, rule in named if rule.shipped]
+    implied = [(policy, rule) for policy, rule in rules if not rule.api and _implies(rule, operation, shipped)]
+    return [(policy, rule) for policy, rule in named + implied if not (rule.action == "allow" and rule.when)]
+
+
+def _implies(rule: CommandRule, operation: str, shipped: Sequence[CommandRule]) -> bool:
+    """Whether a user's rule with no `api` stands for an operation. `shipped` are the packs' rules that name it."""
+    if rule.shipped or rule.finding or (rule.action == "allow" and rule.unless):
         return False
-    command = _WORD_START.sub("-", operation.rpartition(":")[2]).lower()
-    return any(fits(word, command) for word in rule.unless)
+    for spelling in rule.spellings:
+        words = [word for word in spelling if not word.startswith("-")]
+        options = {word for word in spelling if word.startswith("-")} | set(rule.requires_any)
+        if not options and spelling_of(operation).spells(words, operation):
+            return True
+        for other in shipped:
+            if not other.also and options <= set(other.requires_any) and covers_words(words, other.command):
+                return True
+    return False
 
 
 def unreadable(doubt: str) -> Decision:

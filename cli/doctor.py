@@ -24,7 +24,8 @@ def doctor(as_json: bool) -> None:
         rows = []
         for result in results:
             rows.append([result.status, result.name, result.detail])
-            rows += [["", "", f"try: {result.remedy}"]] * bool(result.remedy)
+            if result.remedy:
+                rows.append(["", "", f"try: {result.remedy}"])
         print_table(["STATUS", "CHECK", "DETAIL"], rows)
         say()
         say(f"{_count(problems, 'problem')}, {_count(warnings, 'warning')}")
@@ -32,4 +33,4 @@ def doctor(as_json: bool) -> None:
 
 
 def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
+    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"

@@ -18,6 +18,7 @@ from ..credentials import index as secrets
 from ..egress.check import is_the_daemon
 from ..guard.integrations import agent_settings, agents, shims
 from ..guard.integrations.locations import SHIM_FOLDER, is_shim
+from ..guard.rules.examples import refusal_for_examples
 from ..policy.errors import SbxError
 from ..policy.network.hosts import parse_target
 from ..store import ca, files, paths, sandboxes, settings
@@ -118,7 +119,7 @@ def _ca_trust() -> Iterator[Outcome]:
     if not lacking:
         yield "ok", "this shell's programs trust the proxy's CA", ""
     elif proxied and decrypts:
-        named = ", ".join(lacking[:3]) + ", …" * (len(lacking) > 3)
+        named = ", ".join(lacking[:3]) + (", …" if len(lacking) > 3 else "")
         yield "warning", f"{named}: without the CA, so hosts with a secret or an HTTP rule will fail", _USE_ENV
     else:
         yield "note", "this shell does not trust the CA, which only decrypted hosts need", ""
@@ -134,7 +135,11 @@ def _policy_files() -> Iterator[Outcome]:
     snapshot = PolicySource().current()
     for problem in snapshot.problems:
         yield "problem", str(problem), problem.remedy or "mend the file, or move it aside"
-    if not snapshot.problems:
+    # The guard refuses every command of a sandbox that such a rule applies to.
+    wrong = [refusal for policy in snapshot.engine.policies if (refusal := refusal_for_examples([policy]))]
+    for refusal in wrong:
+        yield "problem", f"{refusal.reason}, so the guard refuses every command under this policy", refusal.remedy
+    if not snapshot.problems and not wrong:
         count = len(snapshot.engine.policies)
         yield ("ok", f"{count} loaded", "") if count else ("warning", "there are none", "sbx policy init balanced")
     known = profiles.defined(snapshot)
@@ -142,7 +147,18 @@ def _policy_files() -> Iterator[Outcome]:
         if sandbox.profile and sandbox.profile not in known:
             gone = f"the profile {sandbox.profile} is gone, so sandbox {sandbox.name} has none of its rules"
             yield "warning", gone, "sbx policy profile ls, then create the sandbox again"
-    settings.load()
+
+
+def _settings() -> Iterator[Outcome]:
+    stored, governance = settings.load(), PolicySource().current().engine.governance
+    for key, sentence in stored.inactive(governance).items():
+        yield "warning", sentence, f"sbx settings unset {key}"
+    if stored.in_force(governance).wire_decrypt == "never":
+        yield (
+            "note",
+            "wire.decrypt is never, so command rules do not stop calls to AWS",
+            "sbx settings unset wire.decrypt",
+        )
 
 
 def _log() -> Iterator[Outcome]:
@@ -236,6 +252,7 @@ _CHECKS: dict[str, Callable[[], Iterator[Outcome]]] = {
     "proxy variables": _proxy_variables,
     "CA trust": _ca_trust,
     "policy files": _policy_files,
+    "settings": _settings,
     "org sync": _org_sync,
     "log": _log,
     "file modes": _file_modes,

@@ -5,27 +5,38 @@ from __future__ import annotations
 import click
 
 from ..store import settings
+from ..store.snapshot import PolicySource
 from .options import example, json_option
-from .output import print_json, print_table, say
+from .output import note, print_json, print_table, say
 
 
 def _shown(value: settings.Value) -> str:
     return ",".join(value) or "-" if isinstance(value, tuple) else str(value).lower()
 
 
+def _warn_if_inactive(*keys: str) -> None:
+    governance = PolicySource(commands_only=True).current().engine.governance
+    for key, sentence in settings.load().inactive(governance).items():
+        if key in keys:
+            note(sentence, "warning")
+
+
 def _complete_key(_context: click.Context, _parameter: click.Parameter, start: str) -> list[str]:
-    return [key for key in settings.KEYS if key.startswith(start)]
+    return [key for key in settings.meanings() if key.startswith(start)]
 
 
 @click.command(epilog=example("sbx settings ls"))
 @json_option
 def ls(as_json: bool) -> None:
     """List the settings and their values."""
-    values = {key: settings.load().value(key) for key in settings.KEYS}
+    values = {key: settings.load().value(key) for key in settings.meanings()}
     if as_json:
         print_json(values)
     else:
-        print_table(["KEY", "VALUE", "MEANING"], ([key, _shown(values[key]), settings.KEYS[key]] for key in values))
+        print_table(
+            ["KEY", "VALUE", "MEANING"], ([key, _shown(values[key]), settings.meanings()[key]] for key in values)
+        )
+    _warn_if_inactive(*values)
 
 
 @click.command(
@@ -37,6 +48,7 @@ def ls(as_json: bool) -> None:
 def set_(key: str, value: str) -> None:
     """Change a setting. Separate the hosts of a list with commas."""
     say(f"Set {key} to {_shown(settings.change(key, value))}")
+    _warn_if_inactive(key.strip().lower())
 
 
 @click.command(epilog=example("sbx settings unset wire.decrypt"))

@@ -4,20 +4,21 @@ from __future__ import annotations
 
 import socket
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from enum import IntEnum
 from typing import NamedTuple
 
-from ..policy.model import Decision, Grant
+from ..policy.model import Decision, Grant, built_in_refusal
 from ..policy.network.addresses import Address
 from ..policy.network.hosts import Target
+from ..policy.network.http_rules import METHOD_OVERRIDES
 from ..store.log.events import Channel
 from ..store.log.recorder import Receipt
 from ..store.snapshot import Snapshot
 
 
 class Caller(NamedTuple):
-    """`trusts_ca` is true inside `sbx run`, where the proxy may therefore answer inside TLS."""
+    """The sandbox that a client belongs to. `trusts_ca` is true in `sbx run`, where the proxy may answer inside TLS."""
 
     sandbox: str
     trusts_ca: bool = False
@@ -34,13 +35,26 @@ class Inspection(IntEnum):
 
 
 class Request(NamedTuple):
-    """`methods` holds the request's own method, then any that a header asks the origin to use in its place."""
+    """An HTTP request as the network rules see it."""
 
+    # The request's own method, then any that a header asks the origin to use in its place.
     methods: tuple[str, ...]
+    # The path, with its query.
     target: str
+
+    @classmethod
+    def of(cls, method: str, path: str, headers: Iterable[tuple[str, str]]) -> Request:
+        overrides = (value.strip().upper() for name, value in headers if name.lower() in METHOD_OVERRIDES)
+        return cls((method, *overrides), path)
+
+
+def body_too_long(limit: int) -> Decision:
+    return built_in_refusal("unreadable", f"the body must be read, and is over the limit of {limit} bytes")
 
 
 class Refused(Exception):
+    """A refusal, raised by any step of an attempt, with the HTTP status that tells the client."""
+
     def __init__(self, decision: Decision, status: int = 403) -> None:
         super().__init__(decision.reason)
         self.decision = decision

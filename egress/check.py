@@ -1,30 +1,72 @@
-"""What the daemon would say of a connection, worked out without looking anything up."""
+"""What the daemon would say of a connection or a request, by its own functions. Nothing is looked up or spent."""
 
 from __future__ import annotations
 
-from ..policy.explain import network_remedy
+from typing import NamedTuple
+
+from ..apis.request import ApiRequest
+from ..credentials.bindings import SecretSource
 from ..policy.model import Decision
-from ..policy.network.addresses import LOOPBACK
-from ..policy.network.hosts import LOCALHOST, Target, as_address
+from ..policy.network.hosts import Target
+from ..policy.network.remedies import network_remedy, refused_request
+from ..policy.network.view import known_addresses
+from ..store import settings
 from ..store.daemon import info as daemon_info
-from ..store.daemon.own_listeners import OWN_LISTENER, OwnListeners
+from ..store.daemon.own_listeners import OwnListeners
 from ..store.snapshot import Snapshot
+from .attempt import Caller, Request, body_too_long
 
 
-def check_network(snapshot: Snapshot, sandbox: str, target: Target, request: tuple[str, str] | None = None) -> Decision:
-    """Judge a target, or a `(method, path)` request to it. The addresses that a name resolves to are not judged."""
+class RequestCheck(NamedTuple):
+    """The decision on an HTTP request, with the API operation that it is about, if a command rule decided."""
+
+    decision: Decision
+    operation: str = ""
+
+
+def check_network(snapshot: Snapshot, sandbox: str, target: Target, request: Request | None = None) -> Decision:
+    """Judge a target, or a request to it, by the network rules. The addresses of a name are not judged."""
     subject = snapshot.subject(sandbox)
     view = snapshot.engine.network(subject)
-    decision = view.request(target, *request) if request else view.connect(target)
-    if decision.allowed and is_the_daemon(target):
-        return OWN_LISTENER
+    methods, path = request or ((), "")
+    decision = view.decide(target, methods, path, _daemon_listeners().include)
     if decision.allowed:
         return decision
-    return decision._replace(remedy=network_remedy(decision, subject, target, snapshot.engine.governance, view))
+    refused = refused_request(view, target, methods, path)
+    remedy = network_remedy(decision, subject, target, snapshot.engine.governance, view, refused)
+    return decision._replace(remedy=remedy)
+
+
+def check_request(snapshot: Snapshot, sandbox: str, request: ApiRequest, *, encrypted: bool) -> RequestCheck:
+    """Judge a request as if it were sent from `sbx run`: by the network rules, and then as an API call."""
+    # These load the API families and the packs, which a check of a host does without.
+    from .inspection import api_policy, decide_inspection
+
+    target, subject = request.target, snapshot.subject(sandbox)
+    decision = check_network(snapshot, sandbox, target, Request.of(request.method, request.path, request.headers))
+    if not decision.allowed:
+        return RequestCheck(decision)
+    in_force, view = settings.load().in_force(snapshot.engine.governance), snapshot.engine.network(subject)
+    if encrypted and not decide_inspection(view, in_force, SecretSource(), Caller(sandbox, trusts_ca=True), target):
+        return RequestCheck(decision)
+    policy = api_policy(snapshot, in_force, subject)
+    # The proxy reads no more of a body than the families ask for.
+    limit = policy.body_limit(request)
+    if limit and len(request.body) > limit:
+        request = request._replace(body=b"", complete=False)
+    elif not limit:
+        request = request._replace(body=b"")
+    decided = policy.decide(request)
+    if not request.complete and all(one.decision.allowed for one in decided):
+        return RequestCheck(body_too_long(limit))
+    return RequestCheck(decided[0].decision, decided[0].operation) if decided else RequestCheck(decision)
 
 
 def is_the_daemon(target: Target) -> bool:
+    listeners = _daemon_listeners()
+    return any(listeners.include(address, target.port) for address in known_addresses(target))
+
+
+def _daemon_listeners() -> OwnListeners:
     info = daemon_info.read()
-    own = OwnListeners(address for addresses in info.listeners.values() for address in addresses) if info else None
-    addresses = LOOPBACK if target.host == LOCALHOST else (as_address(target.host),)
-    return any(own and address and own.include(address, target.port) for address in addresses)
+    return OwnListeners(address for bound in info.listeners.values() for address in bound) if info else OwnListeners()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import socket
 
 from ..policy.errors import SbxError
-from ..policy.model import DEFAULT_SANDBOX, built_in_refusal
+from ..policy.model import built_in_refusal
 from ..policy.network.addresses import LOOPBACK, Address
 from ..policy.network.hosts import Target, as_address, is_localhost, normalise_host
 from ..store.log.events import Event
@@ -27,7 +27,7 @@ def check_lookup(gate: EgressGate, caller: Caller, name: str) -> Target:
         if as_address(name) is not None:
             raise Refused(_NOT_A_NAME)
         snapshot = gate.refresh()
-        if caller.sandbox != DEFAULT_SANDBOX and caller.sandbox not in snapshot.sandboxes:
+        if not snapshot.has_sandbox(caller.sandbox):
             raise Refused(REMOVED)
         decision, port = snapshot.engine.network(snapshot.subject(caller.sandbox)).lookup(name)
         if not decision.allowed:

@@ -13,31 +13,32 @@ from contextlib import contextmanager, suppress
 
 import structlog
 
-from ..apis.aws import hosts as aws_hosts
+from ..apis.decide import ApiPolicy
 from ..credentials.bindings import SecretSource
 from ..policy.errors import SbxError
 from ..policy.model import (
-    DEFAULT_SANDBOX,
     Cause,
     Decision,
+    Lifetime,
+    Subject,
     built_in_refusal,
     default_deny,
 )
 from ..policy.network.addresses import Address
-from ..policy.network.host_set import is_listed
 from ..policy.network.hosts import Target
-from ..policy.network.view import NetworkView
+from ..policy.network.view import OWN_LISTENER, NetworkView
 from ..store import files, settings
 from ..store.approvals import grants as approvals
-from ..store.daemon.own_listeners import OWN_LISTENER, OwnListeners
+from ..store.daemon.own_listeners import OwnListeners
 from ..store.log.events import Channel, Event
 from ..store.log.recorder import Recorder
 from ..store.snapshot import PolicySource, Snapshot
-from .attempt import Attempt, Inspection, Refused, Unreachable
+from .attempt import Attempt, Caller, Inspection, Refused, Unreachable
 from .connection_limits import ConnectionLimiter
 from .dialer import UpstreamProxy, dial
 from .dns_history import DnsHistory
 from .errors import log_internal_error, refusal_for
+from .inspection import api_policy, decide_inspection
 from .resolver import Resolver
 
 SWEEP_SECONDS = 0.25
@@ -54,6 +55,12 @@ log = structlog.get_logger()
 
 
 class EgressGate:
+    """The way out for every connection. It holds the current policy, the resolver, the log and the open attempts.
+
+    The engine decides. The gate adds what a live connection needs: lookups, dialling, spending approvals, logging, and
+    cutting what a change of policy no longer allows.
+    """
+
     def __init__(self, resolver: Resolver | None = None, upstream_proxy: UpstreamProxy | None = None) -> None:
         self.resolver = resolver or Resolver()
         self.recorder = Recorder()
@@ -64,6 +71,8 @@ class EgressGate:
         self.secrets = SecretSource()
         self._upstream_proxy = upstream_proxy
         self._source = PolicySource()
+        self._api_policies: dict[Subject, ApiPolicy] = {}
+        self._api_policies_from: Snapshot | None = None
         self._watched: set[Attempt] = set()
         self._unlogged: set[Attempt] = set()
         self._half_closed: dict[Attempt, float] = {}
@@ -106,28 +115,28 @@ class EgressGate:
         if decision.cause is Cause.APPROVAL and attempt.grant is None:
             grant = next(grant for grant in self.snapshot.engine.grants if grant.id == decision.rule_id)
             decision = decision if approvals.spend(grant) else _SPENT
-            attempt.grant = grant if grant.once else None
+            attempt.grant = grant if grant.lifetime is Lifetime.ONCE else None
         if not decision.allowed:
             raise Refused(decision)
         attempt.decision = decision
 
     def inspection(self, attempt: Attempt) -> Inspection:
-        if self.view(attempt).must_read(attempt.target):
-            return Inspection.REQUIRED
-        current, target = self.settings.current(), attempt.target
-        if is_listed((*current.wire_aws_endpoints, *current.wire_kubernetes_servers), target):
-            return Inspection.REQUIRED
-        if current.wire_decrypt == "always" or (current.wire_decrypt == "run" and attempt.caller.trusts_ca):
-            host = aws_hosts.classify(target)
-            if host and host.kind == "endpoint":
-                return Inspection.REQUIRED
-        return Inspection.WANTED if self.secrets.bound_to(attempt.caller.sandbox, target) else Inspection.NONE
+        return decide_inspection(self.view(attempt), self._in_force(), self.secrets, attempt.caller, attempt.target)
+
+    def api_policy(self, caller: Caller) -> ApiPolicy:
+        if self._api_policies_from is not self.snapshot:
+            self._api_policies_from, self._api_policies = self.snapshot, {}
+        subject = self.snapshot.subject(caller.sandbox)
+        if subject not in self._api_policies:
+            self._api_policies[subject] = api_policy(self.snapshot, self._in_force(), subject)
+        # The settings change apart from the snapshot.
+        return self._api_policies[subject]._replace(settings=self._in_force())
 
     def upstream_proxy_for(self, target: Target) -> UpstreamProxy | None:
         return self._upstream_proxy if self._upstream_proxy and self._upstream_proxy.carries(target) else None
 
     async def check_addresses(self, attempt: Attempt) -> None:
-        """Resolve an admitted name, unless its addresses are given, and keep those that may be reached."""
+        """Resolve an allowed name, unless its addresses are given, and keep those that may be reached."""
         try:
             found = attempt.addresses or await self.resolver.resolve(attempt.target.host, attempt.caller.sandbox)
         except Unreachable:
@@ -168,7 +177,7 @@ class EgressGate:
         return sock
 
     async def open_tunnel(self, attempt: Attempt) -> None:
-        """Admit, vet and connect a tunnel. From here on it is logged even if it never carries a byte."""
+        """Check a tunnel's host and addresses, and connect it. It is logged even if it never carries a byte."""
         self.check_host(attempt)
         await self.check_addresses(attempt)
         attempt.socket = await self.connect(attempt)
@@ -181,9 +190,9 @@ class EgressGate:
             decision = attempt.decision
         if decision is None:
             return
-        method, path = (
-            (attempt.request.methods[0], attempt.request.target.partition("?")[0]) if attempt.request else ("", "")
-        )
+        method, path = "", ""
+        if attempt.request:
+            method, path = attempt.request.methods[0], attempt.request.target.partition("?")[0]
         about = {"method": method, "path": path.partition("#")[0], "detail": str(attempt.address or "")}
         event = Event.of(
             decision, attempt.caller.sandbox, "network", str(attempt.target), channel or attempt.channel, **about
@@ -236,19 +245,18 @@ class EgressGate:
             self.record(attempt)
         self.recorder.close()
 
+    def _in_force(self) -> settings.Settings:
+        return self.settings.current().in_force(self.snapshot.engine.governance)
+
     def _judge(self, attempt: Attempt) -> Decision:
         attempt.snapshot = self.snapshot
-        if attempt.caller.sandbox != DEFAULT_SANDBOX and attempt.caller.sandbox not in self.snapshot.sandboxes:
+        if not self.snapshot.has_sandbox(attempt.caller.sandbox):
             return REMOVED
-        view, request = self.view(attempt), attempt.request
-        if request is None:
-            decisions = [view.connect(attempt.target)]
-        else:
-            decisions = [view.request(attempt.target, method, request.target) for method in request.methods]
-        refusal = next((decision for decision in decisions if not decision.allowed), None)
-        if refusal is None and attempt.address is not None:
-            refusal = self._address_refusal(attempt, attempt.address)
-        return refusal or decisions[0]
+        methods, path = attempt.request or ((), "")
+        decision = self.view(attempt).decide(attempt.target, methods, path, self.own_listeners.include)
+        if decision.allowed and attempt.address is not None:
+            return self._address_refusal(attempt, attempt.address) or decision
+        return decision
 
     def _address_refusal(self, attempt: Attempt, address: Address) -> Decision | None:
         if self.own_listeners.include(address, attempt.target.port):
@@ -256,6 +264,7 @@ class EgressGate:
         return self.view(attempt).address_refusal(attempt.target, address)
 
     def _sweep(self) -> None:
+        """Close and log what has been quiet too long, and judge open attempts again if the policy has changed."""
         self.limiter.close_silent()
         for attempt in [attempt for attempt, until in self._half_closed.items() if until < time.monotonic()]:
             del self._half_closed[attempt]

@@ -5,7 +5,9 @@ from __future__ import annotations
 from http import HTTPStatus
 from typing import NamedTuple
 
-from ..policy.explain import network_remedy, refusal_text
+from ..policy.model import Cause
+from ..policy.network.remedies import network_remedy, refusal_text, refused_request
+from ..policy.network.view import request_text
 from ..policy.text import printable
 from .attempt import Attempt, Unreachable
 from .errors import refusal_for
@@ -15,6 +17,8 @@ ESTABLISHED = b"HTTP/1.1 200 Connection established\r\n\r\n"
 
 
 class Reply(NamedTuple):
+    """An HTTP response of the proxy's own, which says why a request went no further."""
+
     status: int
     body: str
     rule: str = ""
@@ -43,19 +47,20 @@ class Reply(NamedTuple):
 
 
 def fail(gate: EgressGate, attempt: Attempt, error: Exception) -> Reply:
-    """Log why an attempt ends here. One that was allowed but found nobody home is logged as allowed."""
+    """Log why an attempt ends here. One that was allowed but could not connect is logged as allowed."""
     if isinstance(error, Unreachable) and attempt.decision:
         gate.record(attempt, attempt.decision._replace(reason=attempt.decision.reason or f"unreachable: {error}"))
         return unreachable(attempt, str(error))
     refusal = refusal_for(error)
     gate.record(attempt, refusal.decision, "forward" if attempt.channel == "forward-bypass" else None)
-    governance = gate.snapshot.engine.governance
-    view = gate.view(attempt) if refusal.decision.rule_id else None
+    decision, governance = refusal.decision, gate.snapshot.engine.governance
     subject = gate.snapshot.subject(attempt.caller.sandbox)
-    remedy = network_remedy(refusal.decision, subject, attempt.target, governance, view)
-    return Reply(
-        refusal.status, refusal_text(refusal.decision, str(attempt.target), remedy, governance), refusal.decision.rule
-    )
+    # The rules are looked at again only if they did the refusing, as that may be the very step that failed.
+    view = gate.view(attempt) if decision.cause in (Cause.RULE, Cause.NO_RULE) else None
+    request = refused_request(view, attempt.target, *attempt.request) if view and attempt.request else None
+    what = request_text(attempt.target, *request) if request else str(attempt.target)
+    remedy = network_remedy(decision, subject, attempt.target, governance, view, request)
+    return Reply(refusal.status, refusal_text(decision, what, remedy, governance), decision.rule)
 
 
 def unreachable(attempt: Attempt, cause: str) -> Reply:

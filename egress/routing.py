@@ -66,7 +66,7 @@ def redirected_attempt(gate: EgressGate, caller: Caller, address: Address, port:
 
 
 def choose_route(attempt: Attempt, sniffed: SniffResult, inspection: Inspection) -> TunnelRoute:
-    """Choose for an admitted attempt, and label it to match."""
+    """Choose the route of an allowed attempt, and give it the log label to match."""
     if sniffed.kind == "bad":
         raise bad_request("the start of the connection is not valid TLS or HTTP")
     if sniffed.server_name is not None:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from ..policy.errors import SbxError
-from ..policy.model import Decision, Policy, Verdict, error_refusal, failure
+from ..policy.model import Cause, Decision, Policy, Verdict, error_refusal, failure
 from ..policy.text import printable
-from .policy_client import LocalDesk, SocketDesk, open_desk
+from . import diagnostics
+from .command_policy import CommandPolicy
+from .policy_client import open_service
 from .redact import join, redact, summary
 from .rules.judge import Report, Step, judge, refused
 from .shell.values import program_name
@@ -23,27 +25,67 @@ def load_policy_file(path: str) -> Policy:
 
 
 def check(command: str, *, sandbox: str | None = None, own: Policy | None = None) -> Report:
-    """Judge a text by the present policy. Nothing is run or logged, and no approval is used."""
+    """Say what `admit` would decide now. Nothing is run or logged, and no approval is spent."""
     try:
-        return _judge(open_desk(sandbox), command, own, None)
-    except Exception as error:
-        return refused(_refusal(error))
-
-
-def admit(command: Command, *, own: Policy | None = None, folder: str | None = None) -> Report:
-    """Judge a command that is about to run, apply any approval, and log the outcome."""
-    try:
-        desk = open_desk()
-        report = _judge(desk, command, own, folder)
-        step, asks = report.deciding, report.decision.verdict is Verdict.ASK
-        text = summary(command if isinstance(command, str) else join(command), exact=asks)
-        # What a shim will show when this command reaches it.
-        again = summary(_as_called(step), exact=True) if asks and isinstance(command, str) else ""
-        detail = "" if step.decision.allowed or not step.argv else summary(f"{_as_called(step)}  # {step.note}")
-        report.decision = desk.settle(report.decision, text, detail, again)
+        service = open_service(sandbox)
+        report = decide_command(service.policy(), command, own, None)
+        if report.decision.verdict is Verdict.ASK:
+            report.decision = service.peek_at_approval(report.decision, _logged_text(command, report))
     except Exception as error:
         return refused(_refusal(error))
     return report
+
+
+def admit(command: Command, *, own: Policy | None = None, folder: str | None = None) -> Report:
+    """Judge a command that is about to run, spend any approval, and log the outcome."""
+    try:
+        service = open_service()
+        report = decide_command(service.policy(), command, own, folder)
+        step, asks = report.deciding, report.decision.verdict is Verdict.ASK
+        # Shell text comes from a hook or `safebox run`, and a shim may see the same command afterwards.
+        shim_command = summary(_as_called(step), exact=True) if asks and isinstance(command, str) else ""
+        detail = "" if step.decision.allowed or not step.argv else summary(f"{_as_called(step)}  # {step.note}")
+        text = _logged_text(command, report)
+        report.decision = service.apply_approval_and_log(report.decision, text, detail, shim_command)
+    except Exception as error:
+        return refused(_refusal(error))
+    return report
+
+
+def decide_command(policy: CommandPolicy, command: Command, own: Policy | None, folder: str | None) -> Report:
+    """The one function that holds a command to the rules and the packs.
+
+    A policy file of the caller's `own` takes the place of the packs, except under governance, where it only adds.
+    """
+    if policy.refusal:
+        report = refused(policy.refusal)
+    elif own is None:
+        report = judge(command, policy.policies, folder=folder)
+        if not report.decision.allowed and not isinstance(command, str):
+            from .rules.trusted_callers import exceptions_for_caller
+
+            if exceptions := exceptions_for_caller():
+                report = judge(command, [*policy.policies, *exceptions], folder=folder)
+    else:
+        active = tuple(rule for rule in own.commands if own.is_active(rule.action, policy.governed))
+        report = judge(command, [*policy.policies, own._replace(commands=active)], packs=policy.governed, folder=folder)
+    if diagnostics.is_verbose():
+        _trace(policy, report)
+    report.support = "" if report.decision.allowed else policy.support
+    return report
+
+
+def _trace(policy: CommandPolicy, report: Report) -> None:
+    diagnostics.trace(f"policies beside the packs: {', '.join(one.name for one in policy.policies) or 'none'}")
+    for step in report.steps:
+        decision = step.decision
+        diagnostics.trace(f"{decision.verdict} by {decision.rule_id or decision.cause}: {summary(join(step.argv))}")
+
+
+def _logged_text(command: Command, report: Report) -> str:
+    """The command without its secrets. An approval is for this text, so that of an `ask` must tell commands apart."""
+    text = command if isinstance(command, str) else join(command)
+    return summary(text, exact=report.decision.verdict is Verdict.ASK)
 
 
 def _as_called(step: Step) -> str:
@@ -51,47 +93,24 @@ def _as_called(step: Step) -> str:
 
 
 def _refusal(error: Exception) -> Decision:
-    return (
-        error_refusal("policy-error", str(error), remedy=error.remedy)
-        if isinstance(error, SbxError)
-        else failure(error)
-    )
-
-
-def _judge(desk: LocalDesk | SocketDesk, command: Command, own: Policy | None, folder: str | None) -> Report:
-    """A policy file of the caller's `own` takes the place of the packs, except under governance, where it only adds."""
-    if desk.refusal:
-        report = refused(desk.refusal)
-    elif own is None:
-        report = judge(command, desk.policies, folder=folder)
-        if not report.decision.allowed and not isinstance(command, str):
-            from .rules.trusted_callers import exceptions_for_caller
-
-            if exceptions := exceptions_for_caller():
-                report = judge(command, [*desk.policies, *exceptions], folder=folder)
-    else:
-        own = own._replace(commands=tuple(rule for rule in own.commands if own.is_active(rule.action, desk.governed)))
-        report = judge(command, [*desk.policies, own], packs=desk.governed, folder=folder)
-    report.support = "" if report.decision.allowed else desk.support
-    return report
+    if isinstance(error, SbxError):
+        return error_refusal("policy-error", str(error), error.remedy)
+    diagnostics.report_internal_error(error)
+    return failure(error)
 
 
 def headline(decision: Decision) -> str:
     """One line, which for the usual cases is what SafeBox prints."""
-    if decision.allowed:
-        line = (
-            f"ALLOW: Allowed by policy rule: {decision.rule_id}"
-            if decision.rule_id
-            else "ALLOW: No current deny rule matched."
-        )
+    if decision.cause is Cause.NO_RULE:
+        line = "ALLOW: No current deny rule matched."
+    elif decision.allowed:
+        line = f"ALLOW: Allowed by policy rule: {decision.rule_id}"
     elif decision.verdict is Verdict.ASK:
         line = f"ASK: Approval required by policy rule: {decision.rule_id}"
+    elif decision.cause is Cause.RULE:
+        line = f"BLOCK: Blocked by policy rule: {decision.rule_id}"
     else:
-        line = (
-            f"BLOCK: Blocked by policy rule: {decision.rule_id}"
-            if decision.rule_id
-            else f"BLOCK: Not run ({decision.rule}): {decision.reason}"
-        )
+        line = f"BLOCK: Not run ({decision.rule}): {decision.reason}"
     return printable(line)
 
 

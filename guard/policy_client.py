@@ -5,59 +5,45 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from ..policy.approvals import approved
 from ..policy.errors import SbxError
-from ..policy.model import (
-    DEFAULT_SANDBOX,
-    CommandRule,
-    Decision,
-    Policy,
-    Verdict,
-)
+from ..policy.model import DEFAULT_SANDBOX, Cause, CommandRule, Decision, Policy
+from .command_policy import CommandPolicy
+from .protocol import decode_decision, encode_decision
+
+if TYPE_CHECKING:
+    from ..store.log.events import Event
+    from .service import GuardService
 
 SOCKET_VARIABLE = "SBX_GUARD_SOCKET"
 _SECONDS = 5
 
 
-class LocalDesk:
-    def __init__(self, sandbox: str | None = None) -> None:
-        from ..store.snapshot import PolicySource
+class RemoteGuardService:
+    """The daemon's `GuardService`, reached through the socket that `sbx run` puts in a sandbox."""
 
-        self._snapshot = PolicySource(commands_only=True).current()
-        self._subject = self._snapshot.subject(sandbox or os.environ.get("SANDBOX_NAME") or DEFAULT_SANDBOX)
-        self.policies = self._snapshot.engine.command_policies(self._subject)
-        self.governed = self._snapshot.engine.governed
-        governance = self._snapshot.engine.governance
-        self.support = governance.support_message if governance else ""
-        self.refusal = self._snapshot.engine.refusal
-        if not self.refusal and any(rule.match or rule.not_match for one in self.policies for rule in one.commands):
-            from .rules.examples import refusal_for_examples
-
-            self.refusal = refusal_for_examples(self.policies)
-
-    def settle(self, decision: Decision, text: str, detail: str, again: str) -> Decision:
-        from ..store.log.writer import append
-        from .service import settle
-
-        return settle(decision, text, detail, again, self._snapshot, self._subject, lambda event: append([event]))
-
-
-class SocketDesk:
     def __init__(self, path: str) -> None:
         self._path = path
+
+    def policy(self) -> CommandPolicy:
         reply = self._ask({"op": "policies"})
-        self.policies = [
+        policies = [
             Policy(name, source, commands=tuple(CommandRule(*_frozen(rule)) for rule in rules))
             for name, source, rules in reply["policies"]
         ]
-        self.governed = bool(reply["governed"])
-        self.support = str(reply["support"])
-        self.refusal = _decision(reply["refusal"]) if reply["refusal"] else None
+        refusal = decode_decision(reply["refusal"])._replace(cause=Cause.ERROR) if reply["refusal"] else None
+        return CommandPolicy(policies, bool(reply["governed"]), str(reply["support"]), refusal)
 
-    def settle(self, decision: Decision, text: str, detail: str, again: str) -> Decision:
-        request = {"op": "settle", "decision": decision, "text": text, "detail": detail, "again": again}
-        return _decision(self._ask(request)["decision"])
+    def peek_at_approval(self, decision: Decision, text: str) -> Decision:
+        reply = self._ask({"op": "peek", "decision": encode_decision(decision), "text": text})
+        # A daemon of the first release has no such request.
+        return _after_approval(decision, reply) if "decision" in reply else decision
+
+    def apply_approval_and_log(self, decision: Decision, text: str, detail: str, shim_command: str) -> Decision:
+        request = {"decision": encode_decision(decision), "text": text, "detail": detail, "again": shim_command}
+        return _after_approval(decision, self._ask({"op": "settle", **request}))
 
     def _ask(self, request: Mapping[str, object]) -> Any:
         import socket
@@ -73,14 +59,28 @@ class SocketDesk:
             raise SbxError("the daemon does not answer the guard", "on the host: sbx daemon status") from None
 
 
-def _decision(fields: list[Any]) -> Decision:
-    return Decision(Verdict(fields[0]), *fields[1:7])
+def open_service(sandbox: str | None = None) -> GuardService | RemoteGuardService:
+    if path := os.environ.get(SOCKET_VARIABLE):
+        return RemoteGuardService(path)
+    from ..store.snapshot import PolicySource
+    from .service import GuardService
+
+    snapshot = PolicySource(commands_only=True).current()
+    subject = snapshot.subject(sandbox or os.environ.get("SANDBOX_NAME") or DEFAULT_SANDBOX)
+    return GuardService(snapshot, subject, _append_to_log)
+
+
+def _append_to_log(event: Event) -> None:
+    from ..store.log.writer import append
+
+    append([event])
+
+
+def _after_approval(decision: Decision, reply: Any) -> Decision:
+    """An approval is the only change that the daemon makes to a decision."""
+    is_approved = decode_decision(reply["decision"]).allowed and not decision.allowed
+    return approved(decision) if is_approved else decision
 
 
 def _frozen(value: Any) -> Any:
     return tuple(map(_frozen, value)) if isinstance(value, list) else value
-
-
-def open_desk(sandbox: str | None = None) -> LocalDesk | SocketDesk:
-    path = os.environ.get(SOCKET_VARIABLE)
-    return SocketDesk(path) if path else LocalDesk(sandbox)

@@ -1,7 +1,13 @@
-"""The daemon's side of the guard in a sandbox, which has no state folder: one JSON line in, one out.
+"""What the guard needs from the state folder: a sandbox's command rules, its approvals, and the log.
 
-`{"op": "policies"}` gives the sandbox's command rules. `{"op": "settle", …}` redeems an approval and logs a decision.
-The line is hostile: it cannot choose its sandbox, write another type of row, name a file or read anything back.
+On the host the guard calls `GuardService` itself. A sandbox has no state folder, so there the daemon calls it, with one
+JSON line in and one out:
+
+- `{"op": "policies"}` gives the command rules;
+- `{"op": "peek", …}` says whether an approval would answer an `ask`;
+- `{"op": "settle", …}` spends that approval, and logs the decision.
+
+The line is hostile: it cannot choose its sandbox, write another type of row or name a file.
 """
 
 from __future__ import annotations
@@ -10,67 +16,74 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-from ..policy.model import Decision, Subject, Verdict
-from ..store.approvals.grants import API_PREFIX, redeem_command
+from ..policy.approvals import API_PREFIX, approved, command_grant
+from ..policy.model import Decision, Grant, Subject
+from ..store.approvals import grants
 from ..store.log.events import Event
 from ..store.snapshot import Snapshot
+from .command_policy import CommandPolicy, command_policy
+from .protocol import decode_decision, encode_decision
 
 MAX_LINE = 64 << 10
 
 
-def answer(line: bytes, snapshot: Snapshot, subject: Subject, record: Callable[[Event], object]) -> bytes:
-    reply: dict[str, Any]
-    try:
-        request = json.loads(line) if len(line) <= MAX_LINE else None
-    except (ValueError, RecursionError):
-        request = None
-    match request:
-        case {"op": "policies"}:
-            policies, governance = snapshot.engine.command_policies(subject), snapshot.engine.governance
-            reply = {
-                "policies": [[policy.name, policy.source, policy.commands] for policy in policies],
-                "refusal": snapshot.engine.refusal,
-                "governed": snapshot.engine.governed,
-                "support": governance.support_message if governance else "",
-            }
-        case {
-            "op": "settle",
-            "decision": list(fields),
-            "text": str(text),
-            "detail": str(detail),
-            "again": str(again),
-        } if _is_decision(fields):
-            reply = {
-                "decision": settle(
-                    Decision(Verdict(fields[0]), *fields[1:7]), text, detail, again[:500], snapshot, subject, record
-                )
-            }
-        case _:
-            reply = {"error": "not a request of the guard"}
-    return json.dumps(reply).encode() + b"\n"
+class GuardService:
+    """The guard's view of the state folder, for one sandbox at one moment."""
+
+    def __init__(self, snapshot: Snapshot, subject: Subject, record: Callable[[Event], object]) -> None:
+        self._snapshot, self._subject, self._record = snapshot, subject, record
+
+    def policy(self) -> CommandPolicy:
+        return command_policy(self._snapshot, self._subject)
+
+    def peek_at_approval(self, decision: Decision, text: str) -> Decision:
+        """The decision as an approval would leave it. Nothing is spent or logged."""
+        return approved(decision) if self._grant(decision, _not_an_api_call(text), at_shim=False) else decision
+
+    def apply_approval_and_log(self, decision: Decision, text: str, detail: str, shim_command: str) -> Decision:
+        """`shim_command` is what a shim will show of this command. It is empty when the shim itself is asking."""
+        text, shim_command = _not_an_api_call(text), _not_an_api_call(shim_command)
+        grant = self._grant(decision, text, at_shim=not shim_command)
+        if grant and grants.spend_on_command(grant, shim_command):
+            decision = approved(decision)
+        self._record(Event.of(decision, self._subject.sandbox, "command", text, "guard", detail=detail))
+        return decision
+
+    def answer(self, line: bytes) -> bytes:
+        """The reply to a line from a sandbox."""
+        try:
+            reply = self._reply(json.loads(line) if len(line) <= MAX_LINE else None)
+        except (ValueError, RecursionError):
+            reply = None
+        return json.dumps(reply or {"error": "not a request of the guard"}).encode() + b"\n"
+
+    def _reply(self, request: object) -> dict[str, Any] | None:
+        match request:
+            case {"op": "policies"}:
+                policy = self.policy()
+                return {
+                    "policies": [[one.name, one.source, one.commands] for one in policy.policies],
+                    "refusal": policy.refusal and encode_decision(policy.refusal),
+                    "governed": policy.governed,
+                    "support": policy.support,
+                }
+            case {"op": "peek", "decision": list(fields), "text": str(text)}:
+                return {"decision": encode_decision(self.peek_at_approval(decode_decision(fields), text))}
+            case {
+                "op": "settle",
+                "decision": list(fields),
+                "text": str(text),
+                "detail": str(detail),
+                "again": str(again),
+            }:
+                decision = self.apply_approval_and_log(decode_decision(fields), text, detail, again[:500])
+                return {"decision": encode_decision(decision)}
+        return None
+
+    def _grant(self, decision: Decision, text: str, *, at_shim: bool) -> Grant | None:
+        return command_grant(self._snapshot.engine.grants_for(self._subject), decision, text, at_shim=at_shim)
 
 
-def settle(
-    decision: Decision,
-    text: str,
-    detail: str,
-    again: str,
-    snapshot: Snapshot,
-    subject: Subject,
-    record: Callable[[Event], object],
-) -> Decision:
-    """Apply any approval to a decision, and log the outcome."""
-    # A command must not pass for an API call, whose approvals open the proxy.
-    text, again = (f"./{one}" if one.startswith(API_PREFIX) else one for one in (text, again))
-    decision = redeem_command(snapshot.engine.grants_for(subject), decision, text, again=again)
-    record(Event.of(decision, subject.sandbox, "command", text, "guard", detail=detail))
-    return decision
-
-
-def _is_decision(fields: list[object]) -> bool:
-    return (
-        len(fields) in (7, 8)
-        and all(isinstance(field, str) for field in fields)
-        and fields[0] in ("allow", "deny", "ask")
-        and fields[Decision._fields.index("source")] in ("", "local", "kit", "org")
-    )
+def _not_an_api_call(text: str) -> str:
+    """A command must not be queued as an API call, whose approval would open the proxy."""
+    return f"./{text}" if text.startswith(API_PREFIX) else text

@@ -12,9 +12,6 @@ FINDINGS = ("destructive-plan", "vital-path", "every-object", "device", "guard-f
 
 NO_RULE = Decision(Verdict.ALLOW, "command-allowed", cause=Cause.NO_RULE)
 
-# Where the AWS command line and botocore call one service by different names.
-_CLI_SERVICES = {"s3": "s3api", "config": "configservice", "codedeploy": "deploy"}
-
 
 Match = tuple[Policy, CommandRule]
 
@@ -59,42 +56,6 @@ def _weight(match: Match) -> tuple[int, bool, int]:
     return rule.verdict.strictness, not rule.shipped, severity
 
 
-def api_matches(policies: Iterable[Policy], operation: str) -> list[Match]:
-    """The rules, of packs and users alike, that bear on an operation such as `aws:ec2:TerminateInstances`.
-
-    A rule with no `api` of its own bears on the operation that its words spell, and on those of a shipped rule whose
-    whole command it covers. The wire shows no options or context, so an allow that depends on them excuses nothing,
-    while a block that depends on a context holds.
-    """
-    rules = [(policy, rule) for policy in policies for rule in policy.commands]
-    named = [(policy, rule) for policy, rule in rules if any(fits(pattern, operation) for pattern in rule.api)]
-    shipped = [rule for _, rule in named if rule.shipped]
-    implied = [(policy, rule) for policy, rule in rules if not rule.api and _implies(rule, operation, shipped)]
-    return [(policy, rule) for policy, rule in named + implied if not (rule.action == "allow" and rule.when)]
-
-
-def _implies(rule: CommandRule, operation: str, shipped: Sequence[CommandRule]) -> bool:
-    if rule.shipped or rule.finding or (rule.action == "allow" and rule.unless):
-        return False
-    for spelling in rule.spellings:
-        words = [word for word in spelling if not word.startswith("-")]
-        options = {word for word in spelling if word.startswith("-")} | set(rule.requires_any)
-        if not options and _spells(words, operation):
-            return True
-        for other in shipped:
-            if not other.also and options <= set(other.requires_any) and _covers(words, other.command):
-                return True
-    return False
-
-
-def _covers(words: Sequence[str], command: Sequence[str]) -> bool:
-    return len(words) <= len(command) and all(map(fits, words, command))
-
-
-def _spells(words: Sequence[str], operation: str) -> bool:
-    cloud, _, rest = operation.partition(":")
-    if cloud != "aws":
-        return False
-    service, _, name = rest.partition(":")
-    plain = [*words[:2], *(word.replace("-", "") for word in words[2:])]
-    return _covers(plain, ("aws", _CLI_SERVICES.get(service, service), name.lower()))
+def covers_words(patterns: Sequence[str], command: Sequence[str]) -> bool:
+    """Whether a command starts with words that fit the patterns."""
+    return len(patterns) <= len(command) and all(map(fits, patterns, command))

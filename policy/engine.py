@@ -9,6 +9,8 @@ from .model import (
     Decision,
     Governance,
     Grant,
+    GrantKind,
+    Lifetime,
     NetworkRule,
     Policy,
     Subject,
@@ -55,7 +57,7 @@ class Engine:
         return [policy for policy in self.policies if policy.applies_to(subject)]
 
     def network(self, subject: Subject, held: Grant | None = None) -> NetworkView:
-        """`held` is a single-use grant that is already spent, on the connection that is being judged."""
+        """A subject's network rules. `held` is a one-time grant that the connection in question has already spent."""
         if (subject, held) not in self._views:
             from .network.view import NetworkView
 
@@ -63,7 +65,9 @@ class Engine:
                 [(policy, self._index(policy)) for policy in self.policies_for(subject) if policy.network],
                 governed=self.governed,
                 audit=subject.audit,
-                grants=[grant for grant in (*self.grants_for(subject), held) if grant and grant.type == "network"],
+                grants=[
+                    grant for grant in (*self.grants_for(subject), held) if grant and grant.kind is GrantKind.NETWORK
+                ],
                 refusal=self.refusal,
             )
         return self._views[subject, held]
@@ -87,9 +91,9 @@ class Engine:
         ]
 
     def grants_for(self, subject: Subject) -> list[Grant]:
-        """A standing approval is a local allow by another name, so governance switches it off too."""
+        """A subject's grants. A standing one amounts to a local allow, so governance switches it off too."""
         own = (grant for grant in self.grants if grant.sandbox == subject.sandbox)
-        return [grant for grant in own if not (grant.standing and self.governed)]
+        return [grant for grant in own if not (grant.lifetime is Lifetime.STANDING and self.governed)]
 
     def _index(self, policy: Policy) -> HostIndex[NetworkRule]:
         from .network.view import index_policy

@@ -110,7 +110,7 @@ def failure(error: BaseException) -> Decision:
 
 
 class NetworkRule(NamedTuple):
-    """Hosts to allow or deny. With methods it is an HTTP rule, and covers only the requests that match."""
+    """A rule that allows or denies hosts. With methods it is an HTTP rule, and covers only the requests that match."""
 
     id: str
     decision: Literal["allow", "deny"]
@@ -121,7 +121,7 @@ class NetworkRule(NamedTuple):
 
 
 class FilesystemRule(NamedTuple):
-    """Host paths that may or may not be mounted."""
+    """A rule that allows or denies mounting host paths."""
 
     id: str
     decision: Literal["allow", "deny"]
@@ -131,32 +131,34 @@ class FilesystemRule(NamedTuple):
 
 
 class CommandRule(NamedTuple):
-    """What to do about the commands that start with `command`, or with one of `also`.
-
-    Words are patterns for `commands.fits`, and `**` stands for any number of them. `finding` is something that the
-    analysis must have established, and `when` pairs a condition with its patterns. An unknown word beyond
-    `usual_operands` may be an option, unless the command `ends_in_list` and the word is in that list. A `literal` rule
-    is matched by known words. `api` names the operations that the rule stands for, and `shipped` marks the
-    rules of a pack.
-    """
+    """A rule on the commands that start with the words of `command`. docs/guard.md describes each key."""
 
     id: str
     action: Literal["block", "ask", "allow"]
+    # Each word is a pattern for `commands.fits`, and `**` stands for any number of words.
     command: tuple[str, ...]
     description: str = ""
     severity: str = "high"
     requires_any: tuple[str, ...] = ()
+    # The API operations that the rule also stands for.
     api: tuple[str, ...] = ()
+    # Other spellings of `command`.
     also: tuple[tuple[str, ...], ...] = ()
     unless: tuple[str, ...] = ()
+    # How many operands the command usually has. An unknown word beyond those may be an option.
     usual_operands: int | None = None
+    # One of `commands.FINDINGS`, which the analysis must have established.
     finding: str = ""
+    # Each of `commands.CONDITIONS` that the rule has, with its patterns.
     when: tuple[tuple[str, tuple[str, ...]], ...] = ()
     safer: str = ""
     match: tuple[str, ...] = ()
     not_match: tuple[str, ...] = ()
+    # If true, only words whose text is known can match.
     literal: bool = False
+    # If true, the last operands are a list such as paths, and an unknown word among them is no option.
     ends_in_list: bool = False
+    # True for the rules of a pack, which an allow sets aside.
     shipped: bool = False
 
     @property
@@ -170,7 +172,7 @@ class CommandRule(NamedTuple):
 
 
 class Policy(NamedTuple):
-    """Named rules from one source. `scope` is `all`, `sandbox:NAME` or `profile:NAME`."""
+    """A set of named rules from one source. `scope` is `all`, `sandbox:NAME` or `profile:NAME`."""
 
     name: str
     source: Source = "local"
@@ -186,7 +188,7 @@ class Policy(NamedTuple):
         )
 
     def is_active(self, decision: str, governed: bool) -> bool:
-        """Under governance only the organisation grants, and everyone may still refuse."""
+        """Whether a rule counts. Under governance only the organisation's allows do, but anyone's denies."""
         return decision != "allow" or not governed or self.source == "org"
 
 
@@ -197,22 +199,41 @@ def decided_by(policy: Policy, rule: NetworkRule | FilesystemRule, unnamed: str)
 
 
 class Governance(NamedTuple):
-    """An organisation's hold on this machine."""
+    """The organisation that manages this machine's policy."""
 
     organization: str
     support_message: str = ""
 
 
-class Grant(NamedTuple):
-    """An answered approval that has not run out. A `standing` one never does.
+class GrantKind(_Word):
+    """What a grant opens."""
 
-    `resource` is `host:port`, one request (`POST host:port/path`), a command's text or an API operation.
-    """
+    # A `host:port`, or one request to it: `POST host:port/path`.
+    NETWORK = "network"
+    # One command's exact text.
+    COMMAND = "command"
+    # One API operation, as the log names it: `api:aws:ec2:StopInstances`.
+    API_CALL = "api-call"
+    # Every API call under the rule of an approved command, since the wire does not show which program calls.
+    API_WINDOW = "api-window"
+    # A command that a hook has just let through, and that its shim will see next.
+    SHIM_PASS = "shim-pass"
+
+
+class Lifetime(_Word):
+    """How long a grant lasts."""
+
+    ONCE = "once"
+    TIMED = "timed"
+    STANDING = "standing"
+
+
+class Grant(NamedTuple):
+    """An answered approval that has not run out. An API window or a shim's pass has the id of its approval."""
 
     id: str
     sandbox: str
-    type: Literal["network", "command"]
+    kind: GrantKind
     resource: str
     rule_id: str = ""
-    once: bool = False
-    standing: bool = False
+    lifetime: Lifetime = Lifetime.TIMED

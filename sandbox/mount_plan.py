@@ -14,8 +14,9 @@ from ..system.file_paths import links_on_the_way
 from ..system.os_errors import NO_SUCH_PATH, ignoring
 from ..system.trusted_programs import DISTRIBUTION_FOLDERS, search_path
 from .layout import RUNTIME, Layout
+from .mount_decision import state_folders
 from .toolchains import SBX_FOLDERS, Toolchains
-from .workspaces import MountJudge, Workspace, state_folders
+from .workspaces import MountJudge, Workspace
 
 _SYSTEM = (
     *("/usr", "/etc", "/opt", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store"),

@@ -20,8 +20,9 @@ from .layout import Layout
 from .linux import launch, network
 from .linux.launch import Plan
 from .linux.stage import BIN
+from .mount_decision import is_reserved
 from .toolchains import SBX_FOLDERS
-from .workspaces import MountJudge, Workspace, is_reserved, writable_paths
+from .workspaces import MountJudge, Workspace, writable_paths
 
 # For a user whose home folder is the root or is missing, as a service account's may be.
 _SPARE_HOME = "/home/sandbox"

@@ -11,7 +11,7 @@ from ..system.file_paths import ancestors, is_within, links_on_the_way
 from ..system.os_errors import NO_SUCH_PATH, ignoring
 from ..system.trusted_programs import DISTRIBUTION_FOLDERS, search_path
 from .layout import Layout
-from .workspaces import is_reserved
+from .mount_decision import is_reserved
 
 PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 SBX_FOLDERS = (PACKAGE, sys.prefix, sys.base_prefix)

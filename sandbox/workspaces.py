@@ -7,31 +7,28 @@ import os
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from shlex import quote
 from typing import NamedTuple
 
 from ..policy.engine import Engine
 from ..policy.errors import SbxError
-from ..policy.filesystem import ACTIONS, denied_names, literal_pattern
+from ..policy.filesystem import denied_names
 from ..policy.model import (
     Cause,
     Decision,
     Subject,
-    built_in_refusal,
 )
-from ..store import paths
 from ..store.log.events import Event
 from ..store.sandboxes import split_workspace
 from ..system.file_paths import is_within
-from .layout import RUNTIME, Layout
+from .layout import Layout
+from .mount_decision import decide_mount
 
 # With no deny rule, a walk can find only sockets that the kernel's list lacks, which is not worth a long wait.
 _QUICK_WALK_ENTRIES = 20_000
-_KERNEL_FOLDERS = ("/proc", "/sys", "/dev")
 
 
 class Workspace(NamedTuple):
-    """`path` has its links resolved; `spelt` is the absolute path as it was given."""
+    """A folder or file to mount. `path` has its links resolved; `spelt` is the absolute path as it was given."""
 
     path: str
     spelt: str
@@ -60,36 +57,28 @@ def writable_paths(workspaces: Iterable[Workspace]) -> list[str]:
     return [workspace.path for workspace in workspaces if workspace.writable]
 
 
-def is_reserved(path: str) -> bool:
-    """Whether a folder holds, or is part of, what every sandbox has of its own."""
-    return is_within(RUNTIME, path) or any(is_within(path, folder) for folder in (*_KERNEL_FOLDERS, RUNTIME))
-
-
-def state_folders() -> list[str]:
-    return [os.path.realpath(folder) for folder in (paths.config_dir(), paths.state_dir())]
-
-
 class MountJudge:
-    """Applies the filesystem rules to a layout. `events` are its decisions, for the log."""
+    """The filesystem rules of one sandbox, applied to its layout. `events` are its decisions, for the log."""
 
     def __init__(self, engine: Engine, subject: Subject, home: str) -> None:
         self.events: list[Event] = []
         self._engine, self._subject = engine, subject
         self._policies, self._home = engine.policies_for(subject), home
         names = denied_names(self._policies, home)
+        # Matches the names at which a deny can begin. None when there is no deny, and so nothing to look for.
         self._suspect = re.compile("|".join(map(fnmatch.translate, names))) if names else None
 
     def admit(self, workspace: Workspace) -> None:
         if not (os.path.isdir(workspace.path) or os.path.isfile(workspace.path)):
             cause = "is neither a folder nor a file" if os.path.exists(workspace.path) else "does not exist"
             raise SbxError(f"the workspace {workspace.path} {cause}")
-        for action in ACTIONS if workspace.writable else ACTIONS[:1]:
-            decision = _built_in_refusal(workspace.path) or self._decide(workspace.path, action)
-            if not decision.allowed:
-                self._record(decision, workspace.path, action)
-                remedy, governance = self._remedy(decision, workspace, action), self._engine.governance
-                support = f" ({governance.support_message})" if governance and governance.support_message else ""
-                raise SbxError(f"mount policy denied: {workspace.path}: {action}: {decision.reason}", remedy + support)
+        decision, action = decide_mount(self._engine, self._subject, workspace.path, writable=workspace.writable)
+        if not decision.allowed:
+            self._record(decision, workspace.path, action)
+            governance = self._engine.governance
+            support = f" ({governance.support_message})" if governance and governance.support_message else ""
+            message = f"mount policy denied: {workspace.path}: {action}: {decision.reason}"
+            raise SbxError(message, decision.remedy + support)
         self._record(decision, workspace.path, "read, write" if workspace.writable else "read")
 
     def denies(self, path: str, action: str = "read") -> Decision | None:
@@ -166,29 +155,10 @@ class MountJudge:
     def _record(self, decision: Decision, path: str, detail: str) -> None:
         self.events.append(Event.of(decision, self._subject.sandbox, "filesystem", path, "mount", detail=detail))
 
-    def _remedy(self, decision: Decision, workspace: Workspace, action: str) -> str:
-        governance = self._engine.governance
-        if decision.remedy:
-            return decision.remedy
-        if action == "write":
-            return f"mount it read-only, with --workspace {quote(workspace.path + ':ro')}"
-        if decision.source == "local":
-            return f"sbx policy rm filesystem --id {quote(decision.rule_id)}"
-        if governance:
-            return f"ask {governance.organization}, which manages this machine's policy"
-        return f"sbx policy allow filesystem {quote(literal_pattern(workspace.path) + '/**')}"
-
 
 def _children(folder: str) -> list[str]:
     try:
         return [os.path.join(folder, name) for name in os.listdir(folder)]
-    except OSError:
+    except (FileNotFoundError, NotADirectoryError, PermissionError):
+        # PATH often names folders that are missing or closed to this user, and so to the sandbox too.
         return []
-
-
-def _built_in_refusal(path: str) -> Decision | None:
-    if any(is_within(path, folder) for folder in state_folders()):
-        return built_in_refusal("path-blocked", "the state of sbx is never mounted", remedy="name another folder")
-    if is_reserved(path):
-        return built_in_refusal("path-blocked", "a sandbox has its own", remedy="name a project's folder")
-    return None

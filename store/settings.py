@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
+from types import MappingProxyType
 from typing import NamedTuple
 
+from ..policy.api_families import API_FAMILIES
 from ..policy.errors import SbxError
+from ..policy.model import Governance
 from ..policy.network.hosts import HostError, split_url
 from ..policy.network.patterns import HostPattern, parse_pattern
 from . import files, paths
+from .state_files import NewerVersionError
 from .toml_reader import FileError, Table, read_toml, suggestion
 from .watched import Watched
 
@@ -17,28 +22,48 @@ DECRYPT_CHOICES = ("run", "always", "never")
 
 Value = bool | str | tuple[str, ...]
 
-# Each key's meaning. The key `a.b` is the field `a_b` of `Settings`, whose default gives its type.
-KEYS = {
-    "browser.enabled": "Let a sandbox open allowed URLs in this machine's browser",
-    "wire.decrypt": "Decrypt AWS endpoints, so that command rules stop API calls: run (in `sbx run`), always or never",
-    "wire.aws_endpoints": "Further hosts that speak AWS's API, always decrypted",
-    "wire.kubernetes_servers": "Kubernetes API servers, always decrypted",
-}
+DEFAULT_DECRYPT = "run"
 
 _FLAGS = {"true": True, "on": True, "yes": True, "1": True, "false": False, "off": False, "no": False, "0": False}
 
 
 class Settings(NamedTuple):
-    """The lists hold host patterns in normal form."""
+    """The settings as they are stored. `api_hosts` has the patterns of each API family's setting, in normal form."""
 
     browser_enabled: bool = True
-    wire_decrypt: str = "run"
-    wire_aws_endpoints: tuple[str, ...] = ()
-    wire_kubernetes_servers: tuple[str, ...] = ()
+    wire_decrypt: str = DEFAULT_DECRYPT
+    api_hosts: Mapping[str, tuple[str, ...]] = MappingProxyType({})
 
     def value(self, key: str) -> Value:
-        value: Value = getattr(self, _field(key))
-        return value
+        switches: dict[str, Value] = {"browser.enabled": self.browser_enabled, "wire.decrypt": self.wire_decrypt}
+        return switches[key] if key in switches else self.api_hosts.get(key, ())
+
+    def in_force(self, governance: Governance | None) -> Settings:
+        """The settings that count. No local setting may weaken what an organisation blocks."""
+        if governance and self.wire_decrypt == "never":
+            return self._replace(wire_decrypt=DEFAULT_DECRYPT)
+        return self
+
+    def inactive(self, governance: Governance | None) -> dict[str, str]:
+        """The keys whose stored value does not count, each with a sentence that says so."""
+        if governance is None:
+            return {}
+        in_force = self.in_force(governance)
+        return {
+            key: f"{key} = {self.value(key)} is inactive, as {governance.organization} manages this machine; "
+            f"it counts as {in_force.value(key)}"
+            for key in meanings()
+            if self.value(key) != in_force.value(key)
+        }
+
+
+def meanings() -> dict[str, str]:
+    """Each setting's key and meaning."""
+    return {
+        "browser.enabled": "Let a sandbox open allowed URLs in this machine's browser",
+        "wire.decrypt": "Decrypt AWS endpoints, so command rules stop API calls: run (in `sbx run`), always or never",
+        **{family.setting: f"{family.meaning}, always decrypted" for family in API_FAMILIES},
+    }
 
 
 def path() -> str:
@@ -46,7 +71,7 @@ def path() -> str:
 
 
 def load() -> Settings:
-    return _parse(files.read_text(path())) if os.path.exists(path()) else Settings()
+    return _parse(files.read_text(path())) if files.exists(path()) else Settings()
 
 
 def watch() -> Watched[Settings]:
@@ -59,12 +84,12 @@ def change(key: str, text: str | None) -> Value:
     import tomlkit
 
     key = key.strip().lower()
-    if key not in KEYS:
-        raise SbxError(f'there is no setting "{key}"', suggestion(key, KEYS))
+    if key not in meanings():
+        raise SbxError(f'there is no setting "{key}"', suggestion(key, meanings()))
     value = Settings().value(key) if text is None else _from_text(key, text)
     section, name = key.split(".")
     with files.locked(paths.config_dir()):
-        source = files.read_text(path()) if os.path.exists(path()) else f"version = {VERSION}\n"
+        source = files.read_text(path()) if files.exists(path()) else f"version = {VERSION}\n"
         _sections(source)
         document = tomlkit.parse(source)
         if text is None:
@@ -82,10 +107,6 @@ def host_pattern(text: str) -> HostPattern:
         remedy = f'write "{url.authority.rpartition("@")[2]}"'
         raise HostError(url.authority, "is given as a URL with a path, but only a whole host can be named", remedy)
     return parse_pattern(text)
-
-
-def _field(key: str) -> str:
-    return key.replace(".", "_")
 
 
 def _host(text: str) -> str:
@@ -109,10 +130,13 @@ def _from_text(key: str, text: str) -> Value:
 
 def _sections(text: str) -> dict[str, Table]:
     top = read_toml(text, path())
-    names = dict.fromkeys(key.partition(".")[0] for key in KEYS)
+    names = dict.fromkeys(key.partition(".")[0] for key in meanings())
+    version = top.values.get("version", VERSION)
+    if type(version) is int and version > VERSION:
+        raise NewerVersionError(path(), version, VERSION)
+    if version != VERSION:
+        raise top.error("version", f'"version" must be {VERSION}')
     top.only("version", *names)
-    if top.values.get("version", VERSION) != VERSION:
-        raise top.error("version", f"only version {VERSION} of this file can be read", "upgrade sbx")
     for name in names:
         if not isinstance(top.values.get(name, {}), dict):
             raise FileError(path(), 0, f'"{name}" must be a table', f"start it with [{name}]")
@@ -122,10 +146,11 @@ def _sections(text: str) -> dict[str, Table]:
 def _parse(text: str) -> Settings:
     sections, defaults = _sections(text), Settings()
     for name, table in sections.items():
-        table.only(*(key.partition(".")[2] for key in KEYS if key.startswith(f"{name}.")))
+        table.only(*(key.partition(".")[2] for key in meanings() if key.startswith(f"{name}.")))
     return Settings(
         browser_enabled=sections["browser"].flag("enabled", defaults.browser_enabled),
         wire_decrypt=sections["wire"].choice("decrypt", DECRYPT_CHOICES, defaults.wire_decrypt),
-        wire_aws_endpoints=sections["wire"].each("aws_endpoints", _host, ()),
-        wire_kubernetes_servers=sections["wire"].each("kubernetes_servers", _host, ()),
+        api_hosts={
+            one.setting: sections["wire"].each(one.setting.partition(".")[2], _host, ()) for one in API_FAMILIES
+        },
     )

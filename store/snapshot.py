@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ..policy.engine import Engine
 from ..policy.errors import SbxError
-from ..policy.model import Subject, error_refusal
+from ..policy.model import DEFAULT_SANDBOX, Subject, error_refusal
 from . import files, paths, sandboxes
 from .approvals import grants as approvals
 from .org import state as org_state
@@ -18,7 +18,10 @@ from .watched import EditedPolicies, Folder
 
 
 class Snapshot(NamedTuple):
-    """`problems` are the files that do not load now, whether or not an earlier reading stands in for them."""
+    """The policy at one moment: the engine, and the sandboxes that it is asked about.
+
+    `problems` are the files that do not load now, whether or not their last good version stands in for them.
+    """
 
     engine: Engine
     sandboxes: dict[str, Sandbox]
@@ -27,9 +30,17 @@ class Snapshot(NamedTuple):
     def subject(self, name: str) -> Subject:
         return self.sandboxes[name].subject if name in self.sandboxes else Subject(name)
 
+    def has_sandbox(self, name: str) -> bool:
+        """False once a sandbox is removed. Its own denies went with it, so nothing more may be allowed to it."""
+        return name == DEFAULT_SANDBOX or name in self.sandboxes
+
 
 class PolicySource:
-    """Gives the current snapshot. With nothing changed, that costs one `stat` for each folder and policy file."""
+    """The source of the current snapshot. With nothing changed, that costs one `stat` for each folder and file.
+
+    The guard's source is `commands_only`. It skips the other rules, and uses no last good version of a broken file:
+    the guard on the host starts afresh for each command and has none, and a sandbox's must give the same answer.
+    """
 
     def __init__(self, *, commands_only: bool = False) -> None:
         self._commands_only = commands_only
@@ -77,7 +88,12 @@ class PolicySource:
     def _build(self, now: float) -> Snapshot:
         # Without a file that never loaded, a deny may be missing, so nothing can be allowed.
         folders = (self._local, self._kits, self._sandboxes)
-        unread = [error for folder in folders for path, error in folder.problems.items() if path not in folder.good]
+        unread = [
+            error
+            for folder in folders
+            for path, error in folder.problems.items()
+            if self._commands_only or path not in folder.good
+        ]
         broken = error_refusal("policy-error", str(unread[0]), remedy=unread[0].remedy) if unread else None
         engine = Engine(
             [*self._org.policies, *self._local.values(), *self._kits.values()],

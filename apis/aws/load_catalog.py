@@ -14,6 +14,7 @@ from .catalog import AwsService, Catalog, Route, Routes
 
 # A browser's form upload, which no SDK sends and so no model has.
 _UNMODELLED = {"s3": {"PostObject": "POST /*"}}
+_ROUTES: dict[str, tuple[Route, ...] | None] = {}
 
 
 @cache
@@ -28,13 +29,18 @@ def catalog() -> Catalog:
     return Catalog(services, frozenset(_shipped()["ec2_without_dry_run"]))
 
 
-@cache
 def routes(service: str) -> tuple[Route, ...] | None:
     """The routes of a REST service. Those of one that no shipped rule guards come from botocore, if it is there."""
-    lines = _shipped()["routes"].get(service)
-    if lines is None and (model := botocore_model(service)):
-        lines = route_lines(model)
-    return None if lines is None else _parsed({**lines, **_UNMODELLED.get(service, {})})
+    if service not in _ROUTES:
+        lines = _shipped()["routes"].get(service)
+        if lines is None and (model := botocore_model(service)):
+            lines = route_lines(model)
+        _ROUTES[service] = None if lines is None else _parsed({**lines, **_UNMODELLED.get(service, {})})
+    return _ROUTES[service]
+
+
+def has_read_routes(service: str) -> bool:
+    return service in _ROUTES
 
 
 def catch_all_routes(services: Iterable[AwsService]) -> Routes:

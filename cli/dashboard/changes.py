@@ -6,11 +6,11 @@ from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 from ...policy.errors import SbxError
-from ...policy.explain import network_remedy
 from ...policy.model import NetworkRule, Subject
 from ...policy.network.addresses import carried, classify
 from ...policy.network.hosts import Target, as_address, bracketed, parse_target
 from ...policy.network.http_limited_hosts import HttpLimitedHosts
+from ...policy.network.remedies import network_remedy
 from ...store import sandboxes
 from ...store.approvals import grants as approvals
 from ...store.approvals import queue as approval_queue

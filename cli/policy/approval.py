@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import click
 
+from ...policy.model import GrantKind, Lifetime
 from ...store.approvals import grants as approvals
 from ...store.approvals import queue as approval_queue
 from ...store.approvals.grants import StoredGrant
@@ -36,12 +37,12 @@ def _pending_json(pending: Pending) -> dict[str, object]:
 def _grant_json(stored: StoredGrant) -> dict[str, object]:
     grant = stored.grant
     return {
-        "id": grant.id,
+        "id": approvals.stored_id(grant),
         "sandbox_name": grant.sandbox,
-        "type": grant.type,
-        "title": f"API calls under {grant.rule_id}" if grant.resource == approvals.API_PREFIX else grant.resource,
+        "type": approvals.log_type(grant),
+        "title": f"API calls under {grant.rule_id}" if grant.kind is GrantKind.API_WINDOW else grant.resource,
         "rule_id": grant.rule_id,
-        "once": grant.once,
+        "once": grant.lifetime is Lifetime.ONCE,
         "expires_at": None if stored.expires is None else timestamp(stored.expires),
     }
 
@@ -49,7 +50,8 @@ def _grant_json(stored: StoredGrant) -> dict[str, object]:
 def _lasts(stored: StoredGrant) -> str:
     if stored.expires is None:
         return "always"
-    return f"{'once, ' * stored.grant.once}until {short_time(stored.expires)}"
+    until = f"until {short_time(stored.expires)}"
+    return f"once, {until}" if stored.grant.lifetime is Lifetime.ONCE else until
 
 
 @click.command(epilog=example("sbx policy approval ls", "sbx policy approval ls build --granted"))
@@ -140,4 +142,4 @@ def respond(
 def rm(identifier: str) -> None:
     """Withdraw an approval that `ls --granted` shows."""
     for grant in approvals.revoke(identifier):
-        say(f"Removed {grant.id}")
+        say(f"Removed {approvals.stored_id(grant)}")

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Sequence
 from typing import NoReturn
 
 import click
 
-from ...egress.check import check_network
+from ...apis.request import ApiRequest
+from ...egress.check import check_network, check_request
 from ...policy.errors import SbxError
-from ...policy.filesystem import ACTIONS
 from ...policy.model import (
     DEFAULT_SANDBOX,
     Cause,
@@ -18,6 +19,8 @@ from ...policy.model import (
     Verdict,
 )
 from ...policy.network.hosts import parse_target, split_url
+from ...policy.network.view import request_text
+from ...sandbox.mount_decision import decide_mount
 from ...store.sandboxes import split_workspace
 from ...store.snapshot import Snapshot, load_snapshot
 from ..options import example, json_option, sandbox_option
@@ -62,6 +65,7 @@ def conclude(
         print_fields(
             [
                 ("Allowed" if decision.allowed else "Denied", about["target"]),
+                ("API call", about.get("operation", "")),
                 ("Governance", f"Managed by {governance.organization}" if governance else "Local policy only"),
                 ("Context", scope_text(sandbox)),
                 ("Rule", decision.rule + found_in),
@@ -90,21 +94,42 @@ def network(target: str, sandbox: str | None, as_json: bool) -> None:
     conclude(decision, snapshot, sandbox, as_json, _about("network", str(parsed), "net:connect:tcp", "net:domain"))
 
 
-@click.command(epilog=example("sbx policy check http https://api.example.com/v1/items --method POST"))
+def _header(text: str) -> tuple[str, str]:
+    name, colon, value = text.partition(":")
+    if not colon or len(name.split()) != 1:
+        # The text is not quoted, as it may be a token.
+        raise SbxError("a header must be a name, a colon and a value", 'write --header "X-Amz-Target: Service.Name"')
+    return name.strip().lower(), value.strip()
+
+
+@click.command(
+    epilog=example(
+        "sbx policy check http https://api.example.com/v1/items --method POST",
+        "sbx policy check http https://ec2.us-east-1.amazonaws.com --method POST --data Action=TerminateInstances",
+    )
+)
 @click.argument("url")
 @click.option("--method", default="GET", show_default=True, metavar="M", help="The request's method.")
+@click.option("--header", "headers", multiple=True, metavar="'NAME: VALUE'", help="A header of the request.")
+@click.option("--data", default="", metavar="TEXT", help="The request's body.")
 @sandbox_option
 @json_option
-def http(url: str, method: str, sandbox: str | None, as_json: bool) -> None:
-    """Judge one HTTP request: first its host, then the HTTP rules."""
+def http(url: str, method: str, headers: Sequence[str], data: str, sandbox: str | None, as_json: bool) -> None:
+    """Judge one HTTP request as if it came from sbx run: its host, the HTTP rules, then the API call that it is."""
     parts = split_url(url.strip() if "://" in url else f"https://{url.strip()}")
     if parts is None or parts.scheme not in ("http", "https"):
         raise SbxError("that is not an http or https URL")
     snapshot, target = load_snapshot(), parse_target(f"{parts.scheme}://{parts.authority}")
-    method, path = method.strip().upper(), "/" + parts.rest.partition("#")[0].partition("?")[0].removeprefix("/")
-    decision = check_network(snapshot, sandbox or DEFAULT_SANDBOX, target, (method, path))
-    about = _about("http", f"{method} {target}{path}", f"http:request:{method.lower()}", "http")
-    conclude(decision, snapshot, sandbox, as_json, about)
+    method, path = method.strip().upper(), "/" + parts.rest.partition("#")[0].removeprefix("/")
+    fields, body = list(map(_header, headers)), os.fsencode(data)
+    if body:
+        fields.append(("content-length", str(len(body))))
+    request = ApiRequest(target, method, path, tuple(fields), body)
+    checked = check_request(snapshot, sandbox or DEFAULT_SANDBOX, request, encrypted=parts.scheme == "https")
+    about = _about("http", request_text(target, method, path), f"http:request:{method.lower()}", "http")
+    if checked.operation:
+        about["operation"] = checked.operation
+    conclude(checked.decision, snapshot, sandbox, as_json, about)
 
 
 @click.command(epilog=example("sbx policy check filesystem ~/src/app --read"))
@@ -119,8 +144,5 @@ def filesystem(path: str, read: bool, write: bool, sandbox: str | None, as_json:
     subject = snapshot.subject(sandbox or DEFAULT_SANDBOX)
     path, writable = split_workspace(path)
     real = os.path.realpath(path)
-    for action in ACTIONS[:1] if not writable or (read and not write) else ACTIONS:
-        decision = snapshot.engine.filesystem(subject, real, action)
-        if not decision.allowed:
-            break
+    decision, action = decide_mount(snapshot.engine, subject, real, writable=writable and (write or not read))
     conclude(decision, snapshot, sandbox, as_json, _about("filesystem", real, f"fs:mount:{action}", "fs:path"))

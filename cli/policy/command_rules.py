@@ -15,7 +15,7 @@ from ...policy.model import DEFAULT_SANDBOX, CommandRule, Verdict
 from ...store.policies import local_rules
 from ...store.policies.edit import new_id
 from ...store.policies.packs import all_packs
-from ...store.snapshot import load_snapshot
+from ...store.snapshot import PolicySource, load_snapshot
 from ..docker_flags import global_flags, global_option, refuse_two_scopes
 from ..options import example, force_option, json_option, sandbox_option
 from ..output import confirm, note, say
@@ -98,7 +98,9 @@ def remove(rule_id: str | None, resource: str | None, sandbox: str | None, force
 @json_option
 def check(text: str, sandbox: str | None, as_json: bool) -> None:
     """Judge shell text as the guard would. Nothing is run or logged."""
-    snapshot, report = load_snapshot(), admission.check(text, sandbox=sandbox)
+    snapshot, report = PolicySource().current(), admission.check(text, sandbox=sandbox)
+    for problem in snapshot.problems:
+        note(str(problem), "warning")
     reason = ": ".join(filter(None, (report.decision.reason, redact(report.deciding.note))))
     target = summary(text)
     about = {"type": "command", "target": target, "action": "command:run", "resource_type": "command"}

@@ -88,7 +88,7 @@ class AwsKind(CredentialKind):
     def denial(self, request: ApiRequest, error: SbxError) -> Denial:
         # Only the daemon needs these, and importing them would slow the start of every `sbx run`.
         from ...apis.aws import load_catalog, recognise
-        from ...apis.denials import aws_denial
+        from ...apis.aws.denials import aws_denial
 
         message = f"sbx cannot sign this request: {error}"
         if error.remedy:

@@ -40,6 +40,7 @@ def refusal_for_examples(policies: Iterable[Policy]) -> Decision | None:
             check_examples(policy)
         except SbxError as error:
             return error_refusal("policy-error", str(error), remedy=error.remedy)
+        # The mark only saves time. Without it, the examples are checked again for the next command.
         with suppress(OSError):
             files.write_atomic(mark, ascii(policy.commands))
     return None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from ..model import (
     NetworkRule,
     Policy,
     Verdict,
+    built_in_refusal,
     decided_by,
     default_deny,
 )
@@ -30,7 +31,14 @@ _NO_RULE = default_deny("domain-blocked")
 _AUDITED = Decision(Verdict.ALLOW, AUDITED, f"{DEFAULT_DENY}, let through in audit mode", cause=Cause.AUDIT)
 
 
+OWN_LISTENER = built_in_refusal("address-blocked", "one of the daemon's own listeners")
+
+IsOwnListener = Callable[[Address, int], bool]
+
+
 class _Hit(NamedTuple):
+    """A rule, one of whose patterns matches a target."""
+
     pattern: HostPattern
     rule: NetworkRule
     policy: Policy
@@ -44,6 +52,14 @@ class _Hit(NamedTuple):
 
 def index_policy(policy: Policy) -> HostIndex[NetworkRule]:
     return HostIndex((parse_pattern(resource), rule) for rule in policy.network for resource in rule.resources)
+
+
+def known_addresses(target: Target) -> Sequence[Address]:
+    """The addresses of a target that needs no lookup: `localhost`, or an address itself."""
+    if target.host == LOCALHOST:
+        return LOOPBACK
+    address = as_address(target.host)
+    return () if address is None else (address,)
 
 
 def request_text(target: Target, method: str, path: str) -> str:
@@ -73,16 +89,35 @@ class NetworkView:
         self.address_refusal = lru_cache(_REMEMBERED)(self._address_refusal)
         self.must_read = lru_cache(_REMEMBERED)(self._must_read)
 
+    def decide(
+        self, target: Target, methods: Sequence[str] = (), path: str = "", is_own_listener: IsOwnListener | None = None
+    ) -> Decision:
+        """The decision on a connection or, with `methods`, on one HTTP request. Nothing is looked up or spent.
+
+        A request has several methods when a header asks the origin to take another, and then all must pass.
+        """
+        decisions = [self.request(target, method, path) for method in methods] or [self.connect(target)]
+        for decision in decisions:
+            if not decision.allowed:
+                return decision
+        if is_own_listener and any(is_own_listener(address, target.port) for address in known_addresses(target)):
+            return OWN_LISTENER
+        # An approval is reported if any method needed it, so that one for a single use is spent.
+        return next((decision for decision in decisions if decision.cause is Cause.APPROVAL), decisions[0])
+
     def _connect(self, target: Target) -> Decision:
         """Judge a name before anything is looked up. A target that is an address is judged by its class as well."""
         hits = self._hits(target)
-        decision = self._host_deny(hits) or _first(hits, "allow") or self._unmatched(target)
+        # A host allow is named before an HTTP allow, as it is the one that lets every request through.
+        host_allow = _first((hit for hit in hits if not hit.rule.methods), "allow")
+        decision = self._host_deny(hits) or host_allow or _first(hits, "allow") or self._unmatched(target)
         if not decision.allowed:
             return decision
-        literal = as_address(target.host)
-        addresses = LOOPBACK if target.host == LOCALHOST else () if literal is None else (literal,)
-        refusals = [self.address_refusal(target, address) for address in addresses]
-        return (all(refusals) and next(iter(refusals), None)) or decision
+        refusals = [self.address_refusal(target, address) for address in known_addresses(target)]
+        # `localhost` has two addresses, and one that passes is enough.
+        if refusals and None not in refusals:
+            return refusals[0] or decision
+        return decision
 
     def _address_refusal(self, target: Target, address: Address) -> Decision | None:
         """Why an allowed target may not be reached at this address, if it may not."""
@@ -115,15 +150,18 @@ class NetworkView:
         if not decision.allowed or not self.must_read(target):
             return decision
         hits = self._hits(target)
-        verdicts = []
-        for reading in http_rules.path_interpretations(path):
+        allows = []
+        for segments in http_rules.path_interpretations(path):
             matching = [
-                hit for hit in hits if not hit.rule.methods or http_rules.covers(hit.rule, method.upper(), reading)
+                hit for hit in hits if not hit.rule.methods or http_rules.covers(hit.rule, method.upper(), segments)
             ]
             if deny := _first(matching, "deny"):
                 return deny
-            verdicts.append(_first(matching, "allow"))
-        return (all(verdicts) and verdicts[0]) or self._unmatched(target, request_text(target, method, path))
+            # Sorting puts host allows first, as in `connect`.
+            allows.append(_first(sorted(matching, key=lambda hit: bool(hit.rule.methods)), "allow"))
+        if allows[0] and None not in allows:
+            return allows[0]
+        return self._unmatched(target, request_text(target, method, path))
 
     def patterns_to_remove(self, target: Target, rule_id: str) -> tuple[list[str], bool]:
         """The patterns to take out of a deny that also covers other hosts, and whether an allow is still needed."""
@@ -141,9 +179,10 @@ class NetworkView:
         return next((pair for pair in decisions if pair[0].allowed), decisions[0])
 
     def _opens(self, target: Target, name_allows: list[_Hit], address: Address, place: AddressClass) -> bool:
+        """Whether the rules open an address of this class: a private one to an exact name, loopback to its own rule."""
         if place.kind == "public":
             return True
-        # An HTTP allow speaks for its own host only, so it opens an address only when that is the target.
+        # An HTTP allow on an address must not open it to other names, whose requests that rule would never see.
         is_target = target.host in (str(address), LOCALHOST if place.kind == "loopback" else None)
         allows = [
             hit.pattern

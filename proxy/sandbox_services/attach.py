@@ -13,10 +13,11 @@ from typing import Any
 import structlog
 
 from ...egress.attempt import Caller
-from ...guard import service
+from ...guard.service import GuardService
 from ...policy.errors import SbxError
 from ...policy.model import DEFAULT_SANDBOX
 from ...store import sandboxes
+from ...store.snapshot import PolicySource
 from ...system import trusted_programs
 from ..dns.server import answer_lookups
 from ..runtime import Runtime
@@ -36,18 +37,20 @@ async def serve_sandboxes(runtime: Runtime) -> AsyncIterator[None]:
 
 
 class _Attached:
-    """`runs` counts the commands that are running in each sandbox."""
+    """The sandboxes that are running. `runs` counts the commands that are running in each sandbox."""
 
     def __init__(self, runtime: Runtime) -> None:
         self.runs: Counter[str] = Counter()
         self._gate, self._acceptor = runtime.gate, runtime.acceptor
         self._browser = Browser(runtime.gate)
+        # The guard in a sandbox reads the policy exactly as the guard on the host does.
+        self._command_source = PolicySource(commands_only=True)
 
     async def attach(
         self, request: dict[str, Any], sockets: list[socket.socket], stack: AsyncExitStack
     ) -> dict[str, Any]:
         name = request["sandbox"]
-        if name != DEFAULT_SANDBOX and name not in self._gate.refresh().sandboxes:
+        if not self._gate.refresh().has_sandbox(name):
             raise sandboxes.unknown(name)
         # The sandbox can have the daemon run a browser or a secret's command, and must not get to supply either.
         if dropped := trusted_programs.distrust(request.get("writable", ())):
@@ -77,10 +80,10 @@ class _Attached:
 
     async def _answer_guard(self, caller: Caller, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         line = await reader.readuntil(b"\n")
-        snapshot = self._gate.refresh()
-        # A removed sandbox's own rules are gone, so an answer might allow what they blocked.
-        if caller.sandbox == DEFAULT_SANDBOX or caller.sandbox in snapshot.sandboxes:
-            writer.write(service.answer(line, snapshot, snapshot.subject(caller.sandbox), self._gate.recorder.record))
+        snapshot = self._command_source.current()
+        if snapshot.has_sandbox(caller.sandbox):
+            service = GuardService(snapshot, snapshot.subject(caller.sandbox), self._gate.recorder.record)
+            writer.write(service.answer(line))
 
     def _leave(self, name: str) -> None:
         self.runs -= Counter([name])

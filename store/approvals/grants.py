@@ -2,28 +2,32 @@
 
 from __future__ import annotations
 
-import json
 import os
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from ...policy.approvals import API_PREFIX
 from ...policy.errors import SbxError
-from ...policy.model import APPROVED, Cause, Decision, Grant, Verdict
+from ...policy.model import Grant, GrantKind, Lifetime
 from .. import files, paths
+from ..state_files import StateFormat
 from ..toml_reader import FileError
 
-VERSION = 1
-API_PREFIX = "api:"
+_FORMAT = StateFormat("approval", 1, "delete the file")
 # How long the API calls of a command that was approved once, or for good, are let through after it starts.
 ONCE_API_SECONDS = 15 * 60
 # How long a hook's pass waits for the shim that the same command meets next.
 HANDOVER_SECONDS = 120
+_SHORTEST_ID = 4
+
+# Version 1 of the format marks these kinds by the end of the file's id. Nothing outside this module knows that.
+_SUFFIXES = {GrantKind.API_WINDOW: "-api", GrantKind.SHIM_PASS: "-again"}
 
 
 class StoredGrant(NamedTuple):
-    """`expires` is a Unix time, or None for a grant that lasts until it is spent or removed."""
+    """A grant with its expiry: a Unix time, or None if it lasts until it is spent or removed."""
 
     grant: Grant
     expires: float | None
@@ -37,12 +41,25 @@ def folder() -> str:
     return paths.state_path("grants")
 
 
+def stored_id(grant: Grant) -> str:
+    """The name of a grant's file, by which `sbx policy approval ls --granted` lists it."""
+    return grant.id + _SUFFIXES.get(grant.kind, "")
+
+
+def log_type(grant: Grant) -> str:
+    """The TYPE of the log rows that a grant bears on."""
+    return "network" if grant.kind is GrantKind.NETWORK else "command"
+
+
+def kind_of(log_type: str, resource: str) -> GrantKind:
+    """The kind of grant that answers a refusal, given its TYPE and HOST in the log."""
+    if log_type == "network":
+        return GrantKind.NETWORK
+    return GrantKind.API_CALL if resource.startswith(API_PREFIX) else GrantKind.COMMAND
+
+
 def load(path: str) -> StoredGrant:
-    try:
-        stored = json.loads(files.read_text(path))
-        return StoredGrant(Grant(**stored["grant"]), None if stored["expires"] is None else float(stored["expires"]))
-    except (ValueError, TypeError, KeyError):
-        raise FileError(path, 0, "not a valid approval", "delete the file") from None
+    return _FORMAT.load(path, _from_file)
 
 
 def add(grant: Grant, seconds: float | None = None) -> Grant:
@@ -55,7 +72,7 @@ def add(grant: Grant, seconds: float | None = None) -> Grant:
 
 def open_api(grant: Grant, seconds: float) -> None:
     """Let through the API calls that come under the same rule as an approved command."""
-    _write(grant._replace(id=f"{grant.id}-api", resource=API_PREFIX, once=False, standing=False), seconds)
+    _write(grant._replace(kind=GrantKind.API_WINDOW, resource=API_PREFIX, lifetime=Lifetime.TIMED), seconds)
 
 
 def granted() -> list[StoredGrant]:
@@ -74,9 +91,11 @@ def remove(grant: Grant) -> bool:
 
 def revoke(text: str) -> list[Grant]:
     """Delete a grant, named by its id or by a start of its digits, with the passes that were made from it."""
-    wanted = text.strip().lower().removeprefix("approval-")
-    found = [one.grant for one in granted() if len(wanted) >= 4 and one.grant.id.startswith(f"approval-{wanted}")]
-    if len({grant.id.split("-")[1] for grant in found}) != 1:
+    digits = text.strip().lower().removeprefix("approval-")
+    found = [one.grant for one in granted() if stored_id(one.grant).startswith(f"approval-{digits}")]
+    if len(digits) < _SHORTEST_ID:
+        found = []
+    if len({grant.id for grant in found}) != 1:
         cause = "several approvals have an id that starts" if found else "no approval in force has the id"
         raise SbxError(f'{cause} "{text}"', "sbx policy approval ls --granted")
     return [grant for grant in found if remove(grant)]
@@ -87,6 +106,7 @@ def remove_all(sandbox: str | None = None) -> None:
     from ..log.reader import opened
 
     for path in files.listing(folder(), ".json"):
+        # A file that does not load grants nothing, and a missing one was spent meanwhile.
         with suppress(FileError, FileNotFoundError):
             if sandbox is None or load(path).grant.sandbox == sandbox:
                 os.unlink(path)
@@ -96,39 +116,56 @@ def remove_all(sandbox: str | None = None) -> None:
 
 def spend(grant: Grant) -> bool:
     """Use a grant. False if it was for one use and another request had it first."""
-    return not grant.once or remove(grant)
+    return grant.lifetime is not Lifetime.ONCE or remove(grant)
 
 
-def command_grant(grants: list[Grant], decision: Decision, command: str) -> Grant | None:
-    """The grant that answers an `ask`: for this text, or for a command whose API calls come under the same rule."""
-    wanted = (command, API_PREFIX) if command.startswith(API_PREFIX) else (command,)
-    matching = (
-        grant
-        for grant in grants
-        if grant.type == "command" and grant.rule_id == decision.rule_id and grant.resource in wanted
-    )
-    return min(matching, key=lambda grant: grant.once, default=None) if decision.verdict is Verdict.ASK else None
+def spend_on_command(grant: Grant, shim_command: str) -> bool:
+    """Use a grant for a command that is about to run, and open the way for what that command does next.
 
-
-def redeem_command(grants: list[Grant], decision: Decision, command: str, *, again: str = "") -> Decision:
-    """Turn an `ask` into an allow if one of the sandbox's grants answers it.
-
-    `command` is the text that the log shows: a shell command, or `api:` and an API operation. A hook passes `again`,
-    the text that a shim will show when the same command reaches it, so that one use covers both.
+    `shim_command` is set when a shim has yet to see the command, and is the text that the shim will show.
     """
-    if again:
-        # A pass is for the shim alone. Taken by the hook, it would make one use into two.
-        grants = [grant for grant in grants if not grant.id.endswith("-again")]
-    grant = command_grant(grants, decision, command)
-    if grant is None or not spend(grant):
-        return decision
-    if not command.startswith(API_PREFIX) and not grant.id.endswith("-again"):
-        # A grant for a time opened the API for that time when it was given.
-        if grant.once or grant.standing:
-            open_api(grant, ONCE_API_SECONDS)
-        if again and (grant.once or again != command):
-            _write(grant._replace(id=f"{grant.id}-again", resource=again, once=True, standing=False), HANDOVER_SECONDS)
-    return decision._replace(verdict=Verdict.ALLOW, reason=APPROVED, remedy="", cause=Cause.APPROVAL)
+    if not spend(grant):
+        return False
+    if grant.kind is GrantKind.SHIM_PASS:
+        return True
+    # A timed grant opened the API for its whole time when it was given.
+    if grant.lifetime is not Lifetime.TIMED:
+        open_api(grant, ONCE_API_SECONDS)
+    # The hook and the shim both see this command. The shim needs a pass if the grant is gone or is for other text.
+    if shim_command and (grant.lifetime is Lifetime.ONCE or shim_command != grant.resource):
+        shim_pass = grant._replace(kind=GrantKind.SHIM_PASS, resource=shim_command, lifetime=Lifetime.ONCE)
+        _write(shim_pass, HANDOVER_SECONDS)
+    return True
+
+
+def _encode(grant: Grant) -> dict[str, object]:
+    return {
+        "id": stored_id(grant),
+        "sandbox": grant.sandbox,
+        "type": log_type(grant),
+        "resource": grant.resource,
+        "rule_id": grant.rule_id,
+        "once": grant.lifetime is Lifetime.ONCE,
+        "standing": grant.lifetime is Lifetime.STANDING,
+    }
+
+
+def _from_file(content: dict[str, Any]) -> StoredGrant:
+    return StoredGrant(_decode(content["grant"]), None if content["expires"] is None else float(content["expires"]))
+
+
+def _decode(fields: dict[str, Any]) -> Grant:
+    identifier, sandbox, resource, rule_id = (fields[key] for key in ("id", "sandbox", "resource", "rule_id"))
+    if not all(isinstance(text, str) for text in (identifier, sandbox, resource, rule_id)):
+        raise TypeError("a field is not text")
+    if fields["type"] not in ("network", "command"):
+        raise ValueError("unknown type")
+    kind = kind_of(fields["type"], resource)
+    for marked, suffix in _SUFFIXES.items():
+        if identifier.endswith(suffix):
+            identifier, kind = identifier.removesuffix(suffix), marked
+    lifetime = Lifetime.ONCE if fields["once"] else Lifetime.STANDING if fields["standing"] else Lifetime.TIMED
+    return Grant(identifier, sandbox, kind, resource, rule_id, lifetime)
 
 
 def _readable() -> Iterator[StoredGrant]:
@@ -139,9 +176,9 @@ def _readable() -> Iterator[StoredGrant]:
 
 def _write(grant: Grant, seconds: float | None) -> Grant:
     expires = None if seconds is None else time.time() + seconds
-    files.write_atomic(_path(grant), json.dumps({"version": VERSION, "grant": grant._asdict(), "expires": expires}))
+    _FORMAT.save(_path(grant), {"grant": _encode(grant), "expires": expires})
     return grant
 
 
 def _path(grant: Grant) -> str:
-    return os.path.join(folder(), f"{grant.id}.json")
+    return os.path.join(folder(), f"{stored_id(grant)}.json")

@@ -1,25 +1,24 @@
-"""The requests that wait for a person, and answering them. The log's writer queues them; `approvals` holds grants."""
+"""The requests that wait for a person, and answering them. The log's writer queues them; `grants` holds answers."""
 
 from __future__ import annotations
 
 import hashlib
 import os
-from contextlib import suppress
 from typing import Literal, NamedTuple
-from urllib.parse import unquote
 
 from ...policy.engine import Engine
 from ...policy.errors import SbxError
-from ...policy.filesystem import literal_pattern
 from ...policy.model import (
     APPROVED,
     Cause,
     Decision,
     Grant,
+    GrantKind,
+    Lifetime,
     NetworkRule,
 )
 from ...policy.network.hosts import Target, parse_target, split_port
-from ...policy.network.http_rules import parse_method, parse_path_pattern, path_interpretations
+from ...policy.network.remedies import rule_for_request
 from ...policy.network.view import request_text
 from .. import paths
 from ..log.reader import opened
@@ -54,6 +53,11 @@ class Pending(NamedTuple):
         if self.type == "command":
             return self.host
         return request_text(self.target, self.method, self.path) if self.method else str(self.target)
+
+    @property
+    def key(self) -> tuple[str, str, str, str]:
+        """What repeats have in common."""
+        return self.sandbox, self.type, self.host, self.rule_id
 
     @property
     def target(self) -> Target:
@@ -113,7 +117,7 @@ def respond(snapshot: Snapshot, pending: Pending, answer: Answer, seconds: float
     """Answer a request, take it off the queue, and say what was done. `seconds` goes with the answer `for`."""
     outcome = "nothing was allowed" if answer == "dismiss" else _allow(snapshot, pending, answer, seconds)
     with opened() as database:
-        database.execute("DELETE FROM pending WHERE (sandbox, type, host, rule_id) = (?, ?, ?, ?)", pending[:4])
+        database.execute("DELETE FROM pending WHERE (sandbox, type, host, rule_id) = (?, ?, ?, ?)", pending.key)
     return outcome
 
 
@@ -125,43 +129,36 @@ def _allow(snapshot: Snapshot, pending: Pending, answer: Answer, seconds: float)
         if not 0 < seconds <= MAX_SECONDS:
             raise SbxError("an approval for a time lasts more than 0s and at most 24h")
         grant = approvals.add(grant, seconds)
-        if pending.type == "command" and not pending.host.startswith(approvals.API_PREFIX):
+        if grant.kind is GrantKind.COMMAND:
             approvals.open_api(grant, seconds)
         return f"allowed for a time ({grant.id})"
     if answer == "once" or governance:
-        grant = approvals.add(grant._replace(once=True), MAX_SECONDS)
+        grant = approvals.add(grant._replace(lifetime=Lifetime.ONCE), MAX_SECONDS)
         narrowed = f", not always, as {governance.organization} manages this machine" if governance else ""
         return f"allowed once{narrowed if answer == 'always' else ''} ({grant.id})"
     if (rule := _rule(pending)) is None:
-        return f"allowed always ({approvals.add(grant._replace(standing=True)).id})"
+        return f"allowed always ({approvals.add(grant._replace(lifetime=Lifetime.STANDING)).id})"
     (added,) = local_rules.add(rule, pending.sandbox)
     return f"allowed always (rule {added.rule.id} in {added.policy})"
 
 
 def _grant(pending: Pending) -> Grant:
-    return Grant("", pending.sandbox, pending.type, pending.resource, pending.rule_id)
+    return Grant("", pending.sandbox, approvals.kind_of(pending.type, pending.host), pending.resource, pending.rule_id)
 
 
 def _rule(pending: Pending) -> NetworkRule | None:
     """A rule that allows this request and no other. None if there is no such rule, as for a path with `%2F`."""
     if pending.type == "command":
         return None
-    rule = NetworkRule("", "allow", (str(pending.target),), APPROVED)
     if not pending.method:
-        return rule
-    # The sandbox chose the method and the path, so neither may be read as a wildcard.
-    with suppress(SbxError, UnicodeDecodeError):
-        method, path = parse_method(pending.method), literal_pattern(unquote(pending.path, errors="strict"))
-        if method != "ANY" and len(path_interpretations(pending.path)) == 1 and path == path.strip():
-            return rule._replace(methods=(method,), paths=(parse_path_pattern(path),))
-    return None
+        return NetworkRule("", "allow", (str(pending.target),), APPROVED)
+    rule = rule_for_request(pending.target, pending.method, pending.path)
+    return rule and rule._replace(name=APPROVED)
 
 
 def _decide(engine: Engine, snapshot: Snapshot, pending: Pending) -> Decision:
     view = engine.network(snapshot.subject(pending.sandbox)._replace(audit=False))
-    if pending.method:
-        return view.request(pending.target, pending.method, pending.path)
-    return view.connect(pending.target)
+    return view.decide(pending.target, [pending.method] if pending.method else [], pending.path)
 
 
 def _queued(snapshot: Snapshot) -> list[Pending]:

@@ -7,11 +7,8 @@ import socket
 from collections.abc import Iterable
 from ipaddress import ip_address
 
-from ...policy.model import built_in_refusal
 from ...policy.network.addresses import Address, carried
 from ...policy.network.hosts import parse_target
-
-OWN_LISTENER = built_in_refusal("address-blocked", "one of the daemon's own listeners")
 
 # What `bind` says of another machine's address, a family that is switched off, or a link-local one with no zone.
 _NOT_OURS = (errno.EADDRNOTAVAIL, errno.EAFNOSUPPORT, errno.EINVAL, errno.ENODEV)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Literal, cast
 
+from ...policy.api_families import API_FAMILIES
 from ...policy.commands import CONDITIONS, FINDINGS, SEVERITIES
 from ...policy.errors import SbxError
 from ...policy.model import CommandRule
@@ -57,8 +58,11 @@ def _word(text: str) -> str:
 
 def _operation(text: str) -> str:
     parts = text.split(":")
-    if not all(parts) or (parts[0], len(parts)) not in (("aws", 3), ("kubernetes", 2)):
-        raise SbxError(f'"{text}" is not an API operation', 'write "aws:ec2:TerminateInstances" or "kubernetes:DELETE"')
+    if not all(parts) or not any(
+        parts[0] == one.name and text.count(":") == one.example.count(":") for one in API_FAMILIES
+    ):
+        examples = " or ".join(f'"{one.example}"' for one in API_FAMILIES)
+        raise SbxError(f'"{text}" is not an API operation', f"write {examples}")
     return text
 
 

@@ -107,17 +107,19 @@ def test_under_governance_local_allows_are_inactive_and_refusals_name_the_suppor
     assert "support" not in sbx.run("safebox", "check", "ls", "--explain").stdout
 
 
-def test_in_a_sandbox_the_guard_gets_rules_and_support_from_the_desk_and_logs_there(governed, monkeypatch):
+def test_in_a_sandbox_the_guard_gets_rules_and_support_from_the_daemon_and_logs_there(governed, monkeypatch):
     snapshot, events = PolicySource().current(), []
 
     class Desk(socketserver.StreamRequestHandler):
         def handle(self):
-            self.wfile.write(service.answer(self.rfile.readline(), snapshot, Subject("box"), events.append))
+            self.wfile.write(
+                service.GuardService(snapshot, Subject("box"), events.append).answer(self.rfile.readline())
+            )
 
     # A socket's path must be short.
-    with tempfile.TemporaryDirectory() as folder, socketserver.UnixStreamServer(f"{folder}/desk", Desk) as server:
+    with tempfile.TemporaryDirectory() as folder, socketserver.UnixStreamServer(f"{folder}/guard", Desk) as server:
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
-        monkeypatch.setenv("SBX_GUARD_SOCKET", f"{folder}/desk")
+        monkeypatch.setenv("SBX_GUARD_SOCKET", f"{folder}/guard")
         monkeypatch.setenv("SANDBOX_NAME", "another")
         report = admission.admit("npm publish")
         server.shutdown()
@@ -129,9 +131,9 @@ def test_in_a_sandbox_the_guard_gets_rules_and_support_from_the_desk_and_logs_th
 @pytest.mark.parametrize(
     "line", [b"", b"\xff", b"[" * 9999, b'{"op": "log"}', b'{"op": "settle", "decision": [1]}'], ids=len
 )
-def test_the_desk_records_nothing_for_a_line_that_is_not_a_request(state, line):
+def test_the_daemon_records_nothing_for_a_line_that_is_not_a_request(state, line):
     events = []
-    reply = service.answer(line, PolicySource().current(), Subject("box"), events.append)
+    reply = service.GuardService(PolicySource().current(), Subject("box"), events.append).answer(line)
     assert (json.loads(reply), events) == ({"error": "not a request of the guard"}, [])
 
 

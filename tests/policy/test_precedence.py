@@ -3,9 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sbx.policy.engine import Engine
-from sbx.policy.explain import network_remedy, refusal_text
-from sbx.policy.model import Decision, Governance, Grant, Subject, Verdict, default_deny
+from sbx.policy.model import Decision, Governance, Grant, GrantKind, Subject, Verdict, default_deny
 from sbx.policy.network.hosts import Target
+from sbx.policy.network.remedies import network_remedy, refusal_text
 from support.engines import allow, deny, policy, view
 
 API = Target("api.example.com", 443)
@@ -18,7 +18,9 @@ def test_with_no_rule_everything_is_denied():
 
 
 def test_a_decision_names_its_rule_policy_and_source():
-    assert view(allow("**")).connect(API) == ("allow", "domain-allowed", "", "allowing", "local-policy", "local", "")
+    assert view(allow("**")).connect(API) == Decision(
+        Verdict.ALLOW, "domain-allowed", "", "allowing", "local-policy", "local"
+    )
     assert view(allow("**", name="everything")).connect(API).rule == "everything"
     refusal = Engine([policy(deny("**"), source="kit")]).network(BUILD).connect(API)
     assert (refusal.rule, refusal.reason) == ("domain-blocked", "denied by kit:denying")
@@ -56,7 +58,7 @@ def test_a_refusal_answers_everything():
 
 
 def test_audit_mode_and_approvals_lift_only_the_default_deny():
-    grant = Grant("g", "build", "network", str(API))
+    grant = Grant("g", "build", GrantKind.NETWORK, str(API))
     for subject, grants in ((BUILD._replace(audit=True), []), (BUILD, [grant])):
         assert Engine([], grants=grants).network(subject).connect(API).allowed
         assert not Engine([policy(deny("**"))], grants=grants).network(subject).connect(API).allowed

@@ -118,6 +118,7 @@ def test_a_log_that_is_upgraded_under_an_open_writer_takes_no_more_rows(state):
             assert database.execute("SELECT count(*) FROM events").fetchone() == (1,)
 
 
+@pytest.mark.daemon
 def test_a_newer_daemon_is_not_taken_for_none(state):
     record = state / "run" / "daemon.json"
     with daemon_info.claim():

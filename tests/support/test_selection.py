@@ -63,6 +63,7 @@ def outcomes(sbx):
     return run
 
 
+@pytest.mark.daemon
 def test_quick_leaves_out_daemons_and_fails_a_test_that_hides_one(outcomes):
     found, printed = outcomes("--quick")
     assert found == {"plain": "PASSED", "unseen": "FAILED", "by_a_program": "ERROR", "skipped": "SKIPPED"}

@@ -12,7 +12,7 @@ from botocore.parsers import create_parser
 from sbx.apis.aws import hosts as aws_hosts
 from sbx.apis.aws import load_catalog
 from sbx.apis.aws import recognise as aws_calls
-from sbx.apis.denials import aws_denial
+from sbx.apis.aws.denials import aws_denial
 from sbx.apis.request import ApiCall
 from sbx.apis.rules import ApiGuard
 from sbx.policy.commands import fits

@@ -4,6 +4,8 @@ import time
 
 import pytest
 
+from sbx.guard.service import GuardService
+from sbx.policy.approvals import api_grant
 from sbx.policy.errors import SbxError
 from sbx.policy.model import Decision, Subject, Verdict, default_deny
 from sbx.policy.network.hosts import Target
@@ -44,9 +46,14 @@ def view(sandbox="build"):
     return load_snapshot().engine.network(Subject(sandbox))
 
 
-def runs(command, sandbox="build", decision=ASK, **more):
-    grants = load_snapshot().engine.grants_for(Subject(sandbox))
-    return approvals.redeem_command(grants, decision, command, **more).allowed
+def runs(command, sandbox="build", decision=ASK, shim_command=""):
+    """Whether the guard lets a command run or, for an operation, whether the proxy lets the call through."""
+    snapshot, subject = load_snapshot(), Subject(sandbox)
+    if command.startswith("api:"):
+        grant = api_grant(snapshot.engine.grants_for(subject), decision, command.removeprefix("api:"))
+        return bool(grant) and approvals.spend(grant)
+    guard = GuardService(snapshot, subject, lambda event: None)
+    return guard.apply_approval_and_log(decision, command, "", shim_command).allowed
 
 
 def govern(folder, **rules):
@@ -209,7 +216,7 @@ def test_a_command_approved_once_brings_its_api_calls(later):
 def test_once_covers_a_hook_and_then_its_shim():
     refused(COMMAND, ASK)
     answer("once")
-    hook = {"again": COMMAND}
+    hook = {"shim_command": COMMAND}
     assert [runs(COMMAND, **hook), runs(COMMAND, **hook), runs(COMMAND), runs(COMMAND)] == [True, False, True, False]
 
 

@@ -1,0 +1,95 @@
+"""The seam for an API whose calls the command rules should reach."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
+from importlib import import_module
+from typing import NamedTuple
+
+from ..policy.api_families import API_FAMILIES, FamilyEntry
+from ..policy.model import CommandRule
+from ..policy.network.hosts import Target
+from .denials import Denial
+from .request import ApiCall, ApiRequest
+
+
+class Setup(NamedTuple):
+    """What the user's settings and rules say that bears on how closely a request is read."""
+
+    # Whether the request's host is listed in the family's setting.
+    registered: bool
+    # Whether a rule refuses some operation of a service, such as `aws:ec2` or `kubernetes`.
+    guards: Callable[[str], bool]
+
+
+class CommandSpelling:
+    """How a family's command line spells its operations, so that a rule on a command reaches the wire with no `api`.
+
+    This base is for a family whose commands do not spell them.
+    """
+
+    def aliases(self, operation: str) -> Sequence[str]:
+        """The names by which rules may know an operation."""
+        return (operation,)
+
+    def spells(self, words: Sequence[str], operation: str) -> bool:
+        """Whether a rule's words cover the command of an operation."""
+        return False
+
+    def names_in(self, words: Sequence[str]) -> Iterable[str]:
+        """Patterns for the last part of the operations that a rule's words may spell."""
+        return ()
+
+    def spares(self, rule: CommandRule, operation: str) -> bool:
+        """Whether a word of the rule's `unless` is this operation's command."""
+        return False
+
+
+class ApiFamily(ABC):
+    """One API, such as AWS's: which requests are calls to it, which operation each is, and how it words a refusal.
+
+    A family only reads requests. `apis.decide` applies the rules.
+    """
+
+    spelling = CommandSpelling()
+
+    def inspects(self, target: Target) -> bool:
+        """Whether a host's name alone shows it to be an endpoint. It is then decrypted as `wire.decrypt` says."""
+        return False
+
+    def claims(self, request: ApiRequest, setup: Setup) -> bool:
+        """Whether a request may be a call to this API. The methods below are asked only about those that are."""
+        return setup.registered or self.inspects(request.target)
+
+    def body_limit(self, request: ApiRequest, setup: Setup) -> int:
+        """How many bytes of the body `recognise` needs. With none, the body streams."""
+        return 0
+
+    def slow_steps(self, request: ApiRequest, setup: Setup) -> Iterable[Callable[[], object]]:
+        """Loading that `recognise` would otherwise do itself, so that the proxy can do it in a thread first."""
+        return ()
+
+    @abstractmethod
+    def recognise(self, request: ApiRequest, setup: Setup) -> ApiCall:
+        """Every operation that the origin could take the request for."""
+
+    @abstractmethod
+    def denial(self, request: ApiRequest, message: str) -> Denial:
+        """A refusal in the API's own format, which its clients print and do not retry."""
+
+
+def families() -> list[tuple[FamilyEntry, ApiFamily]]:
+    return [(entry, _load(entry.module)) for entry in API_FAMILIES]
+
+
+def spelling_of(name: str) -> CommandSpelling:
+    """The spelling of the family that an operation or a service belongs to."""
+    return next(family.spelling for entry, family in families() if entry.name == name.partition(":")[0])
+
+
+@cache
+def _load(module: str) -> ApiFamily:
+    family: ApiFamily = import_module(f"{__package__}.{module}").FAMILY
+    return family

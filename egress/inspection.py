@@ -1,0 +1,36 @@
+"""Which connections the proxy must see into, and the policy for the API calls that it finds there."""
+
+from __future__ import annotations
+
+from ..apis.decide import ApiPolicy
+from ..apis.family import families
+from ..apis.rules import ApiGuard
+from ..credentials.bindings import SecretSource
+from ..guard.command_policy import command_policy
+from ..policy.model import Subject
+from ..policy.network.host_set import is_listed
+from ..policy.network.hosts import Target
+from ..policy.network.view import NetworkView
+from ..store.policies.packs import all_packs
+from ..store.settings import Settings
+from ..store.snapshot import Snapshot
+from .attempt import Caller, Inspection
+
+
+def decide_inspection(
+    view: NetworkView, settings: Settings, secrets: SecretSource, caller: Caller, target: Target
+) -> Inspection:
+    """Whether HTTP rules, the wire guard or a secret need the requests to a target. `settings` are those in force."""
+    if view.must_read(target) or any(is_listed(hosts, target) for hosts in settings.api_hosts.values()):
+        return Inspection.REQUIRED
+    decrypts_apis = settings.wire_decrypt == "always" or (settings.wire_decrypt == "run" and caller.trusts_ca)
+    if decrypts_apis and any(family.inspects(target) for _, family in families()):
+        return Inspection.REQUIRED
+    return Inspection.WANTED if secrets.bound_to(caller.sandbox, target) else Inspection.NONE
+
+
+def api_policy(snapshot: Snapshot, settings: Settings, subject: Subject) -> ApiPolicy:
+    """The command policy that the guard applies in a shell, with the packs, made ready for API calls."""
+    commands = command_policy(snapshot, subject)
+    rules = ApiGuard([*all_packs(), *commands.policies])
+    return ApiPolicy(rules, settings, snapshot.engine.grants_for(subject), commands.refusal)
