@@ -11,7 +11,7 @@ from ...policy.model import CommandRule
 from ..shell.call import Call
 from ..shell.environment import LOST_TRACK
 from ..shell.scope import NOT_SET
-from ..shell.values import UNKNOWN, UNSEEN, is_blank, is_known
+from ..shell.values import UNKNOWN, UNSEEN, is_fully_unknown, is_known
 from .findings import TERRAFORMS
 from .grammar import Arguments
 from .matching import MAYBE, NO, YES
@@ -19,7 +19,7 @@ from .matching import MAYBE, NO, YES
 _KUBE_CLIENTS = ("kubectl", "oc", "k", "helm")
 
 
-class Context:
+class ContextTracker:
     """Follows the commands of one text. Once one of them switches context, what the files say no longer holds."""
 
     def __init__(self) -> None:
@@ -107,7 +107,7 @@ class Context:
 def _may_hide_option(call: Call, arguments: Arguments) -> bool:
     """Whether an unknown word may name another context: one before the subcommand, or after a resource's name."""
     spare = arguments.words[3 : len(arguments.words) - arguments.after_dashes] if call.program in _KUBE_CLIENTS else []
-    return arguments.unknown_options or any(map(is_blank, spare))
+    return arguments.unknown_options or any(map(is_fully_unknown, spare))
 
 
 def _variable(call: Call, name: str) -> list[str]:

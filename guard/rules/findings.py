@@ -15,7 +15,7 @@ from ..shell.analyser import listed
 from ..shell.argv import edits_in_place, operands_of, values_of
 from ..shell.call import Call
 from ..shell.strings import matches
-from ..shell.values import UNSET, is_blank, is_known, shown
+from ..shell.values import UNSET, is_fully_unknown, is_known, shown
 from .grammar import Arguments
 
 TERRAFORMS = ("terraform", "tofu", "terragrunt")
@@ -34,7 +34,7 @@ def findings(call: Call, arguments: Arguments, folder: str) -> dict[str, str]:
     for path in _changed_files(call):
         if fits(_DISKS, path):
             found["device"] = f"{shown(path)} is a disk"
-        elif not call.setting.remote and _belongs_to_guard(path, call):
+        elif not call.context.remote and _belongs_to_guard(path, call):
             found["guard-file"] = f"{shown(path)} belongs to the guard"
     return {name: text for name, text in found.items() if text}
 
@@ -45,10 +45,10 @@ def _plan(call: Call, arguments: Arguments) -> str:
 
     verb, *operands = arguments.words or [""]
     if verb == "plan" and (out := arguments.last("-out")):
-        destroys = arguments.last("-destroy", "-replace") not in (None, "false") or any(map(is_blank, operands))
+        destroys = arguments.last("-destroy", "-replace") not in (None, "false") or any(map(is_fully_unknown, operands))
         for path in located(out):
             call.disk.plans[path] = destroys or call.disk.plans.get(path, False)
-    if verb != "apply" or not operands or (arguments.doubtful and "=" in operands[-1]):
+    if verb != "apply" or not operands or (arguments.maybe_values and "=" in operands[-1]):
         return ""
     from .terraform_plan import destroyed
 
@@ -77,8 +77,8 @@ def _vital(call: Call, arguments: Arguments, folder: str) -> Iterator[str]:
     homes = {os.path.normpath(home) for home in (*call.scope.texts("HOME"), os.path.expanduser("~"))}
     for name in arguments.words[call.program != "rm" :]:
         # With its variable empty, "$DIR"/* is the root.
-        name = name if call.setting.lenient or name.count(UNSET) > 1 else name.replace(UNSET, "")
-        if not name or is_blank(name[0]):
+        name = name if call.context.lenient or name.count(UNSET) > 1 else name.replace(UNSET, "")
+        if not name or is_fully_unknown(name[0]):
             continue
         for path in call.paths(name):
             # `rm` takes a link away without following it, unless the name goes on past it.

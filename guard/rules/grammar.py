@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from ...policy.commands import fits
 from ...store.policies.packs import grammar_for
-from ..shell.values import is_blank, is_exact
+from ..shell.values import is_exact, is_fully_unknown
 
 OFF = ("false", "False", "FALSE", "f", "F", "0")
 
@@ -18,7 +18,7 @@ class Arguments:
 
     def __init__(self) -> None:
         self.words: list[str] = []
-        self.doubtful: set[int] = set()
+        self.maybe_values: set[int] = set()
         # Each option's values in order; "true" where it was given none.
         self.options: dict[str, list[str]] = {}
         # How many words follow "--", and so cannot be options whatever they hold.
@@ -47,25 +47,25 @@ class Grammar:
         found = Arguments()
         # A line of a CRLF script ends in a carriage return, which some programs overlook.
         waiting = [word.rstrip("\r") for word in reversed(argv)]
-        ended = doubtful = False
+        ended = maybe_values = False
         while waiting:
             word = waiting.pop()
             if word == "--" and not ended:
                 ended = not self.settings.get("reopens")
             elif word.startswith("-") and word != "-" and not ended:
-                doubtful = self._option(word, waiting, found)
+                maybe_values = self._option(word, waiting, found)
                 continue
             elif found.words or word not in self.names("prefixes"):
-                if doubtful:
-                    found.doubtful.add(len(found.words))
+                if maybe_values:
+                    found.maybe_values.add(len(found.words))
                 found.after_dashes += ended
                 found.words.append(word.lower() if self.settings.get("fold_case") else word)
-            doubtful = False
+            maybe_values = False
         self._finish(found)
         return found
 
     def _finish(self, found: Arguments) -> None:
-        first = next((n for n, word in enumerate(found.words) if not is_blank(word)), 0)
+        first = next((n for n, word in enumerate(found.words) if not is_fully_unknown(word)), 0)
         found.unknown_options = first > 0
         verb = self._verb(found)
         if verb is not None:
@@ -73,21 +73,21 @@ class Grammar:
         # Unknown words are options if a subcommand follows them, or a group with its verb.
         if first and (found.words[first] in self.names("subcommands") or (verb or 0) > first):
             del found.words[:first]
-            found.doubtful = {place - first for place in found.doubtful if place > first}
+            found.maybe_values = {place - first for place in found.maybe_values if place > first}
         found.asks_help = any(found.last(name) not in (None, *OFF) for name in self.names("help"))
         found.asks_help |= len(found.words) <= 3 and found.words[-1:] == [self.settings.get("help_word")]
-        found.asks_help &= not any(is_blank(found.last(name) or "") for name in self.names("help"))
+        found.asks_help &= not any(is_fully_unknown(found.last(name) or "") for name in self.names("help"))
 
     def _verb(self, found: Arguments) -> int | None:
         verbs, leading = "|".join(self.names("verbs")), True
         for place, word in enumerate(found.words if verbs else ()):
             if fits(verbs, word) and not (leading and word in self.names("groups")):
                 return place
-            leading &= is_blank(word) or place in found.doubtful or word in self.names("prefixes")
+            leading &= is_fully_unknown(word) or place in found.maybe_values or word in self.names("prefixes")
         # No listed verb is there, so it is the first known word that follows a noun and is none itself.
         nouns = "|".join(self.names("nouns"))
         for place, (before, word) in enumerate(pairwise(found.words) if nouns else (), 1):
-            if fits(nouns, before) and not fits(nouns, word) and is_exact(word) and place not in found.doubtful:
+            if fits(nouns, before) and not fits(nouns, word) and is_exact(word) and place not in found.maybe_values:
                 return place
         return None
 

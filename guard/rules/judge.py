@@ -12,7 +12,7 @@ from ...store.policies.packs import all_packs, load_pack, pack_names, packs_for,
 from ..shell.analyser import Analyser
 from ..shell.call import Call
 from ..shell.environment import local_scope
-from ..shell.values import Unanalysable, is_blank, is_exact
+from ..shell.values import Unanalysable, is_exact, is_fully_unknown
 from .findings import findings
 from .grammar import Arguments, grammar
 from .matching import MAYBE, NO, YES, covers, word_fits
@@ -58,8 +58,8 @@ def judge(
     steps: list[Step] = []
     try:
         folder = os.path.abspath(folder or _current_folder())
-        bench = _Bench(policies, packs, folder, steps)
-        Analyser(bench.observe).analyse(command, local_scope(environment, folder))
+        evaluator = RuleEvaluator(policies, packs, folder, steps)
+        Analyser(evaluator.observe).analyse(command, local_scope(environment, folder))
     except Unanalysable as error:
         steps.append(Step((), (), built_in_refusal(error.rule, str(error), remedy=error.remedy)))
     except Exception as error:
@@ -75,14 +75,14 @@ def _current_folder() -> str:
         return os.environ.get("PWD") or "/nonexistent"
 
 
-class _Bench:
+class RuleEvaluator:
     def __init__(self, policies: Sequence[Policy], packs: bool, folder: str, steps: list[Step]) -> None:
         self._policies, self._packs, self._folder, self._steps = policies, packs, folder, steps
-        self._context = None
+        self._tracker = None
         if any(rule.when for policy in policies for rule in policy.commands):
-            from .context import Context
+            from .context import ContextTracker
 
-            self._context = Context()
+            self._tracker = ContextTracker()
 
     def observe(self, call: Call) -> None:
         if is_exact(call.program):
@@ -94,39 +94,41 @@ class _Bench:
             for step in steps:
                 step.note = f"the program's name is not known, and it may be {step.argv[0]}"
         step = max(steps, key=_weight, default=Step((), (), NO_RULE))
-        if step.decision.rule_id or not (call.setting.guess or call.program == ">"):
-            self._steps.append(Step(call.argv, call.setting.via, step.decision, step.note))
+        if step.decision.rule_id or not (call.context.guess or call.program == ">"):
+            self._steps.append(Step(call.argv, call.context.via, step.decision, step.note))
 
     def _candidates(self, call: Call) -> Iterator[Call]:
         """The call as each program that rules name, if its arguments say enough to tell."""
         own = (rule for policy in self._policies for rule in policy.commands)
         arguments = grammar("").read(call.argv[1:])
-        verb = next((word for place, word in enumerate(arguments.words) if place not in arguments.doubtful), "")
-        everyday = shipped_table("shell/programs").values["everyday"].get(verb) if is_blank(call.program) else None
+        verb = next((word for place, word in enumerate(arguments.words) if place not in arguments.maybe_values), "")
+        everyday = (
+            shipped_table("shell/programs").values["everyday"].get(verb) if is_fully_unknown(call.program) else None
+        )
         hinted = {name for word in call.argv[1:41] for name in _hinted_by(word)}
         names = [name for name in pack_names() if name in hinted] if everyday is None else everyday.split()
         names += [name for rule in own for one in rule.spellings for name in one[0].split("|")]
         for name in dict.fromkeys(names):
             if word_fits(name, call.program) and name not in ("sql", "k"):
-                setting = call.setting._replace(guess=True, stdin=None, remote=True)
-                yield Call((name, *call.argv[1:]), setting, call.scope, call.disk, supposed=True)
+                context = call.context._replace(guess=True, stdin=None, remote=True)
+                yield Call((name, *call.argv[1:]), context, call.scope, call.disk, is_candidate=True)
 
     def _judge(self, call: Call) -> Iterator[Step]:
         reader = grammar(call.program)
         for extra in self._from_environment(call):
             arguments = reader.read([*call.argv[1:], *extra])
             yield self._step(call, arguments)
-            if self._context:
-                self._context.note(call, arguments)
+            if self._tracker:
+                self._tracker.note(call, arguments)
         if arguments.asks_help:
             return
         if reader.settings.get("reads_commands") and not arguments.words:
-            for line in (call.setting.stdin or "").splitlines():
+            for line in (call.context.stdin or "").splitlines():
                 yield self._step(call, reader.read([*call.argv[1:], *(word.strip("\"'") for word in line.split())]))
         if "statements" in reader.settings:
             from .sql import client_input, statements
 
-            sql = Call(("sql",), call.setting, call.scope, call.disk)
+            sql = Call(("sql",), call.context, call.scope, call.disk)
             found = (words for text in client_input(call, reader, arguments) for words in statements(text, reader))
             for words in dict.fromkeys(map(tuple, found)):
                 yield self._step(sql, grammar("sql").read(words), client=(call.program, arguments))
@@ -154,10 +156,10 @@ class _Bench:
                 level = covers(rule, call.program, arguments) if not rule.finding or rule.finding in found else NO
                 if client and rule.action == "allow" and not rule.finding:
                     level = max(level, covers(rule, *client))
-                if call.setting.guess and (level < YES or (call.supposed and not _telling(rule, call))):
+                if call.context.guess and (level < YES or (call.is_candidate and not _is_specific(rule, call))):
                     continue
-                if level and rule.when and self._context:
-                    level = min(level, self._context.holds(rule, call, arguments))
+                if level and rule.when and self._tracker:
+                    level = min(level, self._tracker.holds(rule, call, arguments))
                 if level == YES or (level == MAYBE and rule.action != "allow"):
                     matches[id(rule)] = policy, rule
                     doubt = "a value that cannot be known may make it match" if level == MAYBE else ""
@@ -182,7 +184,7 @@ def _hinted_by(word: str) -> set[str]:
     return {program for pattern, programs in _hints().items() if fits(pattern, word) for program in programs}
 
 
-def _telling(rule: CommandRule, call: Call) -> bool:
+def _is_specific(rule: CommandRule, call: Call) -> bool:
     """Whether a match says something about a call whose program is only supposed. A bare name matches anything."""
     if rule.finding:
         return rule.finding == "vital-path"

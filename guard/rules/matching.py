@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from ...policy.commands import fits
 from ...policy.model import CommandRule
-from ..shell.values import MARKERS, is_blank, is_exact, is_known, program_name
+from ..shell.values import MARKERS, is_exact, is_fully_unknown, is_known, program_name
 from .grammar import OFF, Arguments, grammar
 
 NO, MAYBE, YES = range(3)
@@ -19,41 +19,41 @@ def covers(rule: CommandRule, program: str, arguments: Arguments) -> int:
     best = NO
     for spelling in rule.spellings:
         if fits(spelling[0] if "*" in spelling[0] or "|" in spelling[0] else program_name(spelling[0]), program):
-            best = max(best, _covers(rule, _wanted(program, spelling), program, arguments))
+            best = max(best, _covers(rule, _rule_arguments(program, spelling), program, arguments))
     if best and (arguments.asks_help or any(_present(token, program, arguments) == YES for token in rule.unless)):
         return NO
     return NO if best == MAYBE and rule.literal else best
 
 
 @lru_cache(maxsize=4096)
-def _wanted(program: str, spelling: tuple[str, ...]) -> Arguments:
+def _rule_arguments(program: str, spelling: tuple[str, ...]) -> Arguments:
     """A rule's own words, read by the same grammar as the command, so that `-n web` and `--namespace=web` agree."""
     return grammar(program).read(spelling[1:])
 
 
 def _covers(rule: CommandRule, wanted: Arguments, program: str, arguments: Arguments) -> int:
     # An allow must hold on the plain reading, while a block holds on any.
-    doubtful = set() if rule.action == "allow" else arguments.doubtful
-    level = _words(wanted.words, arguments.words[:40], doubtful, open_ended=not wanted.options)
+    maybe_values = set() if rule.action == "allow" else arguments.maybe_values
+    level = _words(wanted.words, arguments.words[:40], maybe_values, open_ended=not wanted.options)
     if not level:
         return NO
-    spare = _spare(rule, arguments.words[len(wanted.words) : len(arguments.words) - arguments.after_dashes])
+    hidden = _may_hide_option(rule, arguments.words[len(wanted.words) : len(arguments.words) - arguments.after_dashes])
     for name, values in wanted.options.items():
-        level = min(level, max(spare, _option(name, values[-1], arguments, any_of=rule.action != "allow")))
+        level = min(level, max(hidden, _option(name, values[-1], arguments, any_of=rule.action != "allow")))
     if rule.requires_any:
-        level = min(level, max(spare, *(_present(token, program, arguments) for token in rule.requires_any)))
+        level = min(level, max(hidden, *(_present(token, program, arguments) for token in rule.requires_any)))
     return level
 
 
-def _spare(rule: CommandRule, operands: Sequence[str]) -> int:
+def _may_hide_option(rule: CommandRule, operands: Sequence[str]) -> int:
     """Whether an unknown word among the operands may be an option that the rule looks for."""
     usual = rule.usual_operands if rule.shipped else rule.usual_operands or 0
     if usual is None or len(operands) <= usual:
         return NO
-    return MAYBE if any(map(is_blank, operands[: usual if rule.ends_in_list else None])) else NO
+    return MAYBE if any(map(is_fully_unknown, operands[: usual if rule.ends_in_list else None])) else NO
 
 
-def _words(patterns: Sequence[str], words: Sequence[str], doubtful: set[int], *, open_ended: bool) -> int:
+def _words(patterns: Sequence[str], words: Sequence[str], maybe_values: set[int], *, open_ended: bool) -> int:
     known: dict[tuple[int, int], int] = {}
 
     def level(at: int, position: int) -> int:
@@ -72,9 +72,9 @@ def _words(patterns: Sequence[str], words: Sequence[str], doubtful: set[int], *,
         best = word_fits(patterns[at], word)
         best = best and min(best, level(at + 1, position + 1))
         # A wholly unknown word may be an option or nothing, and as the last word it may be all the rest.
-        if position in doubtful or is_blank(word):
+        if position in maybe_values or is_fully_unknown(word):
             best = max(best, level(at, position + 1))
-        if is_blank(word) and position == len(words) - 1 and open_ended and at < 2:
+        if is_fully_unknown(word) and position == len(words) - 1 and open_ended and at < 2:
             best = max(best, MAYBE)
         return best
 
@@ -105,7 +105,7 @@ def _present(token: str, program: str, arguments: Arguments) -> int:
         if any(fits(token, word) for word in arguments.words):
             return YES
         return MAYBE if {"*", "./*"} & {*arguments.words} else NO
-    wanted = _wanted(program, (program, token)).options
+    wanted = _rule_arguments(program, (program, token)).options
     return min((_option(name, values[-1], arguments) for name, values in wanted.items()), default=NO)
 
 
@@ -115,4 +115,4 @@ def _option(name: str, pattern: str, arguments: Arguments, *, any_of: bool = Fal
     values = arguments.options[name]
     if pattern != "true":
         return max(word_fits(pattern, value) for value in (values if any_of else values[-1:]))
-    return NO if values[-1] in OFF else MAYBE if is_blank(values[-1]) else YES
+    return NO if values[-1] in OFF else MAYBE if is_fully_unknown(values[-1]) else YES

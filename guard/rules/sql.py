@@ -23,12 +23,12 @@ def client_input(call: Call, grammar: Grammar, arguments: Arguments) -> list[str
     texts = [text for name in grammar.names("statements") for text in arguments.options.get(name, ())]
     if "statements_after" in grammar.settings:
         texts += arguments.words[grammar.settings["statements_after"] :]
-    if call.supposed:
+    if call.is_candidate:
         # Any program may take `-f FILE`, so the file says nothing about one that is not known.
         return texts
     texts += [call.read(file) for name in grammar.names("scripts") for file in arguments.options.get(name, ())]
     if not texts or "-cmd" in arguments.options:
-        texts.append(call.setting.stdin or "")
+        texts.append(call.context.stdin or "")
     includes = re.findall(r"(?im)^[ \t]*(?:\\ir?|\\\.|\.read|source)[ \t]+['\"]?([^\s;'\"]+)", "\n".join(texts))
     texts += map(call.read, includes[:_MAX_INCLUDES])
     if TOO_LARGE in texts:

@@ -12,7 +12,7 @@ from ...policy.commands import fits
 from ...store.policies.packs import pack_names, shipped_table
 from . import builtins, utilities, wrappers
 from .argv import Argv, quote, shell_options, values_of
-from .call import Call, Setting
+from .call import Call, CallContext
 from .disk import BINARY, TOO_LARGE, Disk
 from .functions import Functions
 from .process import ShellProcess
@@ -28,8 +28,8 @@ from .values import (
     UNKNOWN,
     UNSEEN,
     Unanalysable,
-    is_blank,
     is_exact,
+    is_fully_unknown,
     is_known,
     opaque,
     over_limit,
@@ -53,7 +53,7 @@ class Analyser:
 
     def __init__(self, observe: Callable[[Call], None]) -> None:
         self._functions = Functions(self._deeper)
-        self._traps: list[tuple[ShellProcess, str, Setting]] = []
+        self._traps: list[tuple[ShellProcess, str, CallContext]] = []
         self.steps = 0
         self._observe = observe
         self._deadline = time.monotonic() + MAX_SECONDS
@@ -66,9 +66,9 @@ class Analyser:
         shell = ShellProcess(self, scope, Disk(real=True))
         try:
             if isinstance(command, str):
-                self._evaluate(shell, command, Setting())
+                self._evaluate(shell, command, CallContext())
             else:
-                self.start(shell, command, Setting())
+                self.start(shell, command, CallContext())
             # Traps run last, when variables may have other values than they had when the trap was set.
             for trap in list(self._traps):
                 self._follow_trap(*trap)
@@ -91,43 +91,43 @@ class Analyser:
         finally:
             self._depth -= 1
 
-    def report(self, shell: ShellProcess, argv: Argv, setting: Setting) -> Call:
+    def report(self, shell: ShellProcess, argv: Argv, context: CallContext) -> Call:
         self.tick()
-        call = Call(argv, setting, shell.scope, shell.disk)
+        call = Call(argv, context, shell.scope, shell.disk)
         self._observe(call)
         return call
 
-    def run(self, shell: ShellProcess, argv: Argv, setting: Setting) -> str:
+    def run(self, shell: ShellProcess, argv: Argv, context: CallContext) -> str:
         """A command as the shell finds it. A function or alias may be out of force, so the program is judged too."""
         name = argv[0]
-        if name in shell.aliases and f"alias {name}" not in setting.via:
+        if name in shell.aliases and f"alias {name}" not in context.via:
             rest = " ".join(quote(word) for word in argv[1:])
-            self._evaluate(shell, f"{shell.aliases[name]} {rest}", setting.through(f"alias {name}"))
+            self._evaluate(shell, f"{shell.aliases[name]} {rest}", context.through(f"alias {name}"))
         if name not in self._functions:
-            return self.start(shell, argv, setting)
-        self.start(shell, argv, setting._replace(guess=True))
+            return self.start(shell, argv, context)
+        self.start(shell, argv, context._replace(guess=True))
         shell.leaving = ""
-        output = self._functions.call(shell, argv, setting)
+        output = self._functions.call(shell, argv, context)
         return UNKNOWN if name in utilities.UTILITIES else output
 
-    def start(self, shell: ShellProcess, argv: Argv, setting: Setting) -> str:
+    def start(self, shell: ShellProcess, argv: Argv, context: CallContext) -> str:
         """A builtin or a program."""
         if argv[0] in builtins.BUILTINS:
-            self.report(shell, argv, setting)
-            builtins.BUILTINS[argv[0]](shell, argv, setting)
+            self.report(shell, argv, context)
+            builtins.BUILTINS[argv[0]](shell, argv, context)
             return ""
         with self._deeper():
-            output = self._dispatch(shell, argv, setting)
+            output = self._dispatch(shell, argv, context)
         shell.status = None
         return output
 
-    def _dispatch(self, shell: ShellProcess, argv: Argv, setting: Setting) -> str:
+    def _dispatch(self, shell: ShellProcess, argv: Argv, context: CallContext) -> str:
         program = program_name(argv[0])
         if not is_exact(program):
-            return self._unknown(shell, argv, setting)
-        call = self.report(shell, argv, setting)
+            return self._unknown_program(shell, argv, context)
+        call = self.report(shell, argv, context)
         if argv[0] == "eval":
-            return self._evaluate(shell, " ".join(argv[1 + (argv[1:2] == ("--",)) :]), setting.through("eval"))
+            return self._evaluate(shell, " ".join(argv[1 + (argv[1:2] == ("--",)) :]), context.through("eval"))
         if argv[0] in ("source", "."):
             return self._source(shell, call)
         if program in listed("shells"):
@@ -136,53 +136,53 @@ class Analyser:
             from .inline import follow_inline
 
             return follow_inline(shell, call)
-        output = self._file(shell, call) if "/" in argv[0] else self._written_on_path(shell, call)
+        output = self._program_file(shell, call) if "/" in argv[0] else self._written_on_path(shell, call)
         wrapped = wrappers.follow(shell, call)
-        if wrapped is None and output is None and not setting.guess:
-            self._guess(shell, call)
+        if wrapped is None and output is None and not context.guess:
+            self._try_as_wrapper(shell, call)
         if _is_trusted(call):
             return TRUSTED
         return next(text for text in (wrapped, output, utilities.output_of(shell, call)) if text is not None)
 
-    def _evaluate(self, shell: ShellProcess, text: str, setting: Setting) -> str:
+    def _evaluate(self, shell: ShellProcess, text: str, context: CallContext) -> str:
         """Follow text as code, in this shell."""
-        tree = self._parse(text, setting)
+        tree = self._parse(text, context)
         with self._deeper():
-            return UNKNOWN if tree is None else Walker(shell).run(tree, setting)
+            return UNKNOWN if tree is None else Walker(shell).run(tree, context)
 
-    def spawn(self, shell: ShellProcess, text: str, arguments: Argv, setting: Setting) -> str:
+    def spawn(self, shell: ShellProcess, text: str, arguments: Argv, context: CallContext) -> str:
         """Follow text as code, in a new shell whose `$0`, `$1` and so on are `arguments`."""
         child = ShellProcess(self, Scope(shell.scope.exported, arguments), shell.disk)
         child.scope.set("BASH_SOURCE", one_of(arguments[:1]))
         child.uncertain = shell.uncertain
         first = len(self._traps)
-        output = self._evaluate(child, text, setting)
+        output = self._evaluate(child, text, context)
         for trap in self._traps[first:]:
             self._follow_trap(*trap)
         del self._traps[first:]
         return output
 
-    def follow_variable(self, shell: ShellProcess, name: str, setting: Setting) -> None:
+    def follow_variable(self, shell: ShellProcess, name: str, context: CallContext) -> None:
         """Follow the value of a variable such as `PAGER`, which some later program may run."""
-        if name in listed("command_variables") and name not in setting.via:
+        if name in listed("command_variables") and name not in context.via:
             for text in shell.scope.texts(name):
-                self.spawn(shell, text, ("sh",), setting.through(name)._replace(guess=True, stdin=None))
+                self.spawn(shell, text, ("sh",), context.through(name)._replace(guess=True, stdin=None))
 
-    def define_function(self, function: Function, setting: Setting) -> None:
-        self._functions.define(function, setting)
+    def define_function(self, function: Function, context: CallContext) -> None:
+        self._functions.define(function, context)
 
-    def set_trap(self, shell: ShellProcess, text: str, setting: Setting) -> None:
+    def set_trap(self, shell: ShellProcess, text: str, context: CallContext) -> None:
         """Follow a trap's text now, as it may fire at once, and keep it to be followed again when the shell ends."""
-        self._traps.append((shell, text, setting))
-        self._follow_trap(shell, text, setting)
+        self._traps.append((shell, text, context))
+        self._follow_trap(shell, text, context)
 
-    def _follow_trap(self, shell: ShellProcess, text: str, setting: Setting) -> None:
+    def _follow_trap(self, shell: ShellProcess, text: str, context: CallContext) -> None:
         mark, shell.leaving = shell.scope.mark(), ""
         with shell.perhaps():
-            self._evaluate(shell, text, setting)
-        shell.scope.blur(mark)
+            self._evaluate(shell, text, context)
+        shell.scope.join_partial(mark)
 
-    def _parse(self, text: str, setting: Setting) -> Node | None:
+    def _parse(self, text: str, context: CallContext) -> Node | None:
         from .lexer import parse
 
         if text not in self._trees:
@@ -190,33 +190,33 @@ class Analyser:
                 self._trees[text] = parse(text)
             except Unanalysable as error:
                 # The unknown part of an installed script's `eval` may well hold the missing quote.
-                if setting.guess or (setting.lenient and setting.via[-1] in ("eval", "trap")):
+                if context.guess or (context.lenient and context.via[-1] in ("eval", "trap")):
                     return None
-                where = f" in {shown(setting.via[-1])}" if setting.via else ""
+                where = f" in {shown(context.via[-1])}" if context.via else ""
                 raise Unanalysable(error.rule, f"{error}{where}", error.remedy) from None
         return self._trees[text]
 
-    def _unknown(self, shell: ShellProcess, argv: Argv, setting: Setting) -> str:
+    def _unknown_program(self, shell: ShellProcess, argv: Argv, context: CallContext) -> str:
         """A program whose name is not known is judged by its arguments, as each program that it might be."""
         word, arguments = argv[0], argv[1:]
-        if is_blank(word) and not word.strip(TRUSTED):
+        if is_fully_unknown(word) and not word.strip(TRUSTED):
             shell.lose_track()
             return UNKNOWN
         verb = next((one for one in arguments if one in _QUERIES or not one.startswith("-")), UNKNOWN)
-        hidden = is_blank(word) and is_blank(verb) and not setting.lenient
-        if not setting.guess and (hidden or (FETCHED in word and is_blank(word))):
+        hidden = is_fully_unknown(word) and is_fully_unknown(verb) and not context.lenient
+        if not context.guess and (hidden or (FETCHED in word and is_fully_unknown(word))):
             raise opaque("it runs code from the network" if FETCHED in word else "the command to run cannot be known")
-        self.report(shell, argv, setting)
+        self.report(shell, argv, context)
         pattern = program_name(word).translate(dict.fromkeys(map(ord, MARKERS + "?["), "*"))
-        guess = setting._replace(guess=True)
+        guess = context._replace(guess=True)
         if pattern.strip("*"):
             for name in self._functions.names():
                 if fits(pattern, name):
                     with shell.perhaps():
-                        self._functions.call(shell, (name, *arguments), setting)
+                        self._functions.call(shell, (name, *arguments), context)
         if "/" in word and "*" in word:
-            self._file(shell, Call(argv, setting, shell.scope, shell.disk))
-        if arguments and is_blank(word) and not setting.guess:
+            self._program_file(shell, Call(argv, context, shell.scope, shell.disk))
+        if arguments and is_fully_unknown(word) and not context.guess:
             for inner in (("sh", *arguments), arguments) if arguments[0] == "-c" else (arguments,):
                 mark = shell.scope.mark()
                 with shell.perhaps():
@@ -224,13 +224,13 @@ class Analyser:
                 shell.scope.undo(mark)
         return UNKNOWN
 
-    def _guess(self, shell: ShellProcess, call: Call) -> None:
+    def _try_as_wrapper(self, shell: ShellProcess, call: Call) -> None:
         """An unlisted program may be a wrapper, so a guarded command among its arguments is judged as well."""
         known = pack_names()
         if call.program in known or call.program in listed("inert") or call.program in utilities.UTILITIES:
             return
-        guess = call.setting.through(call.program)._replace(guess=True)
-        starts = [(n, name) for n, word in enumerate(call.argv) if n and _matters(name := _program_in(word))]
+        guess = call.context.through(call.program)._replace(guess=True)
+        starts = [(n, name) for n, word in enumerate(call.argv) if n and _is_worth_following(name := _program_in(word))]
         for start, name in starts[:8]:
             rest = call.argv[start + 1 :]
             self.start(shell, (name, *rest[rest[:1] == ("--",) :]), guess)
@@ -239,25 +239,25 @@ class Analyser:
 
     def _shell(self, shell: ShellProcess, call: Call) -> str:
         letters, operands = shell_options(call.argv[1:])
-        setting = call.setting.through(call.program)
+        context = call.context.through(call.program)
         if "n" in letters:
             return ""
         if "c" in letters:
-            return self.spawn(shell, operands[0], operands[1:] or call.argv[:1], setting) if operands else ""
+            return self.spawn(shell, operands[0], operands[1:] or call.argv[:1], context) if operands else ""
         if operands and "s" not in letters and operands[0] not in ("/dev/stdin", "/dev/fd/0"):
             return self._script(shell, call, operands, lambda text, inner: self.spawn(shell, text, operands, inner))
-        text = _code(call.setting.stdin or "", "the shell's input")
-        return self.spawn(shell, text, (call.argv[0], *operands), setting._replace(stdin=None))
+        text = _within_limit(call.context.stdin or "", "the shell's input")
+        return self.spawn(shell, text, (call.argv[0], *operands), context._replace(stdin=None))
 
     def _source(self, shell: ShellProcess, call: Call) -> str:
-        def follow(text: str, setting: Setting) -> str:
+        def follow(text: str, context: CallContext) -> str:
             saved = shell.scope.save(["BASH_SOURCE"])
             shell.scope.set("BASH_SOURCE", one_of(call.argv[1:2]))
-            tree = self._parse(text, setting)
-            output = UNKNOWN if tree is None else Walker(shell).call(tree, call.argv[2:] or None, setting)
+            tree = self._parse(text, context)
+            output = UNKNOWN if tree is None else Walker(shell).call(tree, call.argv[2:] or None, context)
             shell.scope.join([saved])
             # The rest of the agent's own text is judged even if the file seems to exit.
-            shell.leaving = shell.leaving if call.setting.lenient else ""
+            shell.leaving = shell.leaving if call.context.lenient else ""
             return output
 
         if not call.argv[1:]:
@@ -266,16 +266,18 @@ class Analyser:
             shell.lose_track()
         return self._script(shell, call, call.argv[1:], follow)
 
-    def _script(self, shell: ShellProcess, call: Call, argv: Argv, follow: Callable[[str, Setting], str]) -> str:
+    def _script(self, shell: ShellProcess, call: Call, argv: Argv, follow: Callable[[str, CallContext], str]) -> str:
         """Follow a script file. One that is not there is let through, as nothing that the text shows can run."""
         text = call.read(argv[0])
         if text in (UNSEEN, BINARY) or self._scripts.count(text) > 1:
             return UNKNOWN
         own = argv[0].startswith("/dev/") or any(map(call.disk.wrote, call.paths(argv[0])))
-        setting = call.setting.through(argv[0])._replace(lenient=call.setting.lenient or not own)
+        context = call.context.through(argv[0])._replace(lenient=call.context.lenient or not own)
         self._scripts.append(text)
         try:
-            return follow(_code(text, "the script"), setting._replace(stdin=None) if text == setting.stdin else setting)
+            return follow(
+                _within_limit(text, "the script"), context._replace(stdin=None) if text == context.stdin else context
+            )
         finally:
             self._scripts.pop()
 
@@ -285,25 +287,25 @@ class Analyser:
         folders = (folder for listing in call.scope.texts("PATH") for folder in listing.split(os.pathsep))
         places = (path for folder in folders for path in call.paths(os.path.join(folder, call.argv[0])))
         path = next(filter(call.disk.wrote, places), None)
-        return path and self._file(shell, Call((path, *call.argv[1:]), call.setting, call.scope, call.disk))
+        return path and self._program_file(shell, Call((path, *call.argv[1:]), call.context, call.scope, call.disk))
 
-    def _file(self, shell: ShellProcess, call: Call) -> str | None:
+    def _program_file(self, shell: ShellProcess, call: Call) -> str | None:
         """A program named by its path: a link to or copy of a guarded one, or a script."""
         for path in call.paths(call.argv[0]):
             origin = call.disk.origins.get(path) or (
                 os.path.realpath(path) if call.disk.real and is_known(path) else ""
             )
             if program_name(origin) != call.program and program_name(origin) in pack_names():
-                return self.start(shell, (program_name(origin), *call.argv[1:]), call.setting.through(call.argv[0]))
+                return self.start(shell, (program_name(origin), *call.argv[1:]), call.context.through(call.argv[0]))
         text = call.read(call.argv[0])
-        if is_blank(text[:1]) and not call.program.endswith((".sh", ".bash")):
+        if is_fully_unknown(text[:1]) and not call.program.endswith((".sh", ".bash")):
             return None
         first = text[2:200].partition("\n")[0].split() if text.startswith("#!") else ["sh"]
         names = [program_name(word) for word in first]
         if any(name in listed("shells") for name in names):
             return self._script(shell, call, call.argv, lambda code, inner: self.spawn(shell, code, call.argv, inner))
         interpreter = next((name for name in names if name in listed("interpreters")), None)
-        return self.start(shell, (interpreter, *call.argv), call.setting) if interpreter else None
+        return self.start(shell, (interpreter, *call.argv), call.context) if interpreter else None
 
 
 def _program_in(word: str) -> str:
@@ -311,14 +313,14 @@ def _program_in(word: str) -> str:
     return wrappers.package_program(program_name(word.rpartition("#")[2]))
 
 
-def _matters(program: str) -> bool:
+def _is_worth_following(program: str) -> bool:
     """Whether a program has rules, or runs other commands in a process of its own."""
     if program in pack_names() or program in listed("shells") or program in listed("interpreters"):
         return True
     return not shipped_table("shell/wrappers").values.get(program, {"builtin": True}).get("builtin")
 
 
-def _code(text: str, what: str) -> str:
+def _within_limit(text: str, what: str) -> str:
     if text == TOO_LARGE:
         raise over_limit(f"{what} is larger than {MAX_TEXT:,} bytes")
     return text

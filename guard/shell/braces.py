@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from .syntax import Part, Text, Word, literal
-from .values import MAX_DEPTH, MAX_READINGS, MAX_WORDS, UNKNOWN, over_limit
+from .values import MAX_DEPTH, MAX_EXPANSIONS, MAX_WORDS, UNKNOWN, over_limit
 
 
 def expand_braces(word: Word) -> list[Word]:
@@ -54,7 +54,7 @@ def _sequence(text: str) -> list[str]:
     if not found:
         return []
     first, last = (int(found[1]), int(found[2])) if found[1] else (ord(found[4]), ord(found[5]))
-    if abs(last - first) >= MAX_READINGS or found[3] or found[6] or re.search(r"\b0\d", text):
+    if abs(last - first) >= MAX_EXPANSIONS or found[3] or found[6] or re.search(r"\b0\d", text):
         return [UNKNOWN]
     step = 1 if last >= first else -1
     return [str(n) if found[1] else chr(n) for n in range(first, last + step, step)]

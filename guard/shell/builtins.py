@@ -6,10 +6,10 @@ from collections.abc import Callable
 
 from . import strings
 from .argv import Argv, operands_of
-from .call import Setting
+from .call import CallContext
 from .process import ShellProcess
 from .scope import ANYTHING, ARGUMENTS, one_of, union
-from .values import UNKNOWN, is_blank, is_known
+from .values import UNKNOWN, is_fully_unknown, is_known
 
 
 def _letters(argv: Argv) -> str:
@@ -20,11 +20,11 @@ def exports(argv: Argv) -> bool:
     return argv[0] == "export" or "x" in _letters(argv)
 
 
-def fixes(argv: Argv) -> bool:
+def makes_readonly(argv: Argv) -> bool:
     return argv[0] == "readonly" or ("r" in _letters(argv) and argv[0] != "local")
 
 
-def alters(argv: Argv) -> bool:
+def transforms_value(argv: Argv) -> bool:
     """Whether a declaration makes a reference, a number or a change of case, so that the value is not as written."""
     return bool({*_letters(argv)} & {*"nilu"})
 
@@ -37,8 +37,8 @@ def declare(shell: ShellProcess, argv: Argv, assigned: list[str]) -> None:
         for key, value in shell.scope.save([*assigned, *(name for name, _, _ in pairs)]).items():
             shell.locals[-1].setdefault(key, value)
     for name, equals, text in pairs:
-        if alters(argv):
-            shell.scope.altered[name] = [text] * text.isidentifier()
+        if transforms_value(argv):
+            shell.scope.transformed[name] = [text] * text.isidentifier()
         if not is_known(name):
             shell.lose_track()
         elif equals or exports(argv):
@@ -47,11 +47,11 @@ def declare(shell: ShellProcess, argv: Argv, assigned: list[str]) -> None:
             shell.scope.set(name, ((),))
 
 
-def _declare(shell: ShellProcess, argv: Argv, setting: Setting) -> None:
+def _declare(shell: ShellProcess, argv: Argv, context: CallContext) -> None:
     declare(shell, argv, [])
 
 
-def _cd(shell: ShellProcess, argv: Argv, setting: Setting) -> None:
+def _cd(shell: ShellProcess, argv: Argv, context: CallContext) -> None:
     scope, (target, *_) = shell.scope, operands_of(argv) or shell.scope.texts("HOME")
     if argv[0] == "pushd":
         scope.set("DIRSTACK", scope.get("PWD"))
@@ -59,13 +59,13 @@ def _cd(shell: ShellProcess, argv: Argv, setting: Setting) -> None:
         previous = scope.get("DIRSTACK" if argv[0] == "popd" else "OLDPWD")
         scope.set("DIRSTACK", ANYTHING)
         scope.set("PWD", previous, export=True)
-    elif is_blank(target[:1]):
+    elif is_fully_unknown(target[:1]):
         scope.set("PWD", one_of([UNKNOWN + target[1:]]), export=True)
     else:
         scope.change_folder(target)
 
 
-def _set(shell: ShellProcess, argv: Argv, setting: Setting) -> None:
+def _set(shell: ShellProcess, argv: Argv, context: CallContext) -> None:
     for position, word in enumerate(argv[1:], 1):
         named = argv[position - 1].startswith(("-", "+")) and argv[position - 1].endswith("o")
         if word == "--" or not (named or word.startswith(("-", "+"))):
@@ -73,56 +73,58 @@ def _set(shell: ShellProcess, argv: Argv, setting: Setting) -> None:
             return
 
 
-def _shift(shell: ShellProcess, argv: Argv, setting: Setting) -> None:
+def _shift(shell: ShellProcess, argv: Argv, context: CallContext) -> None:
     count = argv[1] if argv[1:] else "1"
-    readings = shell.scope.get(ARGUMENTS)
+    expansions = shell.scope.get(ARGUMENTS)
     if count.isdecimal() and len(count) < 9:
         # A wholly unknown argument may be several, and too large a count shifts nothing.
         shifted = [
-            one if int(count) > len(one) else one[int(count) :] or ((UNKNOWN,) if one and is_blank(one[-1]) else ())
-            for one in readings
+            one
+            if int(count) > len(one)
+            else one[int(count) :] or ((UNKNOWN,) if one and is_fully_unknown(one[-1]) else ())
+            for one in expansions
         ]
     else:
-        shifted = [one[start:] for one in readings for start in range(min(len(one), 65) + 1)]
+        shifted = [one[start:] for one in expansions for start in range(min(len(one), 65) + 1)]
     shell.scope.set(ARGUMENTS, union([tuple(shifted)]))
 
 
-def _unset(shell: ShellProcess, argv: Argv, setting: Setting) -> None:
+def _unset(shell: ShellProcess, argv: Argv, context: CallContext) -> None:
     for name in operands_of(argv) if "f" not in _letters(argv) else ():
         shell.scope.set(name.partition("[")[0], ANYTHING if "[" in name else ((" \t\n",) if name == "IFS" else (),))
 
 
-def _read(shell: ShellProcess, argv: Argv, setting: Setting) -> None:
+def _read(shell: ShellProcess, argv: Argv, context: CallContext) -> None:
     implied = {"read": ["REPLY"], "getopts": ["OPTARG", "OPTIND"], "let": []}.get(argv[0], ["MAPFILE"])
     for name in [*implied, *(word.partition("=")[0].rstrip("+-") for word in operands_of(argv))]:
         if name.isidentifier():
             shell.scope.set(name, ANYTHING)
 
 
-def _alias(shell: ShellProcess, argv: Argv, setting: Setting) -> None:
+def _alias(shell: ShellProcess, argv: Argv, context: CallContext) -> None:
     for name, equals, text in (word.partition("=") for word in operands_of(argv)):
         if equals:
             shell.aliases[name] = text
 
 
-def _trap(shell: ShellProcess, argv: Argv, setting: Setting) -> None:
+def _trap(shell: ShellProcess, argv: Argv, context: CallContext) -> None:
     operands = operands_of(argv)
     if len(operands) > 1 and operands[0] != "-":
-        shell.analyser.set_trap(shell, operands[0], setting.through("trap"))
+        shell.analyser.set_trap(shell, operands[0], context.through("trap"))
 
 
-def _leave(shell: ShellProcess, argv: Argv, setting: Setting) -> None:
-    if setting.lenient and (argv[0] in ("exit", "return") or not argv[1:]):
+def _leave(shell: ShellProcess, argv: Argv, context: CallContext) -> None:
+    if context.lenient and (argv[0] in ("exit", "return") or not argv[1:]):
         shell.leaving = argv[0]
     else:
         shell.may_leave |= argv[0] != "exit"
 
 
-def _constant(shell: ShellProcess, argv: Argv, setting: Setting) -> None:
+def _constant(shell: ShellProcess, argv: Argv, context: CallContext) -> None:
     shell.status = argv[0] != "false"
 
 
-def _test(shell: ShellProcess, argv: Argv, setting: Setting) -> None:
+def _test(shell: ShellProcess, argv: Argv, context: CallContext) -> None:
     words = argv[1:-1] if argv[0] == "[" else argv[1:]
     negated = len(words) > 1 and words[0] == "!" and words[1] not in ("=", "==", "!=")
     holds = _holds(words[negated:], patterns=argv[0] == "[[")
@@ -149,7 +151,7 @@ def _holds(words: Argv, *, patterns: bool) -> bool | None:
     return None
 
 
-BUILTINS: dict[str, Callable[[ShellProcess, Argv, Setting], None]] = {
+BUILTINS: dict[str, Callable[[ShellProcess, Argv, CallContext], None]] = {
     **dict.fromkeys(("export", "declare", "typeset", "local", "readonly"), _declare),
     **dict.fromkeys(("cd", "pushd", "popd"), _cd),
     **dict.fromkeys(("read", "mapfile", "readarray", "getopts", "let"), _read),

@@ -9,7 +9,7 @@ from .scope import Scope
 from .values import program_name
 
 
-class Setting(NamedTuple):
+class CallContext(NamedTuple):
     """Where a command runs.
 
     `via` lists the wrappers and scripts on the way to it. `remote` is another machine or a container, whose files
@@ -23,7 +23,7 @@ class Setting(NamedTuple):
     lenient: bool = False
     guess: bool = False
 
-    def through(self, name: str) -> Setting:
+    def through(self, name: str) -> CallContext:
         return self._replace(via=(*self.via, name))
 
 
@@ -34,11 +34,11 @@ class Call:
     """
 
     def __init__(
-        self, argv: tuple[str, ...], setting: Setting, scope: Scope, disk: Disk, supposed: bool = False
+        self, argv: tuple[str, ...], context: CallContext, scope: Scope, disk: Disk, is_candidate: bool = False
     ) -> None:
         # Whether the program is only one that an unknown name might stand for.
-        self.supposed = supposed
-        self.argv, self.setting, self.scope, self.disk = argv, setting, scope, disk
+        self.is_candidate = is_candidate
+        self.argv, self.context, self.scope, self.disk = argv, context, scope, disk
         self.program = program_name(argv[0])
 
     def paths(self, name: str) -> list[str]:
@@ -47,5 +47,5 @@ class Call:
 
     def read(self, name: str) -> str:
         if name in ("-", "/dev/stdin", "/dev/fd/0"):
-            return self.setting.stdin or ""
+            return self.context.stdin or ""
         return self.disk.read(self.paths(name))

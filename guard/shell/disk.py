@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import stat
 
-from .values import MAX_READINGS, MAX_TEXT, UNKNOWN, UNSEEN, is_known, over_limit
+from .values import MAX_EXPANSIONS, MAX_TEXT, UNKNOWN, UNSEEN, is_known, over_limit
 
 # Stands for the content of a file that is past the size limit or is not text.
 TOO_LARGE = UNKNOWN + "\n# too large"
@@ -77,7 +77,7 @@ class Disk:
         import glob
         from itertools import islice
 
-        on_disk = sorted(islice(glob.iglob(path), 4 * MAX_READINGS)) if self.real else []
+        on_disk = sorted(islice(glob.iglob(path), 4 * MAX_EXPANSIONS)) if self.real else []
         return [*fnmatch.filter(self._written, path), *on_disk]
 
     def _read_real(self, path: str) -> str:

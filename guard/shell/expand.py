@@ -13,7 +13,7 @@ from . import strings
 from .braces import expand_braces
 from .scope import ANYTHING, ARGUMENTS, Scope, Value, one_of, union
 from .syntax import Arithmetic, Parameter, Part, Substitution, Text, Word, literal
-from .values import MAX_READINGS, MAX_TEXT, MAX_WORDS, UNKNOWN, UNSET, is_blank, is_known, over_limit
+from .values import MAX_EXPANSIONS, MAX_TEXT, MAX_WORDS, UNKNOWN, UNSET, is_fully_unknown, is_known, over_limit
 
 T = TypeVar("T")
 
@@ -24,7 +24,7 @@ _QUOTED = "\ufddf"
 
 
 def _combinations(choices: Sequence[Sequence[T]], unknown: T) -> list[tuple[T, ...]]:
-    if prod(map(len, choices)) > MAX_READINGS:
+    if prod(map(len, choices)) > MAX_EXPANSIONS:
         choices = [choice if len(choice) == 1 else [unknown] for choice in choices]
     return list(product(*choices))
 
@@ -39,24 +39,24 @@ class Expander:
 
     def arguments(self, words: Sequence[Word]) -> list[tuple[str, ...]]:
         choices = [self._fields(expanded) for word in words for expanded in expand_braces(word)]
-        readings = [tuple(field for fields in one for field in fields) for one in _combinations(choices, (UNKNOWN,))]
-        if any(len(reading) > MAX_WORDS for reading in readings):
+        expansions = [tuple(field for fields in one for field in fields) for one in _combinations(choices, (UNKNOWN,))]
+        if any(len(expansion) > MAX_WORDS for expansion in expansions):
             raise over_limit(f"a command has more than {MAX_WORDS:,} arguments")
-        return readings
+        return expansions
 
     def texts(self, word: Word, *, pattern: bool = False) -> list[str]:
         """A word that is not split, such as the value of an assignment. In a `pattern`, quoted text is escaped."""
         return [text.replace(_BREAK, " ").replace(_QUOTED, "") for text in self._joined(word, False, pattern)]
 
     def text(self, word: Word) -> str:
-        readings = self.texts(word)
-        return readings[0] if len(readings) == 1 else UNKNOWN
+        expansions = self.texts(word)
+        return expansions[0] if len(expansions) == 1 else UNKNOWN
 
     def _fields(self, word: Word) -> list[tuple[str, ...]]:
         if (plain := literal(word)) and plain[0] != "~":
             return [(plain,)]
-        readings = self._joined(word, True, False)
-        return [tuple(field.replace(_QUOTED, "") for field in text.split(_BREAK) if field) for text in readings]
+        expansions = self._joined(word, True, False)
+        return [tuple(field.replace(_QUOTED, "") for field in text.split(_BREAK) if field) for text in expansions]
 
     def _joined(self, word: Word, split: bool, pattern: bool) -> list[str]:
         choices = [self._part(part, split, pattern) for part in self._tilde(word)]
@@ -89,12 +89,12 @@ class Expander:
             value = self._parameter(part, split and not part.quoted)
         if part.quoted:
             escape = strings.quote_pattern if pattern else str
-            return [_BREAK.join(_QUOTED + escape(element) for element in reading) for reading in value]
-        texts = [_BREAK.join(reading) for reading in value]
+            return [_BREAK.join(_QUOTED + escape(element) for element in expansion) for expansion in value]
+        texts = [_BREAK.join(expansion) for expansion in value]
         if not split or isinstance(part, Text):
             return texts
-        readings = (separators if is_known(separators) else " \t\n" for separators in self._scope.texts("IFS"))
-        return list(dict.fromkeys(_split(text, separators) for separators in readings for text in texts))
+        expansions = (separators if is_known(separators) else " \t\n" for separators in self._scope.texts("IFS"))
+        return list(dict.fromkeys(_split(text, separators) for separators in expansions for text in texts))
 
     def _forget_assigned(self, expression: str) -> None:
         for found in re.finditer(r"\b([A-Za-z_]\w*+)\s*(?:[-+*/%&|^]?=(?!=)|\+\+|--)|(?:\+\+|--)(\w+)", expression):
@@ -105,10 +105,10 @@ class Expander:
         whole = part.name in "@*" or index in ("@", "*")
         value = self._lookup(part.name, index)
         if part.prefix == "!":
-            names = [reading[0] if reading else "" for reading in value]
+            names = [expansion[0] if expansion else "" for expansion in value]
             value = union(self._lookup(name, "") if name.isidentifier() and not whole else ANYTHING for name in names)
         elif part.prefix == "#":
-            value = one_of(_size(reading, whole) for reading in value)
+            value = one_of(_size(expansion, whole) for expansion in value)
         if part.operator[-1:] in ("-", "=", "+", "?"):
             value = self._defaulted(part, value, split)
         elif part.operator:
@@ -117,22 +117,22 @@ class Expander:
         if whole and ("*" not in (part.name, index) or split):
             return value
         joiners = dict.fromkeys(text[:1] for text in self._scope.texts("IFS")) if whole and part.quoted else " "
-        return tuple((joiner.join(reading),) for reading in value for joiner in joiners)
+        return tuple((joiner.join(expansion),) for expansion in value for joiner in joiners)
 
     def _lookup(self, name: str, index: str) -> Value:
         if name in ("@", "*", "#") or (name.isdecimal() and name != "0"):
             value = self._scope.get(ARGUMENTS)
             if name == "#":
-                return one_of(_size(reading, True) for reading in value)
-            return value if name in "@*" else tuple(_element(reading, int(name[:9]) - 1) for reading in value)
+                return one_of(_size(expansion, True) for expansion in value)
+            return value if name in "@*" else tuple(_element(expansion, int(name[:9]) - 1) for expansion in value)
         if name in ("", "?", "$", "!", "-"):
             return ANYTHING
         value = self._scope.get(name)
         if index in ("@", "*"):
             return value
         if index and not (index.isdecimal() and len(index) < 9):
-            return union([*(one_of(reading) for reading in value), ANYTHING])
-        return tuple(_element(reading, int(index or 0)) for reading in value)
+            return union([*(one_of(expansion) for expansion in value), ANYTHING])
+        return tuple(_element(expansion, int(index or 0)) for expansion in value)
 
     def _defaulted(self, part: Parameter, value: Value, split: bool) -> Value:
         kind = part.operator[-1]
@@ -140,17 +140,17 @@ class Expander:
         other: Value = tuple(self.arguments([part.operand])) if split else one_of(self.texts(part.operand))
         if split and any(isinstance(piece, Parameter) and piece.name == "@" for piece in part.operand):
             other = union([other, ANYTHING]) if any(" " in text for one in other for text in one) else other
-        readings: list[Value] = []
-        for reading in value:
-            text = "".join(reading)
-            missing = not reading or (not text and part.operator[0] == ":") or (text == UNSET and self._trusting)
-            if missing or is_blank(text):
-                readings.append(ANYTHING if kind == "?" else ((),) if kind == "+" else other)
+        expansions: list[Value] = []
+        for expansion in value:
+            text = "".join(expansion)
+            missing = not expansion or (not text and part.operator[0] == ":") or (text == UNSET and self._trusting)
+            if missing or is_fully_unknown(text):
+                expansions.append(ANYTHING if kind == "?" else ((),) if kind == "+" else other)
             if not missing:
-                readings.append(other if kind == "+" else (tuple(one.replace(UNSET, UNKNOWN) for one in reading),))
+                expansions.append(other if kind == "+" else (tuple(one.replace(UNSET, UNKNOWN) for one in expansion),))
         if kind == "=":
-            self._scope.set(part.name, union(readings))
-        return union(readings)
+            self._scope.set(part.name, union(expansions))
+        return union(expansions)
 
 
 def _split(text: str, separators: str) -> str:
@@ -161,21 +161,21 @@ def _split(text: str, separators: str) -> str:
     return text.translate(dict.fromkeys(map(ord, blanks), _BREAK))
 
 
-def _element(reading: tuple[str, ...], position: int) -> tuple[str, ...]:
+def _element(expansion: tuple[str, ...], position: int) -> tuple[str, ...]:
     # A wholly unknown element may be any number of them.
-    if reading and position >= len(reading) and any(map(is_blank, reading)):
+    if expansion and position >= len(expansion) and any(map(is_fully_unknown, expansion)):
         return (UNKNOWN,)
-    return reading[position : position + 1]
+    return expansion[position : position + 1]
 
 
-def _size(reading: tuple[str, ...], whole: bool) -> str:
-    return str(len(reading) if whole else len("".join(reading))) if is_known("".join(reading)) else UNKNOWN
+def _size(expansion: tuple[str, ...], whole: bool) -> str:
+    return str(len(expansion) if whole else len("".join(expansion))) if is_known("".join(expansion)) else UNKNOWN
 
 
-def _edited(part: Parameter, reading: tuple[str, ...], operand: str, whole: bool) -> tuple[str, ...]:
+def _edited(part: Parameter, expansion: tuple[str, ...], operand: str, whole: bool) -> tuple[str, ...]:
     if not whole or part.operator != ":":
-        return tuple(strings.edit(element, part.operator, operand) for element in reading)
+        return tuple(strings.edit(element, part.operator, operand) for element in expansion)
     span = strings.bounds(operand)
-    if span is None or any(map(is_blank, reading)):
+    if span is None or any(map(is_fully_unknown, expansion)):
         return (UNKNOWN,)
-    return ((UNKNOWN, *reading) if part.name in "@*" else reading)[span]
+    return ((UNKNOWN, *expansion) if part.name in "@*" else expansion)[span]

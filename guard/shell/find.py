@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from .call import Call
 from .process import ShellProcess
-from .values import MAX_READINGS, UNKNOWN, is_blank
+from .values import MAX_EXPANSIONS, UNKNOWN, is_fully_unknown
 
 # The tests that leave nearly everything under the starting points selected, and those that do with these values.
 _UNSELECTIVE = ("-mindepth", "-maxdepth", "-depth", "-xdev", "-mount", "-print", "-print0")
@@ -28,12 +28,12 @@ def follow_find(shell: ShellProcess, call: Call) -> str:
         elif word.startswith("-") and word not in _UNSELECTIVE:
             tests.append(word)
     # An empty starting point is an error to `find`, and not the root.
-    roots = [UNKNOWN if is_blank(root) else root for root in (words[:first] or (".",))[:MAX_READINGS]]
+    roots = [UNKNOWN if is_fully_unknown(root) else root for root in (words[:first] or (".",))[:MAX_EXPANSIONS]]
     for root in roots:
         found = f"{root}/{UNKNOWN}.{UNKNOWN}" if tests else f"{root}/*"
         for command in filter(None, commands):
             # `find` does the descending, so a plain `rm` removes as much as a recursive one.
             command = [command[0], "-r", *command[1:]] if command[0] == "rm" else command
             argv = tuple(word.replace("{}", found) for word in command)
-            shell.analyser.start(shell, argv, call.setting.through("find"))
+            shell.analyser.start(shell, argv, call.context.through("find"))
     return UNKNOWN if tests or commands else "".join(f"{root}/*\n" for root in roots)

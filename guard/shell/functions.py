@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 
-from .call import Setting
+from .call import CallContext
 from .process import ShellProcess
 from .syntax import Function
 from .values import UNKNOWN
@@ -18,7 +18,7 @@ _THOROUGH_STEPS = 5_000
 class Functions:
     def __init__(self, deeper: Callable[[], AbstractContextManager[None]]) -> None:
         self._deeper = deeper
-        self._bodies: dict[str, list[tuple[Function, Setting]]] = {}
+        self._bodies: dict[str, list[tuple[Function, CallContext]]] = {}
         self._calls: dict[Function, set[tuple[str, ...]]] = {}
         self._active: list[Function] = []
 
@@ -28,21 +28,21 @@ class Functions:
     def names(self) -> list[str]:
         return list(self._bodies)
 
-    def define(self, function: Function, setting: Setting) -> None:
+    def define(self, function: Function, context: CallContext) -> None:
         bodies = self._bodies.setdefault(function.name, [])
         if all(known is not function for known, _ in bodies[-8:]):
-            bodies.append((function, setting))
+            bodies.append((function, context))
 
-    def call(self, shell: ShellProcess, argv: tuple[str, ...], setting: Setting) -> str:
+    def call(self, shell: ShellProcess, argv: tuple[str, ...], context: CallContext) -> str:
         # Which definition is in force may depend on a branch, so the latest few are all followed.
         bodies = self._bodies[argv[0]][-4:]
         if len(bodies) == 1:
-            return self._follow(shell, *bodies[0], argv[1:], setting)
+            return self._follow(shell, *bodies[0], argv[1:], context)
         outcomes = []
         for function, defined in bodies:
             mark = shell.scope.mark()
             with shell.perhaps():
-                self._follow(shell, function, defined, argv[1:], setting)
+                self._follow(shell, function, defined, argv[1:], context)
             outcomes.append(shell.scope.undo(mark))
         shell.scope.join(outcomes)
         return UNKNOWN
@@ -56,7 +56,12 @@ class Functions:
                     self._follow(shell, function, guess, (UNKNOWN,), guess)
 
     def _follow(
-        self, shell: ShellProcess, function: Function, defined: Setting, arguments: tuple[str, ...], setting: Setting
+        self,
+        shell: ShellProcess,
+        function: Function,
+        defined: CallContext,
+        arguments: tuple[str, ...],
+        context: CallContext,
     ) -> str:
         seen = self._calls.setdefault(function, set())
         repeated = arguments in seen and defined.lenient and shell.analyser.steps > _THOROUGH_STEPS
@@ -65,7 +70,7 @@ class Functions:
         seen.add(arguments)
         self._active.append(function)
         try:
-            inner = setting.through(f"{function.name}()")._replace(lenient=defined.lenient)
+            inner = context.through(f"{function.name}()")._replace(lenient=defined.lenient)
             with self._deeper():
                 return Walker(shell).call(function.body, arguments, inner)
         finally:

@@ -12,7 +12,7 @@ from itertools import dropwhile
 from ...store.policies.packs import pack_names
 from .call import Call
 from .process import ShellProcess
-from .values import FETCHED, MAX_READINGS, UNKNOWN, is_blank, opaque, program_name
+from .values import FETCHED, MAX_EXPANSIONS, UNKNOWN, is_fully_unknown, opaque, program_name
 from .words import unescape
 from .wrappers import package_program
 
@@ -28,13 +28,13 @@ _RUNNERS = r"(?:exec|spawn|execFile|execa)(?:Sync)?|system|popen|shell_exec|pass
 def follow_inline(shell: ShellProcess, call: Call) -> str:
     language = re.sub(r"^(python|pypy).*", "python", call.program)
     language = "node" if language in ("nodejs", "bun", "deno", "tsx") else language
-    setting = call.setting.through(call.program)
+    context = call.context.through(call.program)
     if language == "python" and (module := _module(call.argv)):
-        return shell.analyser.start(shell, (package_program(module[0]), *module[1:]), setting)
+        return shell.analyser.start(shell, (package_program(module[0]), *module[1:]), context)
     if tool := _tool(call):
-        return shell.analyser.start(shell, tool, setting)
+        return shell.analyser.start(shell, tool, context)
     code, argv = _code(call, language)
-    if is_blank(code.strip()) and FETCHED in code and not setting.guess:
+    if is_fully_unknown(code.strip()) and FETCHED in code and not context.guess:
         raise opaque("it runs code from the network")
     if language == "python":
         from .inline_python import python_commands
@@ -47,7 +47,7 @@ def follow_inline(shell: ShellProcess, call: Call) -> str:
         # The code may give its processes another account or cluster.
         shell.lose_track()
     for command, stdin, guess in commands:
-        inner = setting._replace(stdin=stdin, lenient=True, guess=setting.guess or guess)
+        inner = context._replace(stdin=stdin, lenient=True, guess=context.guess or guess)
         if isinstance(command, str):
             shell.analyser.spawn(shell, command, ("sh",), inner)
         elif command:
@@ -56,7 +56,7 @@ def follow_inline(shell: ShellProcess, call: Call) -> str:
             shell.scope.undo(mark)
             shell.leaving = ""
     shell.scope.undo(before)
-    return FETCHED if FETCHED in (call.setting.stdin or "") else UNKNOWN
+    return FETCHED if FETCHED in (call.context.stdin or "") else UNKNOWN
 
 
 def _tool(call: Call) -> tuple[str, ...]:
@@ -102,7 +102,7 @@ def _code(call: Call, language: str) -> tuple[str, tuple[str, ...]]:
             text = call.read(word) if any(map(call.disk.wrote, call.paths(word))) else ""
             # A download that is saved first is a program on the disk like any other.
             return text if word.startswith("/dev/") else text.replace(FETCHED, ""), (word, *words)
-    return "\n".join(pieces) if pieces else call.setting.stdin or "", ("-", *words)
+    return "\n".join(pieces) if pieces else call.context.stdin or "", ("-", *words)
 
 
 def _quoted_commands(code: str, language: str) -> Iterator[Command]:
@@ -125,7 +125,7 @@ def _quoted_commands(code: str, language: str) -> Iterator[Command]:
         elif found["quoted"]:
             yield found["quoted"].removesuffix("/")
         elif found["call"]:
-            yield from dict.fromkeys(_command(found["call"], one) for one in turns[:MAX_READINGS] or [names])
+            yield from dict.fromkeys(_command(found["call"], one) for one in turns[:MAX_EXPANSIONS] or [names])
         elif language in ("perl", "ruby", "php") and (found["text"] or "").startswith("`"):
             yield _value(found["text"])
 

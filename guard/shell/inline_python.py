@@ -9,12 +9,12 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import islice, product
 from typing import NamedTuple, TypeAlias
 
-from .values import MARKERS, MAX_READINGS, MAX_TEXT, MAX_WORDS, UNKNOWN
+from .values import MARKERS, MAX_EXPANSIONS, MAX_TEXT, MAX_WORDS, UNKNOWN
 
 # A string, or a list of values.
-Value: TypeAlias = "str | tuple[Value, ...]"
-Readings: TypeAlias = list[Value]
-Names: TypeAlias = dict[str, Readings]
+PythonValue: TypeAlias = "str | tuple[PythonValue, ...]"
+Possibilities: TypeAlias = list[PythonValue]
+Names: TypeAlias = dict[str, Possibilities]
 Function: TypeAlias = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
 _RUNNERS = frozenset(
@@ -24,34 +24,34 @@ _RUNNERS = frozenset(
 _THOROUGH_STEPS = 20_000
 
 
-class Started(NamedTuple):
+class StartedCommand(NamedTuple):
     """Shell text or an argument list. It is `unused` if it stands in a function that nothing is seen to call."""
 
     command: str | tuple[str, ...]
     stdin: str | None = None
-    unused: bool = False
+    uncalled: bool = False
 
 
-def python_commands(code: str, argv: Sequence[str], tick: Callable[[], None]) -> list[Started]:
+def python_commands(code: str, argv: Sequence[str], tick: Callable[[], None]) -> list[StartedCommand]:
     """`tick` is called at each step, and raises when time is up. Code that does not parse runs nothing."""
-    reader = _Reader(tuple(argv), tick)
-    reader.read(code, {})
-    return list(reader.found)
+    walker = _PythonWalker(tuple(argv), tick)
+    walker.read(code, {})
+    return list(walker.found)
 
 
-class _Reader:
+class _PythonWalker:
     def __init__(self, argv: tuple[str, ...], tick: Callable[[], None]) -> None:
-        self.found: dict[Started, None] = {}
+        self.found: dict[StartedCommand, None] = {}
         self._argv, self._tick = argv, tick
         self._functions: dict[str, Function] = {}
         self._uncalled: dict[Function, Names] = {}
         self._methods: set[ast.AST] = set()
         # Each imported name, with what it stands for.
         self._aliases: dict[str, str] = {}
-        self._results: list[Readings] = []
+        self._results: list[Possibilities] = []
         self._active: list[Function] = []
         self._entered: set[Function] = set()
-        self._unused = False
+        self._in_uncalled = False
         self._steps = 0
 
     def read(self, code: str, names: Names) -> None:
@@ -62,11 +62,11 @@ class _Reader:
             except (SyntaxError, ValueError, MemoryError):
                 return
         self._each(tree.body, names)
-        unused, self._unused = self._unused, True
+        uncalled, self._in_uncalled = self._in_uncalled, True
         while self._uncalled:
             function = next(iter(self._uncalled))
             self._enter(function, {}, self._uncalled.pop(function))
-        self._unused = unused
+        self._in_uncalled = uncalled
 
     def _each(self, nodes: Iterable[ast.AST], names: Names) -> None:
         for node in nodes:
@@ -89,9 +89,9 @@ class _Reader:
                 self._methods.update(node.body)
                 self._each(node.body, names)
             case ast.Assign():
-                readings = self._value(node.value, names)
+                values = self._value(node.value, names)
                 for target in node.targets:
-                    _bind(target, readings, names)
+                    _bind(target, values, names)
             case ast.AnnAssign(value=ast.expr() as value):
                 _bind(node.target, self._value(value, names), names)
             case ast.AugAssign():
@@ -119,7 +119,7 @@ class _Reader:
         if function not in self._entered:
             self._uncalled[function] = names
 
-    def _value(self, node: ast.expr, names: Names) -> Readings:
+    def _value(self, node: ast.expr, names: Names) -> Possibilities:
         """Every value that an expression may have. The calls in it are noted on the way."""
         self._tick()
         self._steps += 1
@@ -162,16 +162,16 @@ class _Reader:
                 self._each(ast.iter_child_nodes(node), names)
         return [UNKNOWN]
 
-    def _list(self, items: Sequence[ast.expr], names: Names) -> list[tuple[Value, ...]]:
-        parts: list[Readings] = [
+    def _list(self, items: Sequence[ast.expr], names: Names) -> list[tuple[PythonValue, ...]]:
+        parts: list[Possibilities] = [
             self._value(item.value, names)
             if isinstance(item, ast.Starred)
             else [(_shallow(one),) for one in self._value(item, names)]
             for item in items
         ]
-        return [tuple(one for part in reading for one in _items(part))[:MAX_WORDS] for reading in _combined(parts)]
+        return [tuple(one for part in choice for one in _items(part))[:MAX_WORDS] for choice in _combined(parts)]
 
-    def _call(self, node: ast.Call, names: Names) -> Readings:
+    def _call(self, node: ast.Call, names: Names) -> Possibilities:
         owner = node.func.value if isinstance(node.func, ast.Attribute) else None
         name, holder = getattr(node.func, "attr", None) or getattr(node.func, "id", ""), getattr(owner, "id", "")
         subjects = self._value(owner or node.func, names)
@@ -190,14 +190,14 @@ class _Reader:
             names[holder] = _limited([*subjects, *((*_items(old)[:1], *one[1:]) for old in subjects for one in lists)])
         named = [(one,) for key in ("args", "command", "cmd") for one in keywords.get(key, ())]
         inputs = "\n".join(map(_text, keywords.get("input", ()))) or None
-        for subject, arguments in islice(product(subjects, named or lists), MAX_READINGS):
+        for subject, arguments in islice(product(subjects, named or lists), MAX_EXPANSIONS):
             if name in ("exec", "eval") and arguments and isinstance(arguments[0], str):
                 self.read(arguments[0], names)
             elif command := _started(name, subject, arguments):
-                self.found[Started(command, inputs, self._unused)] = None
-        return _limited(_result(name, holder, *pair) for pair in islice(product(subjects, lists), MAX_READINGS + 1))
+                self.found[StartedCommand(command, inputs, self._in_uncalled)] = None
+        return _limited(_result(name, holder, *pair) for pair in islice(product(subjects, lists), MAX_EXPANSIONS + 1))
 
-    def _enter(self, function: Function, given: Names, outer: Names) -> Readings:
+    def _enter(self, function: Function, given: Names, outer: Names) -> Possibilities:
         self._uncalled.pop(function, None)
         if function in self._active or (self._steps > _THOROUGH_STEPS and function in self._entered):
             return [UNKNOWN]
@@ -217,49 +217,49 @@ class _Reader:
         return _limited(self._results.pop())
 
 
-def _limited(readings: Iterable[Value]) -> Readings:
-    distinct = list(dict.fromkeys(one[: MAX_TEXT if isinstance(one, str) else MAX_WORDS] for one in readings))
-    return distinct[:MAX_READINGS] + [UNKNOWN] * (not 0 < len(distinct) <= MAX_READINGS)
+def _limited(values: Iterable[PythonValue]) -> Possibilities:
+    distinct = list(dict.fromkeys(one[: MAX_TEXT if isinstance(one, str) else MAX_WORDS] for one in values))
+    return distinct[:MAX_EXPANSIONS] + [UNKNOWN] * (not 0 < len(distinct) <= MAX_EXPANSIONS)
 
 
-def _combined(choices: Iterable[Readings]) -> list[tuple[Value, ...]]:
-    return list(islice(product(*choices), MAX_READINGS + 1))
+def _combined(choices: Iterable[Possibilities]) -> list[tuple[PythonValue, ...]]:
+    return list(islice(product(*choices), MAX_EXPANSIONS + 1))
 
 
-def _text(value: Value) -> str:
+def _text(value: PythonValue) -> str:
     return value if isinstance(value, str) else UNKNOWN
 
 
-def _items(value: Value) -> tuple[Value, ...]:
+def _items(value: PythonValue) -> tuple[PythonValue, ...]:
     return (UNKNOWN,) if isinstance(value, str) else value
 
 
-def _shallow(value: Value, depth: int = 2) -> Value:
+def _shallow(value: PythonValue, depth: int = 2) -> PythonValue:
     """A value to be put in a list. Without a bound, `a = [a, a]` would double the work each time."""
     if isinstance(value, str):
         return value
-    return tuple(_shallow(one, depth - 1) for one in value) if depth and len(value) <= 4 * MAX_READINGS else UNKNOWN
+    return tuple(_shallow(one, depth - 1) for one in value) if depth and len(value) <= 4 * MAX_EXPANSIONS else UNKNOWN
 
 
-def _words(values: Iterable[Value]) -> tuple[str, ...]:
+def _words(values: Iterable[PythonValue]) -> tuple[str, ...]:
     """Arguments, some of which may be given as a list."""
     return tuple(_text(one) for value in values for one in ((value,) if isinstance(value, str) else value))
 
 
-def _elements(readings: Readings) -> Readings:
-    return _limited(one for reading in readings for one in _items(reading))
+def _elements(values: Possibilities) -> Possibilities:
+    return _limited(one for choice in values for one in _items(choice))
 
 
-def _bind(target: ast.expr, readings: Readings, names: Names) -> None:
+def _bind(target: ast.expr, values: Possibilities, names: Names) -> None:
     if isinstance(target, ast.Name):
-        names[target.id] = readings
+        names[target.id] = values
     elif isinstance(target, ast.Tuple | ast.List):
         for at, part in enumerate(target.elts):
-            fitting = (one[at] if len(_items(one)) == len(target.elts) > 1 else UNKNOWN for one in readings)
+            fitting = (one[at] if len(_items(one)) == len(target.elts) > 1 else UNKNOWN for one in values)
             _bind(part, _limited(fitting), names)
 
 
-def _parameters(function: Function, arguments: tuple[Value, ...]) -> Names:
+def _parameters(function: Function, arguments: tuple[PythonValue, ...]) -> Names:
     plain = [*function.args.posonlyargs, *function.args.args]
     names: Names = {one.arg: [value] for one, value in zip(plain, arguments, strict=False)}
     if function.args.vararg:
@@ -267,7 +267,7 @@ def _parameters(function: Function, arguments: tuple[Value, ...]) -> Names:
     return names
 
 
-def _operate(operator: ast.operator, left: Value, right: Value) -> Value:
+def _operate(operator: ast.operator, left: PythonValue, right: PythonValue) -> PythonValue:
     if isinstance(operator, ast.Add):
         return left + right if isinstance(left, str) and isinstance(right, str) else (*_items(left), *_items(right))
     if isinstance(operator, ast.Mod):
@@ -280,7 +280,7 @@ def _filled(slot: str, template: str, words: Iterable[str]) -> str:
     return re.sub(slot, lambda found: UNKNOWN if found[0][1:-1] else next(waiting, UNKNOWN), template)
 
 
-def _result(name: str, holder: str, subject: Value, arguments: tuple[Value, ...]) -> Value:
+def _result(name: str, holder: str, subject: PythonValue, arguments: tuple[PythonValue, ...]) -> PythonValue:
     """What a call of the standard library gives."""
     match name, arguments:
         case "split", _:
@@ -301,7 +301,7 @@ def _result(name: str, holder: str, subject: Value, arguments: tuple[Value, ...]
     return UNKNOWN
 
 
-def _started(name: str, subject: Value, arguments: tuple[Value, ...]) -> str | tuple[str, ...]:
+def _started(name: str, subject: PythonValue, arguments: tuple[PythonValue, ...]) -> str | tuple[str, ...]:
     """The command that a call starts. A change to a file is given as the command that makes the same change."""
     first = arguments[0] if arguments else ""
     if name in _RUNNERS or name == "create_subprocess_shell":
@@ -321,7 +321,7 @@ def _started(name: str, subject: Value, arguments: tuple[Value, ...]) -> str | t
     return ""
 
 
-def _on_file(command: str, path: Value) -> str | tuple[str, ...]:
+def _on_file(command: str, path: PythonValue) -> str | tuple[str, ...]:
     if re.fullmatch(r"~(/[\w./-]*)?", _text(path)):
         return f"{command} {path}"
     return (*command.split(), "--", path) if isinstance(path, str) and path.strip(MARKERS) else ""

@@ -106,10 +106,10 @@ class Lexer(WordReader):
             self._test(skeleton, self._conditional())
         elif token == "function":
             skeleton.name_function(literal(self._required_word()))
-            self._pass(r"[ \t]*\([ \t]*\)")
+            self._take_pattern(r"[ \t]*\([ \t]*\)")
         elif token == "coproc":
-            self._pass(r"[ \t]+\w+(?=[ \t]+[{(])")
-        elif not self._pass(r"(?:[ \t]+(?:-p|--))*[ \t]+(?=[^-\s])"):
+            self._take_pattern(r"[ \t]+\w+(?=[ \t]+[{(])")
+        elif not self._take_pattern(r"(?:[ \t]+(?:-p|--))*[ \t]+(?=[^-\s])"):
             # `time` with other options is the program of that name.
             self.at -= len(token)
             self._simple(skeleton)
@@ -125,7 +125,7 @@ class Lexer(WordReader):
             elif word := self.word():
                 command.words.append(word)
                 command.declares = literal(command.words[0]) in _DECLARERS
-            elif len(command.words) == 1 and self._pass(r"\([ \t]*\)"):
+            elif len(command.words) == 1 and self._take_pattern(r"\([ \t]*\)"):
                 skeleton.name_function(literal(command.words[0]))
                 return
             else:
@@ -194,7 +194,7 @@ class Lexer(WordReader):
         else:
             words = [self._required_word()]
             self._skip_lines()
-            if not self._pass(r"in(?=[\s;\\])"):
+            if not self._take_pattern(r"in(?=[\s;\\])"):
                 words.append((Parameter("@", True),))
             else:
                 while self._skip() and (word := self.word()):
@@ -239,7 +239,7 @@ class Lexer(WordReader):
             return word
         raise self.error("a word is missing")
 
-    def _pass(self, pattern: str) -> bool:
+    def _take_pattern(self, pattern: str) -> bool:
         found = re.compile(pattern).match(self.text, self.at)
         self.at = found.end() if found else self.at
         return bool(found)

@@ -9,7 +9,7 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeAlias
 
-from .values import MAX_READINGS, MAX_TEXT, UNKNOWN, UNSET, over_limit
+from .values import MAX_EXPANSIONS, MAX_TEXT, UNKNOWN, UNSET, over_limit
 
 # The readings of a variable. Each is a list of elements, as any variable may be an array; an unset one has none.
 Value: TypeAlias = tuple[tuple[str, ...], ...]
@@ -26,8 +26,8 @@ def one_of(texts: Iterable[str]) -> Value:
 
 
 def union(values: Iterable[Value]) -> Value:
-    readings = tuple(dict.fromkeys(reading for value in values for reading in value))
-    return readings if len(readings) <= MAX_READINGS else ANYTHING
+    expansions = tuple(dict.fromkeys(expansion for value in values for expansion in value))
+    return expansions if len(expansions) <= MAX_EXPANSIONS else ANYTHING
 
 
 class Scope:
@@ -40,13 +40,13 @@ class Scope:
         # Those that may be arrays, which no child process gets.
         self.arrays: set[str] = set()
         # Those that change a value as it is given, each with the variables that it may be a reference to.
-        self.altered: dict[str, list[str]] = {}
+        self.transformed: dict[str, list[str]] = {}
 
     def get(self, name: str) -> Value:
         return self._values.get(name) or self._inherited(name.removeprefix(_EXPORT))
 
     def texts(self, name: str) -> list[str]:
-        return [reading[0] if reading else "" for reading in self.get(name)]
+        return [expansion[0] if expansion else "" for expansion in self.get(name)]
 
     def exported(self, name: str) -> Value:
         """What a child process sees."""
@@ -54,15 +54,15 @@ class Scope:
 
     def environment(self, name: str) -> list[str]:
         """The same, with an empty string for a variable that nothing sets."""
-        return [reading[0].replace(UNSET, "") if reading else "" for reading in self.exported(name)]
+        return [expansion[0].replace(UNSET, "") if expansion else "" for expansion in self.exported(name)]
 
     def set(self, name: str, value: Value, *, export: bool = False) -> None:
-        if any(len(element) > MAX_TEXT for reading in value for element in reading):
+        if any(len(element) > MAX_TEXT for expansion in value for element in expansion):
             raise over_limit(f"a value grows past {MAX_TEXT:,} characters")
-        if name in self.altered:
+        if name in self.transformed:
             value = ANYTHING
-            self.forget(self.altered[name])
-            self.forget(_EXPORT + other for other in self.altered[name] if self.exported(other) != NOT_SET)
+            self.forget(self.transformed[name])
+            self.forget(_EXPORT + other for other in self.transformed[name] if self.exported(other) != NOT_SET)
         if name in self.readonly:
             value = union([self.get(name), value])
         self._put(name, value)
@@ -103,7 +103,7 @@ class Scope:
             self._put(name, joined[name])
         return changed
 
-    def blur(self, mark: int) -> list[str]:
+    def join_partial(self, mark: int) -> list[str]:
         """Go on after commands that may have stopped at any point, or before they began."""
         history: dict[str, list[Value]] = {}
         for name, before in self._journal[mark:]:

@@ -10,7 +10,7 @@ from .argv import edits_in_place, operands_of, quote
 from .call import Call
 from .process import ShellProcess
 from .scope import one_of
-from .values import FETCHED, MAX_TEXT, UNKNOWN, is_blank, is_known
+from .values import FETCHED, MAX_TEXT, UNKNOWN, is_fully_unknown, is_known
 from .words import unescape
 
 
@@ -59,21 +59,21 @@ def _printf(shell: ShellProcess, call: Call) -> str:
 
 
 def _cat(shell: ShellProcess, call: Call) -> str:
-    return _input(call) if len(operands_of(call.argv)) == len(call.argv) - 1 <= 64 else _derived(call)
+    return _input(call) if len(operands_of(call.argv)) == len(call.argv) - 1 <= 64 else _unknown_output(call)
 
 
-def _derived(call: Call) -> str:
-    return FETCHED if FETCHED in (call.setting.stdin or "") else UNKNOWN
+def _unknown_output(call: Call) -> str:
+    return FETCHED if FETCHED in (call.context.stdin or "") else UNKNOWN
 
 
 def _tee(shell: ShellProcess, call: Call) -> str:
     for name in operands_of(call.argv):
-        shell.write(name, call.setting.stdin or "", append="-a" in call.argv or "--append" in call.argv)
-    return call.setting.stdin or ""
+        shell.write(name, call.context.stdin or "", append="-a" in call.argv or "--append" in call.argv)
+    return call.context.stdin or ""
 
 
 def _envsubst(shell: ShellProcess, call: Call) -> str:
-    return re.sub(r"\$\{\w+\}|\$\w+", UNKNOWN, call.setting.stdin or "")
+    return re.sub(r"\$\{\w+\}|\$\w+", UNKNOWN, call.context.stdin or "")
 
 
 def _yes(shell: ShellProcess, call: Call) -> str:
@@ -90,7 +90,7 @@ def _pwd(shell: ShellProcess, call: Call) -> str:
 
 def _realpath(shell: ShellProcess, call: Call) -> str:
     names = operands_of(call.argv)
-    return _single(call.paths(names[0])) if len(names) == 1 and not is_blank(names[0][:1]) else UNKNOWN
+    return _single(call.paths(names[0])) if len(names) == 1 and not is_fully_unknown(names[0][:1]) else UNKNOWN
 
 
 def _path_part(shell: ShellProcess, call: Call) -> str:
@@ -101,8 +101,8 @@ def _path_part(shell: ShellProcess, call: Call) -> str:
     return (name if call.program == "basename" else folder or ".") + "\n"
 
 
-def _single(readings: list[str]) -> str:
-    return readings[0] + "\n" if len(readings) == 1 else UNKNOWN
+def _single(expansions: list[str]) -> str:
+    return expansions[0] + "\n" if len(expansions) == 1 else UNKNOWN
 
 
 def _mktemp(shell: ShellProcess, call: Call) -> str:
@@ -144,7 +144,7 @@ def _sed(shell: ShellProcess, call: Call) -> str:
             for edit in edits:
                 text = text.replace(edit[2], edit[3]) if len(text) * len(edit[3]) < 16 * MAX_TEXT else UNKNOWN
             shell.write(name, "" if text == before else "\n" + text, append=True)
-    return _derived(call)
+    return _unknown_output(call)
 
 
 def _ls(shell: ShellProcess, call: Call) -> str:
@@ -156,7 +156,7 @@ def _ls(shell: ShellProcess, call: Call) -> str:
 def _git(shell: ShellProcess, call: Call) -> str:
     folder = _pwd(shell, call).rstrip("\n")
     if call.argv[1:] != ("rev-parse", "--show-toplevel") or not call.disk.is_folder(folder):
-        return _derived(call)
+        return _unknown_output(call)
     while folder != (parent := os.path.dirname(folder)):
         if os.path.exists(f"{folder}/.git"):
             return f"{folder}\n"
@@ -190,4 +190,4 @@ UTILITIES: dict[str, Callable[[ShellProcess, Call], str]] = {
 
 
 def output_of(shell: ShellProcess, call: Call) -> str:
-    return UTILITIES[call.program](shell, call) if call.program in UTILITIES else _derived(call)
+    return UTILITIES[call.program](shell, call) if call.program in UTILITIES else _unknown_output(call)

@@ -21,7 +21,7 @@ MAX_TEXT = 1 << 20
 MAX_DEPTH = 48
 MAX_WORDS = 20_000
 # How many values of a variable, or readings of a command, are told apart before they count as unknown.
-MAX_READINGS = 64
+MAX_EXPANSIONS = 64
 MAX_SECONDS = 8.0
 
 _SHOWN = dict.fromkeys(map(ord, MARKERS), "…")
@@ -57,7 +57,7 @@ def is_exact(text: str) -> bool:
     return is_known(text) and "*" not in text and "?" not in text and "]" not in text.partition("[")[2]
 
 
-def is_blank(text: str) -> bool:
+def is_fully_unknown(text: str) -> bool:
     """Whether nothing at all is known of the text."""
     return bool(text) and not text.strip(MARKERS)
 

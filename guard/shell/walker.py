@@ -11,12 +11,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from . import builtins, strings, syntax
-from .call import Setting
+from .call import CallContext
 from .expand import Expander
 from .process import ShellProcess
 from .scope import ANYTHING, ARGUMENTS, Changes, Value, one_of, union
 from .syntax import Node
-from .values import FETCHED, MAX_READINGS, MAX_TEXT, UNKNOWN, is_blank
+from .values import FETCHED, MAX_EXPANSIONS, MAX_TEXT, UNKNOWN, is_fully_unknown
 
 # How many times nested loops may repeat one command before their variables count as unknown.
 _MAX_REPEATS = 256
@@ -37,95 +37,95 @@ class Walker:
         self.shell = shell
         self.analyser, self.scope, self.disk = shell.analyser, shell.scope, shell.disk
 
-    def run(self, node: Node, setting: Setting) -> str:
+    def run(self, node: Node, context: CallContext) -> str:
         self.analyser.tick()
         self.shell.status = None
         match node:
             case syntax.Simple():
-                return self._simple(node, setting)
+                return self._simple(node, context)
             case syntax.Block():
-                return _printed([self.run(item, setting) for item in node.items if not self.shell.leaving])
+                return _printed([self.run(item, context) for item in node.items if not self.shell.leaving])
             case syntax.Chain():
-                return self._chain(node, setting)
+                return self._chain(node, context)
             case syntax.Pipeline():
                 for stage in node.stages:
-                    setting = setting._replace(stdin=self.isolated(stage, setting))
-                return setting.stdin or ""
+                    context = context._replace(stdin=self.isolated(stage, context))
+                return context.stdin or ""
             case syntax.Subshell():
-                return self.isolated(node.body, setting)
+                return self.isolated(node.body, context)
             case syntax.Negated():
-                output = self.run(node.body, setting)
+                output = self.run(node.body, context)
                 self.shell.status = None if self.shell.status is None else not self.shell.status
                 return output
             case syntax.Redirected():
-                setting, targets = self._open(node.redirects, setting)
-                return self._deliver(self.run(node.body, setting), targets)
+                context, targets = self._apply_redirects(node.redirects, context)
+                return self._redirect_output(self.run(node.body, context), targets)
             case syntax.If():
-                return self._if(node, setting)
+                return self._if(node, context)
             case syntax.Case():
-                return self._case(node, setting)
+                return self._case(node, context)
             case syntax.For():
-                return self._for(node, setting)
+                return self._for(node, context)
             case syntax.While():
-                return self._while(node, setting)
+                return self._while(node, context)
             case syntax.Function():
-                self.analyser.define_function(node, setting)
+                self.analyser.define_function(node, context)
                 return ""
 
-    def isolated(self, node: Node, setting: Setting) -> str:
+    def isolated(self, node: Node, context: CallContext) -> str:
         mark, may_leave = self.scope.mark(), self.shell.may_leave
-        output = self.run(node, setting)
+        output = self.run(node, context)
         self.scope.undo(mark)
         self.shell.status, self.shell.leaving, self.shell.may_leave = None, "", may_leave
         return output
 
-    def call(self, body: Node, arguments: tuple[str, ...] | None, setting: Setting) -> str:
+    def call(self, body: Node, arguments: tuple[str, ...] | None, context: CallContext) -> str:
         """Follow a function or a sourced file, which `return` leaves."""
         saved = self.scope.save([] if arguments is None else [ARGUMENTS])
         if arguments is not None:
             self.scope.set(ARGUMENTS, (arguments,))
         self.shell.locals.append(saved)
         mark, may_leave, self.shell.may_leave = self.scope.mark(), self.shell.may_leave, False
-        output = self.run(body, setting)
+        output = self.run(body, context)
         if self.shell.may_leave:
-            self.scope.blur(mark)
+            self.scope.join_partial(mark)
         output = _printed([output], certain=not self.shell.may_leave)
         self.scope.join([self.shell.locals.pop()])
         self.shell.status, self.shell.may_leave = None, may_leave
         self.shell.leaving = "exit" if self.shell.leaving == "exit" else ""
         return output
 
-    def expander(self, setting: Setting) -> Expander:
+    def expander(self, context: CallContext) -> Expander:
         def substitute(part: syntax.Substitution) -> str:
             if part.kind == "$":
-                return self.isolated(part.body, setting).rstrip("\n").replace("\0", "")
+                return self.isolated(part.body, context).rstrip("\n").replace("\0", "")
             path = f"/dev/fd/{id(part)}"
-            self.disk.write(path, self.isolated(part.body, setting._replace(stdin=UNKNOWN if part.kind == ">" else "")))
+            self.disk.write(path, self.isolated(part.body, context._replace(stdin=UNKNOWN if part.kind == ">" else "")))
             return path
 
-        return Expander(self.scope, substitute, trusting=setting.lenient)
+        return Expander(self.scope, substitute, trusting=context.lenient)
 
-    def _simple(self, node: syntax.Simple, setting: Setting) -> str:
-        expander = self.expander(setting)
+    def _simple(self, node: syntax.Simple, context: CallContext) -> str:
+        expander = self.expander(context)
         if node.words and syntax.literal(node.words[0]) == "[[":
-            readings = [("[[", *(expander.text(word) for word in node.words[1:]))]
+            expansions = [("[[", *(expander.text(word) for word in node.words[1:]))]
         else:
-            readings = expander.arguments(node.words)
-        setting, targets = self._open(node.redirects, setting)
+            expansions = expander.arguments(node.words)
+        context, targets = self._apply_redirects(node.redirects, context)
         outputs, outcomes = [], []
-        for argv in readings:
+        for argv in expansions:
             mark = self.scope.mark()
-            self.shell.uncertain += len(readings) > 1
-            outputs.append(self._command(node, argv, expander, setting))
-            if len(readings) > 1:
+            self.shell.uncertain += len(expansions) > 1
+            outputs.append(self._command(node, argv, expander, context))
+            if len(expansions) > 1:
                 self.shell.uncertain -= 1
                 self.shell.status, self.shell.leaving = None, ""
                 outcomes.append(self.scope.undo(mark))
         self.scope.join(outcomes)
         distinct = list({*outputs})
-        return self._deliver(_printed(distinct, certain=len(distinct) == 1), targets)
+        return self._redirect_output(_printed(distinct, certain=len(distinct) == 1), targets)
 
-    def _command(self, node: syntax.Simple, argv: tuple[str, ...], expander: Expander, setting: Setting) -> str:
+    def _command(self, node: syntax.Simple, argv: tuple[str, ...], expander: Expander, context: CallContext) -> str:
         if node.declares:
             builtins.declare(self.shell, argv, [assignment.name for assignment in node.assignments])
         temporary = bool(argv) and not node.declares
@@ -133,25 +133,25 @@ class Walker:
         export = temporary or (node.declares and builtins.exports(argv))
         for assignment in node.assignments:
             value = self._assigned(assignment, expander)
-            if node.declares and builtins.alters(argv):
-                names = [text for reading in value for text in reading if text.isidentifier()]
-                self.scope.altered[assignment.name] = []
+            if node.declares and builtins.transforms_value(argv):
+                names = [text for expansion in value for text in expansion if text.isidentifier()]
+                self.scope.transformed[assignment.name] = []
                 self.scope.set(assignment.name, ANYTHING, export=export)
-                self.scope.altered[assignment.name] = names
+                self.scope.transformed[assignment.name] = names
                 continue
             if argv[:1] == ("local",) and not self.shell.locals:
                 # Outside a function, bash refuses it and zsh does not.
                 value = union([self.scope.get(assignment.name), value])
             self.scope.set(assignment.name, value, export=export)
             if export:
-                self.analyser.follow_variable(self.shell, assignment.name, setting)
-        if node.declares and builtins.fixes(argv):
+                self.analyser.follow_variable(self.shell, assignment.name, context)
+        if node.declares and builtins.makes_readonly(argv):
             self.scope.readonly |= {*argv[1:], *(assignment.name for assignment in node.assignments)}
         self.shell.status = None
         if not temporary:
             # `$(<file)` prints the file.
-            return "" if argv or node.assignments else setting.stdin or ""
-        output = self.analyser.run(self.shell, argv, setting)
+            return "" if argv or node.assignments else context.stdin or ""
+        output = self.analyser.run(self.shell, argv, context)
         self.scope.join([saved])
         return output
 
@@ -160,7 +160,7 @@ class Walker:
         if assignment.array:
             self.scope.arrays.add(assignment.name)
             new: Value = tuple(expander.arguments(assignment.values))
-            if any(element.startswith("[") and "]=" in element for reading in new for element in reading):
+            if any(element.startswith("[") and "]=" in element for expansion in new for element in expansion):
                 return ANYTHING
             return union([tuple(old + more for old in before for more in new)]) if assignment.append else union([new])
         texts = expander.texts(assignment.values[0])
@@ -171,63 +171,65 @@ class Walker:
         pairs = ((old, "".join(old[: assignment.append]) + text) for old in before for text in texts)
         return union([tuple((text, *old[1:]) for old, text in pairs)])
 
-    def _open(self, redirects: list[syntax.Redirect], setting: Setting) -> tuple[Setting, list[tuple[str, bool]]]:
+    def _apply_redirects(
+        self, redirects: list[syntax.Redirect], context: CallContext
+    ) -> tuple[CallContext, list[tuple[str, bool]]]:
         """Apply redirections: give the new input, and the files that take the output, each with whether it appends."""
         targets = []
         for redirect in redirects:
-            operator, texts = redirect.operator, self.expander(setting).texts(redirect.target)
+            operator, texts = redirect.operator, self.expander(context).texts(redirect.target)
             if operator in ("<", "<<", "<<-", "<<<", "<&"):
                 if operator == "<":
                     texts = [self.disk.read(self.scope.paths(name)) for name in texts]
                 content = UNKNOWN if operator == "<&" else "\n".join(texts) + "\n" * (operator == "<<<")
                 if redirect.descriptor in ("", "0"):
-                    setting = setting._replace(stdin=content)
+                    context = context._replace(stdin=content)
                 else:
                     self.disk.write(f"/dev/fd/{redirect.descriptor}", content)
                 continue
             for name in texts:
                 if operator != ">&" or not (name.isdigit() or name == "-"):
-                    self.analyser.report(self.shell, (">", name), setting)
+                    self.analyser.report(self.shell, (">", name), context)
                     if redirect.descriptor in ("", "1") and name != "/dev/stdout":
                         targets.append((name, operator.endswith(">>")))
-        return setting, targets
+        return context, targets
 
-    def _deliver(self, output: str, targets: list[tuple[str, bool]]) -> str:
+    def _redirect_output(self, output: str, targets: list[tuple[str, bool]]) -> str:
         for name, append in targets:
             self.shell.write(name, output, append=append)
         return "" if targets else output
 
-    def _chain(self, node: syntax.Chain, setting: Setting) -> str:
-        outputs = [self.run(node.links[0][1], setting)]
+    def _chain(self, node: syntax.Chain, context: CallContext) -> str:
+        outputs = [self.run(node.links[0][1], context)]
         mark, previous, certain = self.scope.mark(), "", True
         for operator, link in node.links[1:]:
             if self.shell.leaving:
                 break
-            if certain and setting.lenient and self.shell.status is not None:
+            if certain and context.lenient and self.shell.status is not None:
                 if self.shell.status == (operator == "&&"):
-                    outputs.append(self.run(link, setting))
+                    outputs.append(self.run(link, context))
                     mark = self.scope.mark()
                 continue
             if operator != previous:
-                self.scope.blur(mark)
+                self.scope.join_partial(mark)
                 mark = self.scope.mark()
             previous, certain = operator, False
             with self.shell.perhaps():
                 # What follows `&&` is printed whenever anything goes on to use it.
-                outputs.append(_printed([self.run(link, setting)], certain=operator == "&&"))
+                outputs.append(_printed([self.run(link, context)], certain=operator == "&&"))
         if not certain:
-            self.scope.blur(mark)
+            self.scope.join_partial(mark)
         return _printed(outputs)
 
-    def _either(self, bodies: list[Node], setting: Setting, *, exhaustive: bool) -> str:
+    def _branches(self, bodies: list[Node], context: CallContext, *, exhaustive: bool) -> str:
         """Follow each of several branches from the same state."""
         if exhaustive and len(bodies) == 1:
-            return self.run(bodies[0], setting)
+            return self.run(bodies[0], context)
         outputs, outcomes = [], list[Changes]() if exhaustive else [Changes()]
         for body in bodies:
             mark = self.scope.mark()
             with self.shell.perhaps():
-                outputs.append(self.run(body, setting))
+                outputs.append(self.run(body, context))
                 ended = self.shell.leaving == "exit"
             changes = self.scope.undo(mark)
             outcomes += [] if ended else [changes]
@@ -235,28 +237,30 @@ class Walker:
         self.shell.status = None
         return _printed(outputs, certain=False)
 
-    def _if(self, node: syntax.If, setting: Setting) -> str:
+    def _if(self, node: syntax.If, context: CallContext) -> str:
         bodies, outputs, exhaustive = list[Node](), [], False
         for condition, body in node.clauses:
             self.shell.status = True
             if condition:
                 mark = self.scope.mark()
-                outputs.append(self.run(condition, setting))
+                outputs.append(self.run(condition, context))
                 if bodies:
-                    self.scope.blur(mark)
+                    self.scope.join_partial(mark)
                     self.shell.leaving = ""
-            holds = self.shell.status if setting.lenient or not condition else None
+            holds = self.shell.status if context.lenient or not condition else None
             bodies += [] if holds is False else [body]
             if exhaustive := bool(holds):
                 break
-        return _printed([*outputs, "" if self.shell.leaving else self._either(bodies, setting, exhaustive=exhaustive)])
+        return _printed(
+            [*outputs, "" if self.shell.leaving else self._branches(bodies, context, exhaustive=exhaustive)]
+        )
 
-    def _case(self, node: syntax.Case, setting: Setting) -> str:
-        expander = self.expander(setting)
+    def _case(self, node: syntax.Case, context: CallContext) -> str:
+        expander = self.expander(context)
         subjects, bodies = expander.texts(node.subject), list[Node]()
         for words, body in node.items:
             patterns = [expander.texts(word, pattern=True) for word in words]
-            if not setting.lenient or node.falls_through:
+            if not context.lenient or node.falls_through:
                 bodies.append(body)
             elif any(strings.matches(p, text) is not False for some in patterns for p in some for text in subjects):
                 bodies.append(body)
@@ -264,54 +268,54 @@ class Walker:
                     t for t in subjects if not any(all(strings.matches(p, t) for p in some) for some in patterns)
                 ]
         if node.falls_through:
-            return _printed([self._either([body], setting, exhaustive=False) for body in bodies])
+            return _printed([self._branches([body], context, exhaustive=False) for body in bodies])
         has_default = any(syntax.literal(word) == "*" for words, _ in node.items for word in words)
-        return self._either(bodies, setting, exhaustive=has_default or not subjects)
+        return self._branches(bodies, context, exhaustive=has_default or not subjects)
 
-    def _for(self, node: syntax.For, setting: Setting) -> str:
-        readings = self.expander(setting).arguments(node.words)
-        items = list(dict.fromkeys(item for reading in readings for item in reading))
-        known = len(readings) == 1 and not any(is_blank(item) or "*" in item for item in items)
+    def _for(self, node: syntax.For, context: CallContext) -> str:
+        expansions = self.expander(context).arguments(node.words)
+        items = list(dict.fromkeys(item for expansion in expansions for item in expansion))
+        known = len(expansions) == 1 and not any(is_fully_unknown(item) or "*" in item for item in items)
         known = known and node.name not in self.scope.readonly
-        if not known or len(items) > MAX_READINGS or self.shell.repeats * len(items) > _MAX_REPEATS:
+        if not known or len(items) > MAX_EXPANSIONS or self.shell.repeats * len(items) > _MAX_REPEATS:
             self.scope.set(node.name, one_of(items or [UNKNOWN]))
-            return self._repeat([node.body], setting)
+            return self._repeat([node.body], context)
         outputs = []
         with self._loop(len(items)):
-            for item in readings[0] if len(readings[0]) <= MAX_READINGS else items:
+            for item in expansions[0] if len(expansions[0]) <= MAX_EXPANSIONS else items:
                 self.scope.set(node.name, one_of([item]))
-                outputs.append(self.run(node.body, setting))
+                outputs.append(self.run(node.body, context))
                 if self._loop_ends():
                     break
             return _printed(outputs, certain=not self.shell.may_leave)
 
-    def _while(self, node: syntax.While, setting: Setting) -> str:
+    def _while(self, node: syntax.While, context: CallContext) -> str:
         outputs = []
         with self._loop(4):
             # A script's loop over its own arguments can be followed turn by turn.
-            for _ in range(MAX_READINGS if setting.lenient and self.shell.repeats <= 16 else 0):
+            for _ in range(MAX_EXPANSIONS if context.lenient and self.shell.repeats <= 16 else 0):
                 before = self.scope.get(ARGUMENTS)
-                outputs.append(self.run(node.condition, setting))
+                outputs.append(self.run(node.condition, context))
                 if self.shell.status is False:
                     return _printed(outputs, certain=False)
                 if not self.shell.status:
                     break
-                outputs.append(self.run(node.body, setting))
+                outputs.append(self.run(node.body, context))
                 if self._loop_ends():
                     return _printed(outputs, certain=False)
                 if self.scope.get(ARGUMENTS) == before:
                     break
-        return _printed([*outputs, self._repeat([node.condition, node.body], setting)], certain=False)
+        return _printed([*outputs, self._repeat([node.condition, node.body], context)], certain=False)
 
-    def _repeat(self, nodes: list[Node], setting: Setting) -> str:
+    def _repeat(self, nodes: list[Node], context: CallContext) -> str:
         """Follow a loop of unknown length until its variables settle. Those that keep changing become unknown."""
         outputs = []
         with self._loop(3):
-            for turn in range(8 if self.shell.repeats <= _MAX_REPEATS or not setting.lenient else 1):
+            for turn in range(8 if self.shell.repeats <= _MAX_REPEATS or not context.lenient else 1):
                 mark = self.scope.mark()
                 with self.shell.perhaps():
-                    outputs += [self.run(node, setting) for node in nodes]
-                changed = self.scope.blur(mark)
+                    outputs += [self.run(node, context) for node in nodes]
+                changed = self.scope.join_partial(mark)
                 if turn:
                     changed = [name for name in changed if (UNKNOWN,) not in self.scope.get(name)[:1]]
                     self.scope.forget(changed)
@@ -325,7 +329,7 @@ class Walker:
         self.shell.repeats, self.shell.may_leave = repeats * max(turns, 1), False
         yield
         if self.shell.may_leave:
-            self.scope.blur(mark)
+            self.scope.join_partial(mark)
         self.shell.repeats, self.shell.status = repeats, None
         self.shell.may_leave |= may_leave
 

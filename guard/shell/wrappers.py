@@ -10,15 +10,15 @@ from typing import Any
 from ...policy.commands import fits
 from ...store.policies.packs import pack_names, shipped_table
 from .argv import Argv, quote
-from .call import Call, Setting
+from .call import Call, CallContext
 from .disk import Disk
 from .environment import remote_scope
 from .process import ShellProcess
 from .scope import NOT_SET, one_of
-from .values import MAX_READINGS, UNKNOWN, is_blank, is_known, program_name
+from .values import MAX_EXPANSIONS, UNKNOWN, is_fully_unknown, is_known, program_name
 
 Spec = dict[str, Any]
-Options = list[tuple[str, str]]
+GivenOptions = list[tuple[str, str]]
 
 _GIT_COMMAND_SETTINGS = "*command|*.pager|*.editor|*.helper|*.external|*.fsmonitor|pager.*"
 
@@ -29,12 +29,12 @@ def follow(shell: ShellProcess, call: Call) -> str | None:
         from .find import follow_find
 
         return follow_find(shell, call)
-    spec, words, options, name = _spec(call.program), call.argv[1:], Options(), call.program
+    spec, words, options, name = _spec(call.program), call.argv[1:], GivenOptions(), call.program
     if spec is None:
         return None
     while True:
         if "means" in spec:
-            return shell.analyser.start(shell, (*spec["means"].split(), *words), call.setting.through(name))
+            return shell.analyser.start(shell, (*spec["means"].split(), *words), call.context.through(name))
         found, rest = _leading_options(spec, words)
         options += found
         if not rest or not isinstance(spec.get(rest[0]), dict):
@@ -60,17 +60,19 @@ def follow(shell: ShellProcess, call: Call) -> str | None:
         options += found
     else:
         rest = rest[len(operands) :]
-    if any(is_known(value) and value not in ("none", "false") for value in _given(spec, "describes", options)[-1:]):
+    if any(
+        is_known(value) and value not in ("none", "false") for value in _values_given(spec, "describes", options)[-1:]
+    ):
         return "".join(f"{UNKNOWN}/{word}\n" for word in rest)
-    with _surroundings(shell, spec, options) as inner:
-        setting = call.setting.through(name)._replace(remote=call.setting.remote or bool(spec.get("remote")))
+    with _wrapped_shell(shell, spec, options) as inner:
+        context = call.context.through(name)._replace(remote=call.context.remote or bool(spec.get("remote")))
         if pattern := spec.get("texts"):
-            holders = _given(spec, "script", options) if "script" in spec else words
-            for word in (*holders, *[call.setting.stdin or ""] * spec.get("input", False)):
-                for text in re.findall(pattern, word, re.DOTALL)[:MAX_READINGS]:
-                    inner.analyser.spawn(inner, text, ("sh",), setting._replace(guess=True, stdin=None))
+            holders = _values_given(spec, "script", options) if "script" in spec else words
+            for word in (*holders, *[call.context.stdin or ""] * spec.get("input", False)):
+                for text in re.findall(pattern, word, re.DOTALL)[:MAX_EXPANSIONS]:
+                    inner.analyser.spawn(inner, text, ("sh",), context._replace(guess=True, stdin=None))
             return UNKNOWN
-        return _run(inner, spec, options, operands, rest, setting)
+        return _run(inner, spec, options, operands, rest, context)
 
 
 def _spec(program: str) -> Spec | None:
@@ -87,15 +89,15 @@ def _resolved(spec: Spec) -> Spec:
     return {**_resolved(model), **spec}
 
 
-def _given(spec: Spec, key: str, options: Options) -> list[str]:
+def _values_given(spec: Spec, key: str, options: GivenOptions) -> list[str]:
     names = spec.get(key, "").split()
     return [value for name, value in options if name in names]
 
 
-def _leading_options(spec: Spec, words: Argv) -> tuple[Options, Argv]:
+def _leading_options(spec: Spec, words: Argv) -> tuple[GivenOptions, Argv]:
     keys = ("values", "script", "chdir", "env", "unset", "replace", "entrypoint", "images", "split")
     takes_value = {name for key in keys for name in spec.get(key, "").split()}
-    options, position = Options(), 0
+    options, position = GivenOptions(), 0
     while position < len(words) and words[position].startswith("-"):
         word = words[position]
         position += 1
@@ -113,8 +115,8 @@ def _leading_options(spec: Spec, words: Argv) -> tuple[Options, Argv]:
     return options, words[position:]
 
 
-def _all_options(spec: Spec, words: Argv) -> Options:
-    options = Options()
+def _all_options(spec: Spec, words: Argv) -> GivenOptions:
+    options = GivenOptions()
     while words:
         found, words = _leading_options(spec, words)
         options, words = options + found, words[1:]
@@ -122,17 +124,17 @@ def _all_options(spec: Spec, words: Argv) -> Options:
 
 
 @contextmanager
-def _surroundings(shell: ShellProcess, spec: Spec, options: Options) -> Iterator[ShellProcess]:
+def _wrapped_shell(shell: ShellProcess, spec: Spec, options: GivenOptions) -> Iterator[ShellProcess]:
     """The shell state that the wrapped command sees. What it changes stays with it, unless the wrapper is a builtin."""
     inner = ShellProcess(shell.analyser, remote_scope(), Disk(real=False)) if spec.get("remote") else shell
     mark = inner.scope.mark()
-    if spec.get("switches") or _given(spec, "clears", options):
+    if spec.get("switches") or _values_given(spec, "clears", options):
         inner.lose_track()
-    for name in _given(spec, "unset", options):
+    for name in _values_given(spec, "unset", options):
         inner.scope.set(name, NOT_SET, export=True)
-    for name, equals, value in (pair.partition("=") for pair in _given(spec, "env", options)):
+    for name, equals, value in (pair.partition("=") for pair in _values_given(spec, "env", options)):
         inner.scope.set(name, one_of([value]) if equals else shell.scope.exported(name), export=True)
-    for folder in _given(spec, "chdir", options):
+    for folder in _values_given(spec, "chdir", options):
         inner.scope.change_folder(folder)
     yield inner
     if not spec.get("builtin"):
@@ -140,43 +142,45 @@ def _surroundings(shell: ShellProcess, spec: Spec, options: Options) -> Iterator
         inner.leaving = ""
 
 
-def _run(shell: ShellProcess, spec: Spec, options: Options, operands: Argv, words: Argv, setting: Setting) -> str:
+def _run(
+    shell: ShellProcess, spec: Spec, options: GivenOptions, operands: Argv, words: Argv, context: CallContext
+) -> str:
     analyser = shell.analyser
     if spec.get("sets") and operands:
         shell.scope.set(spec["sets"], one_of(operands[:1]), export=True)
-    for text in _given(spec, "split", options):
-        return analyser.spawn(shell, " ".join(["env", text, *map(quote, words)]), ("sh",), setting)
+    for text in _values_given(spec, "split", options):
+        return analyser.spawn(shell, " ".join(["env", text, *map(quote, words)]), ("sh",), context)
     while words and (assignment := re.match(r"([A-Za-z_]\w*)=", words[0])) and not spec.get("joins"):
         shell.scope.set(assignment[1], one_of([words[0][assignment.end() :]]), export=True)
         words = words[1:]
-    if scripts := _given(spec, "script", options):
-        return "".join(analyser.spawn(shell, text, ("sh",), setting) for text in scripts)
-    operands = tuple(_given(spec, "images", options)) or operands
+    if scripts := _values_given(spec, "script", options):
+        return "".join(analyser.spawn(shell, text, ("sh",), context) for text in scripts)
+    operands = tuple(_values_given(spec, "images", options)) or operands
     if (spec.get("image") or "images" in spec) and operands:
         image = package_program(operands[0])
-        program = _given(spec, "entrypoint", options)[-1:] or ([image] if image in pack_names() else [])
+        program = _values_given(spec, "entrypoint", options)[-1:] or ([image] if image in pack_names() else [])
         # With an unknown word for the image, the next one may be the image and not a command.
-        setting = setting._replace(lenient=setting.lenient or is_blank(operands[0]))
-        if is_blank(operands[0]) and words:
-            analyser.start(shell, (UNKNOWN, *words), setting._replace(guess=True))
+        context = context._replace(lenient=context.lenient or is_fully_unknown(operands[0]))
+        if is_fully_unknown(operands[0]) and words:
+            analyser.start(shell, (UNKNOWN, *words), context._replace(guess=True))
         if words and (later := package_program(words[0])) in pack_names() and later != words[0]:
             # What seemed to be the image was the value of an unlisted option.
-            analyser.start(shell, (later, *words[1:]), setting._replace(guess=True))
+            analyser.start(shell, (later, *words[1:]), context._replace(guess=True))
         if program and program[0]:
-            output = analyser.start(shell, (*program, *words), setting)
-            return output if not words else analyser.start(shell, words, setting._replace(guess=True))
+            output = analyser.start(shell, (*program, *words), context)
+            return output if not words else analyser.start(shell, words, context._replace(guess=True))
     if not words:
-        return analyser.start(shell, ("sh",), setting) if spec.get("shell") else UNKNOWN
+        return analyser.start(shell, ("sh",), context) if spec.get("shell") else UNKNOWN
     if spec.get("package"):
         words = (package_program(words[0]), *words[1:])
     if spec.get("feeds"):
-        commands, setting = _fed(spec, options, words, setting.stdin), setting._replace(stdin=None)
+        commands, context = _commands_from_input(spec, options, words, context.stdin), context._replace(stdin=None)
     else:
         commands = [words]
     if spec.get("joins") is True or (spec.get("joins") == "one" and " " in words[0]):
-        outputs = [analyser.spawn(shell, " ".join(command), ("sh",), setting) for command in commands]
+        outputs = [analyser.spawn(shell, " ".join(command), ("sh",), context) for command in commands]
     else:
-        outputs = [analyser.start(shell, command, setting) for command in commands]
+        outputs = [analyser.start(shell, command, context) for command in commands]
     return outputs[0] if len(outputs) == 1 else UNKNOWN
 
 
@@ -188,7 +192,7 @@ def package_program(reference: str) -> str:
     return str(shipped_table("shell/programs").values["packages"].get(name, name))
 
 
-def _fed(spec: Spec, options: Options, words: Argv, stdin: str | None) -> list[Argv]:
+def _commands_from_input(spec: Spec, options: GivenOptions, words: Argv, stdin: str | None) -> list[Argv]:
     """The commands that `xargs` or `parallel` would make from its input."""
     if ":::" in words:
         cut = words.index(":::")
@@ -196,9 +200,9 @@ def _fed(spec: Spec, options: Options, words: Argv, stdin: str | None) -> list[A
     lines = [UNKNOWN]
     stdin = stdin and stdin.replace("\0", "\n")
     plain = stdin and is_known(stdin) and not re.search(r"""["'\\]""", stdin)
-    if stdin and plain and len(stdin.split()) <= MAX_READINGS and not _given(spec, "delimits", options):
+    if stdin and plain and len(stdin.split()) <= MAX_EXPANSIONS and not _values_given(spec, "delimits", options):
         lines = [line.strip() for line in stdin.splitlines() if line.strip()] or lines
-    slot = next(iter(_given(spec, "replace", options)), "{}" if any("{}" in word for word in words) else "")
+    slot = next(iter(_values_given(spec, "replace", options)), "{}" if any("{}" in word for word in words) else "")
     if slot:
         return [tuple(word.replace(slot, line) for word in words) for line in lines]
     if not words:
@@ -209,18 +213,18 @@ def _fed(spec: Spec, options: Options, words: Argv, stdin: str | None) -> list[A
     return list(dict.fromkeys((*words, *share) for share in (items, *shares)))
 
 
-def _git(shell: ShellProcess, call: Call, spec: Spec, options: Options, words: Argv) -> str | None:
+def _git(shell: ShellProcess, call: Call, spec: Spec, options: GivenOptions, words: Argv) -> str | None:
     """Git runs commands for a few subcommands, and for an alias or a helper given with `-c`."""
-    setting = call.setting.through("git")
+    context = call.context.through("git")
     for name, _, text in (value.partition("=") for option, value in options if option == "-c"):
         if words and name.lower() == f"alias.{words[0].lower()}":
             command = text[1:] if text.startswith("!") else f"git {text}"
-            return shell.analyser.spawn(shell, " ".join([command, *map(quote, words[1:])]), ("sh",), setting)
+            return shell.analyser.spawn(shell, " ".join([command, *map(quote, words[1:])]), ("sh",), context)
     for name, _, text in (value.partition("=") for option, value in options if option == "-c"):
         if fits(_GIT_COMMAND_SETTINGS, name.lower()):
-            shell.analyser.spawn(shell, text.removeprefix("!"), ("sh",), setting._replace(guess=True))
+            shell.analyser.spawn(shell, text.removeprefix("!"), ("sh",), context._replace(guess=True))
     if spec.get("group"):
         return None
     if "script" in spec:
         options, words = options + _all_options(spec, words), ()
-    return _run(shell, spec, options, (), words, setting)
+    return _run(shell, spec, options, (), words, context)
