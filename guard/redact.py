@@ -54,7 +54,8 @@ _SECRETS = (
 
 
 def redact(text: str) -> str:
-    # Cut first, so that the work is bounded. A secret that the cut halves is past what is shown.
+    """The text with `***` for each secret that is recognised."""
+    # A long text is cut first, to bound the work. The cut lies far beyond the part that is shown.
     text = text[: 8 * _MAX_SHOWN]
     lower = text.lower()
     for words, pattern in _SECRETS:
@@ -84,14 +85,18 @@ def join(argv: Sequence[str]) -> str:
 
 
 def summary(text: str, *, exact: bool = False) -> str:
-    """One line, without the body of a heredoc. If `exact`, no two commands get the same line, as approvals need."""
+    """A command as one redacted line, without the body of a heredoc.
+
+    An approval must name one command only, so with `exact` a line that leaves anything out ends in a hash of the whole.
+    """
     text = text.strip()
     start, heredoc, rest = text.partition("<<")
-    line = printable(redact(start + heredoc + rest.partition("\n")[0] + " …" * ("\n" in rest)), _MAX_SHOWN)
+    rest_of_line, has_body, _ = rest.partition("\n")
+    line = printable(redact(start + heredoc + rest_of_line + (" …" if has_body else "")), _MAX_SHOWN)
     if not exact or line == text:
         return line
     import hashlib
 
-    # Slow on purpose: what was taken out may be a password.
+    # The hash is slow on purpose, so that a password that was taken out is hard to guess from it.
     digest = hashlib.pbkdf2_hmac("sha256", text.encode(errors="surrogatepass"), b"safebox", 50_000)
     return f"{line} #{digest.hex()[:12]}"

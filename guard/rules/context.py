@@ -20,12 +20,17 @@ _KUBE_CLIENTS = ("kubectl", "oc", "k", "helm")
 
 
 class ContextTracker:
-    """Follows the commands of one text. Once one of them switches context, what the files say no longer holds."""
+    """The judge of a rule's conditions, such as `kube_context`, for the commands of one text.
+
+    Each condition has a method of its name that gives the possible values. After a command that switches context, the
+    settings files are out of date, and the value is unknown.
+    """
 
     def __init__(self) -> None:
         self._switched: set[str] = set()
 
     def note(self, call: Call, arguments: Arguments) -> None:
+        """Remember a call that switches the workspace or the cluster."""
         words = arguments.words
         if call.program in TERRAFORMS and words[:1] == ["workspace"] and words[1:2] not in (["list"], ["show"]):
             self._switched.add("terraform")
@@ -34,6 +39,7 @@ class ContextTracker:
             self._switched.add("kube")
 
     def holds(self, rule: CommandRule, call: Call, arguments: Arguments) -> int:
+        """Whether all of a rule's conditions hold for a call: NO, MAYBE or YES."""
         if _may_hide_option(call, arguments):
             return MAYBE
         level = YES
@@ -46,13 +52,12 @@ class ContextTracker:
     def _aws_profile(self, call: Call, arguments: Arguments) -> list[str]:
         if call.program in ("aws", "cdk", "sam", "eksctl") and (given := arguments.last("--profile")):
             return [given]
-        # Keys in the environment come before any profile, and do not say whose they are.
+        # Access keys in the environment override the profile, and do not show which account they belong to.
         if any(_variable(call, "AWS_ACCESS_KEY_ID")):
             return [UNKNOWN]
         named = [name for name in (*_variable(call, "AWS_PROFILE"), *_variable(call, "AWS_DEFAULT_PROFILE")) if name]
-        return named + ["default"] * (
-            "" in _variable(call, "AWS_PROFILE") and "" in _variable(call, "AWS_DEFAULT_PROFILE")
-        )
+        may_be_unset = "" in _variable(call, "AWS_PROFILE") and "" in _variable(call, "AWS_DEFAULT_PROFILE")
+        return [*named, "default"] if may_be_unset else named
 
     def _terraform_workspace(self, call: Call, arguments: Arguments) -> list[str]:
         named = _variable(call, "TF_WORKSPACE")

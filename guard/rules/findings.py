@@ -1,4 +1,4 @@
-"""What can be established about a command beyond its words. Each check gives a sentence, or nothing."""
+"""Findings: facts about a call that its words alone do not show. A rule asks for one with its `finding` key."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _DISKS = "/dev/sd*|/dev/hd*|/dev/vd*|/dev/xvd*|/dev/nvme*|/dev/mmcblk*|/dev/disk
 
 
 def findings(call: Call, arguments: Arguments, folder: str) -> dict[str, str]:
-    """`folder` is where the agent is working."""
+    """The findings about a call, each with a sentence for the refusal. `folder` is where the agent is working."""
     found = {}
     if call.program in TERRAFORMS:
         found["destructive-plan"] = _plan(call, arguments)
@@ -40,6 +40,8 @@ def findings(call: Call, arguments: Arguments, folder: str) -> dict[str, str]:
 
 
 def _plan(call: Call, arguments: Arguments) -> str:
+    """Why a `terraform apply PLANFILE` may destroy resources, or "". A plan that this call makes is noted."""
+
     def located(name: str) -> list[str]:
         return call.paths(os.path.join(arguments.last("-chdir", "-working-dir") or "", name))
 
@@ -64,24 +66,29 @@ def _plan(call: Call, arguments: Arguments) -> str:
         ):
             addresses = destroyed(real)
             if addresses:
-                count = f"{len(addresses)} resource{'s' * (len(addresses) > 1)}"
-                return (
-                    f"the plan destroys or replaces {count}: {', '.join(addresses[:10])}{', …' * (len(addresses) > 10)}"
-                )
+                return _describe_destroyed(addresses)
             readable = addresses is not None
     return "" if readable else "the plan file cannot be read, so it may destroy resources"
 
 
+def _describe_destroyed(addresses: list[str]) -> str:
+    count = "1 resource" if len(addresses) == 1 else f"{len(addresses)} resources"
+    listed_addresses = addresses if len(addresses) <= 10 else [*addresses[:10], "…"]
+    return f"the plan destroys or replaces {count}: {', '.join(listed_addresses)}"
+
+
 def _vital(call: Call, arguments: Arguments, folder: str) -> Iterator[str]:
+    """A sentence for each operand that is a system folder, a home folder or the current repository."""
     vital = shipped_table("shell/programs").values["vital"]
     homes = {os.path.normpath(home) for home in (*call.scope.texts("HOME"), os.path.expanduser("~"))}
-    for name in arguments.words[call.program != "rm" :]:
+    # The first operand of chmod and chown is the mode or the owner.
+    for name in arguments.words if call.program == "rm" else arguments.words[1:]:
         # With its variable empty, "$DIR"/* is the root.
         name = name if call.context.lenient or name.count(UNSET) > 1 else name.replace(UNSET, "")
         if not name or is_fully_unknown(name[0]):
             continue
         for path in call.paths(name):
-            # `rm` takes a link away without following it, unless the name goes on past it.
+            # `rm link` removes only the link, but `rm link/` and `rm link/*` reach its target.
             follows = call.disk.real and is_known(path) and name.endswith(("/", "*"))
             whole = re.sub(r"(/(\.?\*+|\.\[!\.\]\*|\.\?\?\*))+$", "", path).replace("//", "/") or "/"
             for target in {whole, os.path.realpath(whole) if follows else whole}:
@@ -101,6 +108,7 @@ def _is_under(path: str, home: str, names: str) -> bool:
 
 
 def _holds_repository(path: str, folder: str) -> bool:
+    """Whether removing `path` removes the git repository that `folder` is in, or its `.git`."""
     if not f"{folder}/".startswith(path.removesuffix("/.git") + "/"):
         return False
     while folder != path.removesuffix("/.git") and not os.path.exists(f"{folder}/.git"):

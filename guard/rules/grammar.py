@@ -14,10 +14,11 @@ OFF = ("false", "False", "FALSE", "f", "F", "0")
 
 
 class Arguments:
-    """`words` are those that are not options. One at a place in `doubtful` may be the value of an unlisted option."""
+    """A call's arguments, split into options and words. The words are the subcommands and operands."""
 
     def __init__(self) -> None:
         self.words: list[str] = []
+        # The places in `words` that follow an unlisted option, and so may be its value.
         self.maybe_values: set[int] = set()
         # Each option's values in order; "true" where it was given none.
         self.options: dict[str, list[str]] = {}
@@ -28,10 +29,13 @@ class Arguments:
         self.asks_help = False
 
     def last(self, *names: str) -> str | None:
+        """The last value of the first of these options that is given."""
         return next((self.options[name][-1] for name in names if name in self.options), None)
 
 
 class Grammar:
+    """The syntax of one program's options, from the `[[grammar]]` table of its pack."""
+
     def __init__(self, program: str) -> None:
         self.settings = grammar_for(program)
         self._style = self.settings.get("style", "getopt" if self.settings else "plain")
@@ -47,20 +51,21 @@ class Grammar:
         found = Arguments()
         # A line of a CRLF script ends in a carriage return, which some programs overlook.
         waiting = [word.rstrip("\r") for word in reversed(argv)]
-        ended = maybe_values = False
+        ended = may_be_value = False
         while waiting:
             word = waiting.pop()
             if word == "--" and not ended:
                 ended = not self.settings.get("reopens")
             elif word.startswith("-") and word != "-" and not ended:
-                maybe_values = self._option(word, waiting, found)
+                may_be_value = self._option(word, waiting, found)
                 continue
             elif found.words or word not in self.names("prefixes"):
-                if maybe_values:
+                if may_be_value:
                     found.maybe_values.add(len(found.words))
-                found.after_dashes += ended
+                if ended:
+                    found.after_dashes += 1
                 found.words.append(word.lower() if self.settings.get("fold_case") else word)
-            maybe_values = False
+            may_be_value = False
         self._finish(found)
         return found
 
@@ -70,7 +75,7 @@ class Grammar:
         verb = self._verb(found)
         if verb is not None:
             del found.words[verb + 1 :]
-        # Unknown words are options if a subcommand follows them, or a group with its verb.
+        # In `kubectl $FLAGS get`, the subcommand shows that the unknown words before it are options.
         if first and (found.words[first] in self.names("subcommands") or (verb or 0) > first):
             del found.words[:first]
             found.maybe_values = {place - first for place in found.maybe_values if place > first}
@@ -79,12 +84,13 @@ class Grammar:
         found.asks_help &= not any(is_fully_unknown(found.last(name) or "") for name in self.names("help"))
 
     def _verb(self, found: Arguments) -> int | None:
+        """The place of the verb in `found.words`, for programs such as gcloud, where only operands follow it."""
         verbs, leading = "|".join(self.names("verbs")), True
         for place, word in enumerate(found.words if verbs else ()):
             if fits(verbs, word) and not (leading and word in self.names("groups")):
                 return place
             leading &= is_fully_unknown(word) or place in found.maybe_values or word in self.names("prefixes")
-        # No listed verb is there, so it is the first known word that follows a noun and is none itself.
+        # With no listed verb, the verb is the first known word that follows a noun and is not a noun itself.
         nouns = "|".join(self.names("nouns"))
         for place, (before, word) in enumerate(pairwise(found.words) if nouns else (), 1):
             if fits(nouns, before) and not fits(nouns, word) and is_exact(word) and place not in found.maybe_values:
@@ -110,7 +116,7 @@ class Grammar:
         takes = "" if listed or name.startswith("--no-") else self.settings.get("unlisted", "")
         if not equals:
             following = bool(waiting) and (name in self._values or (bool(takes) and not waiting[-1].startswith("-")))
-            # Before any word, an unlisted option may as well be a switch that the command follows.
+            # Before the second word, an unlisted option takes no value, as the next word may be the subcommand.
             if following and (name in self._values or len(found.words) > 1):
                 value, equals = waiting.pop(), "="
                 while takes == "values" and found.words[2:] and waiting and not waiting[-1].startswith("-"):

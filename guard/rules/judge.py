@@ -22,14 +22,17 @@ _FINDING_PACKS = {"guard-file": "guard", "device": "rm"}
 
 
 class Step:
-    """One command that was found. `note` says more about why it got its decision."""
+    """One command that was found, with its decision. `via` lists the wrappers on the way, and `note` says why."""
 
     def __init__(self, argv: Sequence[str], via: Sequence[str], decision: Decision, note: str = "") -> None:
         self.argv, self.via, self.decision, self.note = argv, via, decision, note
 
 
 class Report:
-    """`deciding` is the first of the steps with the strictest verdict. `support` is the organisation's message."""
+    """The outcome of judging a text: a step for each command found, and the decision on the whole.
+
+    `deciding` is the first of the steps with the strictest verdict. `support` is the organisation's message.
+    """
 
     def __init__(self, steps: list[Step]) -> None:
         self.steps = steps
@@ -39,6 +42,7 @@ class Report:
 
 
 def _weight(step: Step) -> tuple[int, bool]:
+    """The order of steps: by strictness, and then one that a rule decided before one that none did."""
     return step.decision.verdict.strictness, bool(step.decision.rule_id)
 
 
@@ -76,6 +80,8 @@ def _current_folder() -> str:
 
 
 class RuleEvaluator:
+    """The observer of an analysis. It holds each call against the policies and packs, and adds a step to `steps`."""
+
     def __init__(self, policies: Sequence[Policy], packs: bool, folder: str, steps: list[Step]) -> None:
         self._policies, self._packs, self._folder, self._steps = policies, packs, folder, steps
         self._tracker = None
@@ -94,11 +100,12 @@ class RuleEvaluator:
             for step in steps:
                 step.note = f"the program's name is not known, and it may be {step.argv[0]}"
         step = max(steps, key=_weight, default=Step((), (), NO_RULE))
+        # Guesses and redirections would clutter the report, so they are listed only if a rule decided them.
         if step.decision.rule_id or not (call.context.guess or call.program == ">"):
             self._steps.append(Step(call.argv, call.context.via, step.decision, step.note))
 
     def _candidates(self, call: Call) -> Iterator[Call]:
-        """The call as each program that rules name, if its arguments say enough to tell."""
+        """For a call such as `$TOOL destroy`, the same call with each guarded program that its arguments suggest."""
         own = (rule for policy in self._policies for rule in policy.commands)
         arguments = grammar("").read(call.argv[1:])
         verb = next((word for place, word in enumerate(arguments.words) if place not in arguments.maybe_values), "")
@@ -114,6 +121,7 @@ class RuleEvaluator:
                 yield Call((name, *call.argv[1:]), context, call.scope, call.disk, is_candidate=True)
 
     def _judge(self, call: Call) -> Iterator[Step]:
+        """The steps for a call of a known program: one for its arguments, and one for each statement that it is fed."""
         reader = grammar(call.program)
         for extra in self._from_environment(call):
             arguments = reader.read([*call.argv[1:], *extra])
@@ -134,7 +142,7 @@ class RuleEvaluator:
                 yield self._step(sql, grammar("sql").read(words), client=(call.program, arguments))
 
     def _from_environment(self, call: Call) -> list[list[str]]:
-        """Each reading of the further arguments that variables such as TF_CLI_ARGS_apply give."""
+        """Each list of further arguments that variables such as TF_CLI_ARGS_apply may give."""
         reader = grammar(call.program)
         if not (name := reader.settings.get("environment")):
             return [[]]
@@ -146,7 +154,10 @@ class RuleEvaluator:
         ]
 
     def _step(self, call: Call, arguments: Arguments, client: tuple[str, Arguments] | None = None) -> Step:
-        """An allow rule that covers a database `client` covers its statements as well."""
+        """Match one call against every rule, and decide by the strictest match.
+
+        For a SQL statement, `client` is the call that runs it. An allow rule for that client covers the statement too.
+        """
         found = findings(call, arguments, self._folder)
         packs = packs_for(call.program) + [load_pack(_FINDING_PACKS[name]) for name in found if name in _FINDING_PACKS]
         matches: dict[int, Match] = {}
@@ -156,10 +167,12 @@ class RuleEvaluator:
                 level = covers(rule, call.program, arguments) if not rule.finding or rule.finding in found else NO
                 if client and rule.action == "allow" and not rule.finding:
                     level = max(level, covers(rule, *client))
+                # A call that is only a guess is held against a rule only if it matches for certain.
                 if call.context.guess and (level < YES or (call.is_candidate and not _is_specific(rule, call))):
                     continue
                 if level and rule.when and self._tracker:
                     level = min(level, self._tracker.holds(rule, call, arguments))
+                # In doubt, a block or an ask applies and an allow does not.
                 if level == YES or (level == MAYBE and rule.action != "allow"):
                     matches[id(rule)] = policy, rule
                     doubt = "a value that cannot be known may make it match" if level == MAYBE else ""
@@ -170,7 +183,7 @@ class RuleEvaluator:
 
 @cache
 def _hints() -> dict[str, set[str]]:
-    """Patterns, each with the programs that a shipped rule can stop only if some argument fits it."""
+    """An index from a word pattern, such as `destroy`, to the programs that have a shipped rule ending in it."""
     hints = {"* *": {program for program in pack_names() if "statements" in grammar(program).settings}}
     for program, *words in (one for pack in all_packs() for rule in pack.commands for one in rule.spellings):
         last = next((word for word in reversed(words) if not word.startswith("-")), "-*")
@@ -180,12 +193,16 @@ def _hints() -> dict[str, set[str]]:
 
 @lru_cache(maxsize=4096)
 def _hinted_by(word: str) -> set[str]:
+    """The programs that have a shipped rule for this argument."""
     word = word.lower().rstrip("\r")
     return {program for pattern, programs in _hints().items() if fits(pattern, word) for program in programs}
 
 
 def _is_specific(rule: CommandRule, call: Call) -> bool:
-    """Whether a match says something about a call whose program is only supposed. A bare name matches anything."""
+    """Whether a rule is narrow enough to apply to a call whose program is unknown.
+
+    A rule for a bare name, such as `dropdb`, is not: it would block every `$TOOL` whatever its arguments.
+    """
     if rule.finding:
         return rule.finding == "vital-path"
     named = [one for one in rule.spellings if fits(one[0], call.program)]

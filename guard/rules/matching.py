@@ -11,11 +11,12 @@ from ...policy.model import CommandRule
 from ..shell.values import MARKERS, is_exact, is_fully_unknown, is_known, program_name
 from .grammar import OFF, Arguments, grammar
 
+# How well something matches. The order lets `min` stand for "and", and `max` for "or".
 NO, MAYBE, YES = range(3)
 
 
 def covers(rule: CommandRule, program: str, arguments: Arguments) -> int:
-    """NO, MAYBE or YES, going by words and options alone."""
+    """Whether a rule covers a call (NO, MAYBE or YES), going by its words and options alone."""
     best = NO
     for spelling in rule.spellings:
         if fits(spelling[0] if "*" in spelling[0] or "|" in spelling[0] else program_name(spelling[0]), program):
@@ -32,7 +33,7 @@ def _rule_arguments(program: str, spelling: tuple[str, ...]) -> Arguments:
 
 
 def _covers(rule: CommandRule, wanted: Arguments, program: str, arguments: Arguments) -> int:
-    # An allow must hold on the plain reading, while a block holds on any.
+    # A word after an unlisted option may be that option's value. A block or an ask may skip it, and an allow may not.
     maybe_values = set() if rule.action == "allow" else arguments.maybe_values
     level = _words(wanted.words, arguments.words[:40], maybe_values, open_ended=not wanted.options)
     if not level:
@@ -46,7 +47,10 @@ def _covers(rule: CommandRule, wanted: Arguments, program: str, arguments: Argum
 
 
 def _may_hide_option(rule: CommandRule, operands: Sequence[str]) -> int:
-    """Whether an unknown word among the operands may be an option that the rule looks for."""
+    """MAYBE if an unknown operand could be the option that the rule looks for, and otherwise NO.
+
+    `git reset $BASE` has the one operand that is usual. `git reset $MODE HEAD~1` has more, so `$MODE` may be `--hard`.
+    """
     usual = rule.usual_operands if rule.shipped else rule.usual_operands or 0
     if usual is None or len(operands) <= usual:
         return NO
@@ -54,6 +58,7 @@ def _may_hide_option(rule: CommandRule, operands: Sequence[str]) -> int:
 
 
 def _words(patterns: Sequence[str], words: Sequence[str], maybe_values: set[int], *, open_ended: bool) -> int:
+    """Whether the call's words start with the rule's. `at` is a place in `patterns`, and `position` one in `words`."""
     known: dict[tuple[int, int], int] = {}
 
     def level(at: int, position: int) -> int:
@@ -71,7 +76,7 @@ def _words(patterns: Sequence[str], words: Sequence[str], maybe_values: set[int]
             return max(level(at + 1, position), level(at, position + 1))
         best = word_fits(patterns[at], word)
         best = best and min(best, level(at + 1, position + 1))
-        # A wholly unknown word may be an option or nothing, and as the last word it may be all the rest.
+        # An unknown word may be an option or empty, so it can be skipped. The last one may split into several words.
         if position in maybe_values or is_fully_unknown(word):
             best = max(best, level(at, position + 1))
         if is_fully_unknown(word) and position == len(words) - 1 and open_ended and at < 2:
@@ -82,6 +87,7 @@ def _words(patterns: Sequence[str], words: Sequence[str], maybe_values: set[int]
 
 
 def word_fits(pattern: str, word: str) -> int:
+    """Whether a word fits a pattern. A partly unknown word is MAYBE if its known start and end could fit."""
     if fits(pattern, word):
         return YES
     if is_exact(word):
@@ -110,6 +116,7 @@ def _present(token: str, program: str, arguments: Arguments) -> int:
 
 
 def _option(name: str, pattern: str, arguments: Arguments, *, any_of: bool = False) -> int:
+    """Whether an option is given with a value that fits. The last value counts or, if `any_of`, each does."""
     if name not in arguments.options:
         return MAYBE if any(not is_known(other) and word_fits(name, other) for other in arguments.options) else NO
     values = arguments.options[name]

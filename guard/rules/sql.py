@@ -24,7 +24,7 @@ def client_input(call: Call, grammar: Grammar, arguments: Arguments) -> list[str
     if "statements_after" in grammar.settings:
         texts += arguments.words[grammar.settings["statements_after"] :]
     if call.is_candidate:
-        # Any program may take `-f FILE`, so the file says nothing about one that is not known.
+        # Many programs take `-f FILE`, so the file of an unknown program is not read as SQL.
         return texts
     texts += [call.read(file) for name in grammar.names("scripts") for file in arguments.options.get(name, ())]
     if not texts or "-cmd" in arguments.options:
@@ -79,15 +79,17 @@ def _tokens(text: str, *, mysql: bool) -> Iterator[re.Match[str]]:
 
 
 def _summaries(words: list[str]) -> Iterator[list[str]]:
+    """The words by which rules match one statement. An ALTER TABLE also gives `drop column` for each such part."""
     if words[:2] == ["explain", "analyze"]:
-        words = words[2 + (words[2:3] == ["verbose"]) :]
+        words = words[3:] if words[2:3] == ["verbose"] else words[2:]
     if words[:1] == ["with"] and ("delete", "from") in (pairs := list(pairwise(words))):
         words = words[pairs.index(("delete", "from")) :]
     if "returning" in words:
         words = words[: words.index("returning")]
     if words[:2] == ["alter", "table"]:
         yield from (["drop", "column"] for one, what in pairwise(words) if one == "drop" and what not in _NOT_DATA)
-    # In `DELETE FROM t $filter`, the unknown part may well be empty, so it excuses nothing. Nor does `WHERE 1=1`.
+    # Only a WHERE that is written out counts: `$filter` may be empty, and `WHERE 1=1` selects every row.
     condition = words[words.index("where") + 1 :] if "where" in words else ["true"]
     if words:
-        yield words[:3] + ["where"] * (condition not in (["true"], ["1"], ["1", "1"]))
+        always_true = condition in (["true"], ["1"], ["1", "1"])
+        yield words[:3] if always_true else [*words[:3], "where"]

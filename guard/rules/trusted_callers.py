@@ -1,4 +1,7 @@
-"""Telling a tool's own use of git, such as pre-commit's setting changes aside, from a command that an agent wrote."""
+"""Exceptions for tools that run destructive git commands on purpose, as pre-commit does when it stashes changes.
+
+A shim sees those calls as well as the agent's, and tells them apart by its parent process.
+"""
 
 from __future__ import annotations
 
@@ -11,7 +14,7 @@ from ...store.policies.packs import shipped_table
 
 
 def exceptions_for_caller() -> list[Policy]:
-    """The exceptions to the packs that the process which started this one has. It can be told only on Linux."""
+    """The allow rules that apply because of the parent process. It can be identified only on Linux."""
     table, words = shipped_table("shell/bookkeeping"), _caller_words()
     callers = map(str.split, table.texts("callers"))
     if not any(len(caller) <= len(words) and all(map(fits, caller, words)) for caller in callers):
@@ -20,7 +23,7 @@ def exceptions_for_caller() -> list[Policy]:
 
 
 def _caller_words() -> list[str]:
-    """Its arguments from the script's or module's name on, without folders and options."""
+    """The parent's command line from the script's or module's name on, without folders and options."""
     try:
         with open(f"/proc/{os.getppid()}/cmdline", "rb") as file:
             arguments = os.fsdecode(file.read(4096)).split("\0")

@@ -11,7 +11,7 @@ from functools import cache
 from ...policy.commands import fits
 from ...store.policies.packs import pack_names, shipped_table
 from . import builtins, utilities, wrappers
-from .argv import Argv, quote, shell_options, values_of
+from .argv import Argv, after_dashes, quote, shell_options, values_of
 from .call import Call, CallContext
 from .disk import BINARY, TOO_LARGE, Disk
 from .functions import Functions
@@ -38,7 +38,7 @@ from .values import (
 )
 from .walker import Walker
 
-# With one of these, a program that cannot be known is only being asked about itself.
+# These options only ask a program about itself, so `$TOOL --version` may run although the program is unknown.
 _QUERIES = ("--version", "--help", "-version", "-help", "-V", "-v", "-h")
 
 
@@ -49,7 +49,11 @@ def listed(kind: str) -> frozenset[str]:
 
 
 class Analyser:
-    """One analysis. `observe` is given each call, and `Unanalysable` is raised where the calls cannot be told."""
+    """One analysis of one text: it finds what each command goes on to run, within the limits of time and depth.
+
+    `observe` is given each call that is found. `Unanalysable` is raised where the calls cannot be told. A method that
+    returns a string gives what the command would print, so that text piped into a shell can be followed too.
+    """
 
     def __init__(self, observe: Callable[[Call], None]) -> None:
         self._functions = Functions(self._deeper)
@@ -77,6 +81,7 @@ class Analyser:
             raise over_limit("the command is nested too deeply") from None
 
     def tick(self) -> None:
+        """Count one step, and raise if the time is up."""
         self.steps += 1
         if time.monotonic() > self._deadline:
             raise over_limit(f"the analysis takes more than {MAX_SECONDS:g} seconds")
@@ -92,13 +97,17 @@ class Analyser:
             self._depth -= 1
 
     def report(self, shell: ShellProcess, argv: Argv, context: CallContext) -> Call:
+        """Tell the observer of a program that could be started."""
         self.tick()
         call = Call(argv, context, shell.scope, shell.disk)
         self._observe(call)
         return call
 
     def run(self, shell: ShellProcess, argv: Argv, context: CallContext) -> str:
-        """A command as the shell finds it. A function or alias may be out of force, so the program is judged too."""
+        """Follow a command as the shell looks it up: an alias, a function, and then a builtin or a program.
+
+        The alias or function may not be in force when the command runs, so the program of that name is judged as well.
+        """
         name = argv[0]
         if name in shell.aliases and f"alias {name}" not in context.via:
             rest = " ".join(quote(word) for word in argv[1:])
@@ -111,7 +120,7 @@ class Analyser:
         return UNKNOWN if name in utilities.UTILITIES else output
 
     def start(self, shell: ShellProcess, argv: Argv, context: CallContext) -> str:
-        """A builtin or a program."""
+        """Follow a builtin or a program, passing over aliases and functions as `command` does."""
         if argv[0] in builtins.BUILTINS:
             self.report(shell, argv, context)
             builtins.BUILTINS[argv[0]](shell, argv, context)
@@ -127,7 +136,7 @@ class Analyser:
             return self._unknown_program(shell, argv, context)
         call = self.report(shell, argv, context)
         if argv[0] == "eval":
-            return self._evaluate(shell, " ".join(argv[1 + (argv[1:2] == ("--",)) :]), context.through("eval"))
+            return self._evaluate(shell, " ".join(after_dashes(argv[1:])), context.through("eval"))
         if argv[0] in ("source", "."):
             return self._source(shell, call)
         if program in listed("shells"):
@@ -142,7 +151,9 @@ class Analyser:
             self._try_as_wrapper(shell, call)
         if _is_trusted(call):
             return TRUSTED
-        return next(text for text in (wrapped, output, utilities.output_of(shell, call)) if text is not None)
+        # Asked in every case, since it also notes the files that the program writes.
+        usual_output = utilities.output_of(shell, call)
+        return next(text for text in (wrapped, output, usual_output) if text is not None)
 
     def _evaluate(self, shell: ShellProcess, text: str, context: CallContext) -> str:
         """Follow text as code, in this shell."""
@@ -189,7 +200,8 @@ class Analyser:
             try:
                 self._trees[text] = parse(text)
             except Unanalysable as error:
-                # The unknown part of an installed script's `eval` may well hold the missing quote.
+                # A guess may not be shell text at all. In an installed script's `eval`, the syntax error may come from
+                # a part that is unknown, such as one that holds a closing quote.
                 if context.guess or (context.lenient and context.via[-1] in ("eval", "trap")):
                     return None
                 where = f" in {shown(context.via[-1])}" if context.via else ""
@@ -197,7 +209,11 @@ class Analyser:
         return self._trees[text]
 
     def _unknown_program(self, shell: ShellProcess, argv: Argv, context: CallContext) -> str:
-        """A program whose name is not known is judged by its arguments, as each program that it might be."""
+        """Follow a command whose program is not known, such as `$TOOL destroy`.
+
+        It is refused if its first operand is unknown too. Otherwise it is reported, and the rules try its arguments
+        with each program that it might be. It is also tried as a function, a script and a wrapper.
+        """
         word, arguments = argv[0], argv[1:]
         if is_fully_unknown(word) and not word.strip(TRUSTED):
             shell.lose_track()
@@ -230,14 +246,15 @@ class Analyser:
         if call.program in known or call.program in listed("inert") or call.program in utilities.UTILITIES:
             return
         guess = call.context.through(call.program)._replace(guess=True)
-        starts = [(n, name) for n, word in enumerate(call.argv) if n and _is_worth_following(name := _program_in(word))]
+        named = enumerate(map(_program_in, call.argv[1:]), 1)
+        starts = [(position, name) for position, name in named if _is_worth_following(name)]
         for start, name in starts[:8]:
-            rest = call.argv[start + 1 :]
-            self.start(shell, (name, *rest[rest[:1] == ("--",) :]), guess)
+            self.start(shell, (name, *after_dashes(call.argv[start + 1 :])), guess)
         for text in values_of(call.argv[1:], listed("command_options")):
             self.spawn(shell, text, ("sh",), guess)
 
     def _shell(self, shell: ShellProcess, call: Call) -> str:
+        """Follow the code that a shell is given: with `-c`, in a script, or on its standard input."""
         letters, operands = shell_options(call.argv[1:])
         context = call.context.through(call.program)
         if "n" in letters:
@@ -267,7 +284,7 @@ class Analyser:
         return self._script(shell, call, call.argv[1:], follow)
 
     def _script(self, shell: ShellProcess, call: Call, argv: Argv, follow: Callable[[str, CallContext], str]) -> str:
-        """Follow a script file. One that is not there is let through, as nothing that the text shows can run."""
+        """Follow a script file. A missing one is let through, as there is no code to judge."""
         text = call.read(argv[0])
         if text in (UNSEEN, BINARY) or self._scripts.count(text) > 1:
             return UNKNOWN
@@ -282,6 +299,7 @@ class Analyser:
             self._scripts.pop()
 
     def _written_on_path(self, shell: ShellProcess, call: Call) -> str | None:
+        """Follow a program that this text wrote into a folder on PATH. None if it wrote no such file."""
         if not call.disk.wrote_name(call.argv[0]):
             return None
         folders = (folder for listing in call.scope.texts("PATH") for folder in listing.split(os.pathsep))
@@ -290,7 +308,7 @@ class Analyser:
         return path and self._program_file(shell, Call((path, *call.argv[1:]), call.context, call.scope, call.disk))
 
     def _program_file(self, shell: ShellProcess, call: Call) -> str | None:
-        """A program named by its path: a link to or copy of a guarded one, or a script."""
+        """Follow a program named by its path, if it is a script or a link to or copy of a guarded one. Else None."""
         for path in call.paths(call.argv[0]):
             origin = call.disk.origins.get(path) or (
                 os.path.realpath(path) if call.disk.real and is_known(path) else ""
@@ -327,5 +345,6 @@ def _within_limit(text: str, what: str) -> str:
 
 
 def _is_trusted(call: Call) -> bool:
+    """Whether the call is listed as printing code that is safe to `eval`, as `ssh-agent -s` is."""
     patterns = shipped_table("shell/programs").values["trusted"].get(call.program)
     return patterns is not None and (not patterns or any(fits(patterns, word) for word in call.argv[1:3]))

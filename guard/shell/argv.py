@@ -1,4 +1,4 @@
-"""Rough readings of an argument list, for programs that have no grammar."""
+"""Simple ways to read an argument list, for programs that have no grammar."""
 
 from __future__ import annotations
 
@@ -22,6 +22,11 @@ def values_of(words: Argv, names: Collection[str]) -> list[str]:
     return [word.partition("=")[2] or following for word, following in pairs if word.partition("=")[0] in names]
 
 
+def after_dashes(words: Argv) -> Argv:
+    """The words without a leading `--`."""
+    return words[1:] if words[:1] == ("--",) else words
+
+
 def edits_in_place(argv: Argv) -> bool:
     return any(re.match(r"-[a-zA-Z]*i|--in-place", word) for word in argv[1:])
 
@@ -36,8 +41,14 @@ def shell_options(words: Argv) -> tuple[str, Argv]:
             break
         if word.startswith("--"):
             letters += {"--version": "n", "--help": "n", "--command": "c"}.get(word, "")
-            position += word in ("--rcfile", "--init-file")
+            if word in ("--rcfile", "--init-file"):
+                position += 1
         else:
-            letters = letters + word[1:] if word[0] == "-" else letters.replace("n", "") + "c" * ("c" in word)
+            if word[0] == "-":
+                letters += word[1:]
+            else:
+                # `+n` cancels `-n`; to be safe, every `+` option does. `+c` works like `-c`.
+                letters = letters.replace("n", "") + ("c" if "c" in word else "")
+            # Each -o or -O takes the next word as its value.
             position += word.lower().count("o")
     return letters, words[position:]

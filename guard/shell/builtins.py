@@ -25,12 +25,16 @@ def makes_readonly(argv: Argv) -> bool:
 
 
 def transforms_value(argv: Argv) -> bool:
-    """Whether a declaration makes a reference, a number or a change of case, so that the value is not as written."""
+    """Whether a declaration has -n, -i, -l or -u, so that a variable does not hold its value as written."""
     return bool({*_letters(argv)} & {*"nilu"})
 
 
 def declare(shell: ShellProcess, argv: Argv, assigned: list[str]) -> None:
-    """Handle the words of `export` and its kin. The assignments written out in the text are the caller's."""
+    """Apply `export`, `declare`, `local` and the like to their operands.
+
+    `assigned` names the variables of plain `NAME=value` operands. The walker sets those, and here they only become
+    local.
+    """
     pairs = [word.partition("=") for word in operands_of(argv)]
     local = argv[0] in ("local", "declare", "typeset") and "g" not in _letters(argv) and bool(shell.locals)
     if local:
@@ -38,7 +42,7 @@ def declare(shell: ShellProcess, argv: Argv, assigned: list[str]) -> None:
             shell.locals[-1].setdefault(key, value)
     for name, equals, text in pairs:
         if transforms_value(argv):
-            shell.scope.transformed[name] = [text] * text.isidentifier()
+            shell.scope.transformed[name] = [text] if text.isidentifier() else []
         if not is_known(name):
             shell.lose_track()
         elif equals or exports(argv):
@@ -69,7 +73,8 @@ def _set(shell: ShellProcess, argv: Argv, context: CallContext) -> None:
     for position, word in enumerate(argv[1:], 1):
         named = argv[position - 1].startswith(("-", "+")) and argv[position - 1].endswith("o")
         if word == "--" or not (named or word.startswith(("-", "+"))):
-            shell.scope.set(ARGUMENTS, (argv[position + (word == "--") :],))
+            first = position + 1 if word == "--" else position
+            shell.scope.set(ARGUMENTS, (argv[first:],))
             return
 
 
@@ -77,7 +82,7 @@ def _shift(shell: ShellProcess, argv: Argv, context: CallContext) -> None:
     count = argv[1] if argv[1:] else "1"
     expansions = shell.scope.get(ARGUMENTS)
     if count.isdecimal() and len(count) < 9:
-        # A wholly unknown argument may be several, and too large a count shifts nothing.
+        # An unknown last argument may split into several, so some may remain. Too large a count shifts nothing.
         shifted = [
             one
             if int(count) > len(one)
@@ -127,7 +132,7 @@ def _constant(shell: ShellProcess, argv: Argv, context: CallContext) -> None:
 def _test(shell: ShellProcess, argv: Argv, context: CallContext) -> None:
     words = argv[1:-1] if argv[0] == "[" else argv[1:]
     negated = len(words) > 1 and words[0] == "!" and words[1] not in ("=", "==", "!=")
-    holds = _holds(words[negated:], patterns=argv[0] == "[[")
+    holds = _holds(words[1:] if negated else words, patterns=argv[0] == "[[")
     shell.status = None if holds is None else holds != negated
 
 

@@ -10,17 +10,17 @@ from .values import program_name
 
 
 class CallContext(NamedTuple):
-    """Where a command runs.
+    """Where and how a command runs. Wrappers and scripts pass a changed copy to the commands that they start."""
 
-    `via` lists the wrappers and scripts on the way to it. `remote` is another machine or a container, whose files
-    cannot be read. `lenient` code is not the agent's own text: it may run what cannot be known, as installed scripts
-    often do. `guess` marks a reading that may be wrong, such as an unlisted program taken for a wrapper.
-    """
-
+    # What is piped or redirected into the command, if anything.
     stdin: str | None = None
+    # The wrappers and scripts on the way to it, outermost first.
     via: tuple[str, ...] = ()
+    # It runs on another machine or in a container, whose files cannot be read.
     remote: bool = False
+    # It comes from an installed script. Those often run commands that cannot be known, so that is not refused.
     lenient: bool = False
+    # It may not be a command at all, so only a certain match of a rule counts.
     guess: bool = False
 
     def through(self, name: str) -> CallContext:
@@ -36,7 +36,7 @@ class Call:
     def __init__(
         self, argv: tuple[str, ...], context: CallContext, scope: Scope, disk: Disk, is_candidate: bool = False
     ) -> None:
-        # Whether the program is only one that an unknown name might stand for.
+        # True for the `terraform destroy` that is tried in place of `$TOOL destroy`.
         self.is_candidate = is_candidate
         self.argv, self.context, self.scope, self.disk = argv, context, scope, disk
         self.program = program_name(argv[0])
@@ -46,6 +46,7 @@ class Call:
         return self.scope.paths(name)
 
     def read(self, name: str) -> str:
+        """The content of a file, where `-` is the standard input."""
         if name in ("-", "/dev/stdin", "/dev/fd/0"):
             return self.context.stdin or ""
         return self.disk.read(self.paths(name))

@@ -14,7 +14,7 @@ _SECRET_NAMES = ("TOKEN", "SECRET", "PASS", "KEY", "CREDENTIAL", "AUTH", "_URL",
 
 
 def local_scope(environment: Mapping[str, str], folder: str) -> Scope:
-    """The shell that the agent's text starts in. Secrets are left unknown, so that nothing can print them."""
+    """The variables that the agent's text starts with. Secrets are left unknown, so that no message can show them."""
 
     def inherited(name: str) -> Value:
         if name == "PWD":
@@ -27,6 +27,7 @@ def local_scope(environment: Mapping[str, str], folder: str) -> Scope:
 
 
 def remote_scope() -> Scope:
+    """The variables of a shell on another machine or in a container."""
     known = {"HOME": one_of(["/root"]), "PWD": ANYTHING, LOST_TRACK: ANYTHING}
     return Scope(lambda name: known.get(name) or _conventional(name))
 

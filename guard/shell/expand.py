@@ -1,4 +1,4 @@
-"""Turning words into arguments. Where a variable may have several values, there is a reading for each."""
+"""Turning words into arguments. A variable that may have several values gives an expansion for each."""
 
 from __future__ import annotations
 
@@ -30,7 +30,11 @@ def _combinations(choices: Sequence[Sequence[T]], unknown: T) -> list[tuple[T, .
 
 
 class Expander:
-    """`substitute` follows a substitution and gives its text. If `trusting`, an unset variable takes its default."""
+    """Bash's word expansion, over values that may be partly unknown.
+
+    `substitute` follows a command substitution and gives its output. If `trusting`, a variable that nothing sets is
+    taken to be unset, so `${NAME:-default}` is just the default.
+    """
 
     def __init__(self, scope: Scope, substitute: Callable[[Substitution], str], *, trusting: bool) -> None:
         self._scope = scope
@@ -157,12 +161,13 @@ def _split(text: str, separators: str) -> str:
     blanks = "".join(char for char in separators if char in " \t\n")
     if marks := "".join(char for char in separators if char not in blanks):
         # A separator that is not a blank ends a field even if that is empty.
-        text = re.sub(f"[{blanks}]?" * bool(blanks) + f"[{re.escape(marks)}]", _QUOTED + _BREAK, text)
+        optional_blank = f"[{blanks}]?" if blanks else ""
+        text = re.sub(f"{optional_blank}[{re.escape(marks)}]", _QUOTED + _BREAK, text)
     return text.translate(dict.fromkeys(map(ord, blanks), _BREAK))
 
 
 def _element(expansion: tuple[str, ...], position: int) -> tuple[str, ...]:
-    # A wholly unknown element may be any number of them.
+    # An unknown element may split into several, so a position past the end may exist after all.
     if expansion and position >= len(expansion) and any(map(is_fully_unknown, expansion)):
         return (UNKNOWN,)
     return expansion[position : position + 1]

@@ -6,7 +6,7 @@ from .call import Call
 from .process import ShellProcess
 from .values import MAX_EXPANSIONS, UNKNOWN, is_fully_unknown
 
-# The tests that leave nearly everything under the starting points selected, and those that do with these values.
+# The tests that narrow a search so little that it still covers the whole folder: always, or with these values.
 _UNSELECTIVE = ("-mindepth", "-maxdepth", "-depth", "-xdev", "-mount", "-print", "-print0")
 _UNSELECTIVE_WITH = {"-type": ("f", "d"), "-name": ("*",), "-iname": ("*",), "-path": ("*",)}
 _RUNS = ("-exec", "-execdir", "-ok", "-okdir")
@@ -24,10 +24,11 @@ def follow_find(shell: ShellProcess, call: Call) -> str:
         elif word == "-delete":
             commands.append(["rm", "-r", "{}"])
         elif word in _UNSELECTIVE_WITH:
-            tests += [word] * (next(rest, "") not in _UNSELECTIVE_WITH[word])
+            if next(rest, "") not in _UNSELECTIVE_WITH[word]:
+                tests.append(word)
         elif word.startswith("-") and word not in _UNSELECTIVE:
             tests.append(word)
-    # An empty starting point is an error to `find`, and not the root.
+    # `find ""` is an error, so an unset variable here does not stand for `/` as it does in `rm -r "$DIR"/*`.
     roots = [UNKNOWN if is_fully_unknown(root) else root for root in (words[:first] or (".",))[:MAX_EXPANSIONS]]
     for root in roots:
         found = f"{root}/{UNKNOWN}.{UNKNOWN}" if tests else f"{root}/*"

@@ -16,6 +16,8 @@ _THOROUGH_STEPS = 5_000
 
 
 class Functions:
+    """The shell functions that the text has defined so far. `deeper` counts a call against the nesting limit."""
+
     def __init__(self, deeper: Callable[[], AbstractContextManager[None]]) -> None:
         self._deeper = deeper
         self._bodies: dict[str, list[tuple[Function, CallContext]]] = {}
@@ -48,7 +50,7 @@ class Functions:
         return UNKNOWN
 
     def follow_uncalled(self, shell: ShellProcess) -> None:
-        """An agent's shell outlives the command, so a function that its text defines may be called by the next."""
+        """Follow the functions that nothing called. The agent's shell keeps them, so its next command may call them."""
         for function, defined in [entry for bodies in self._bodies.values() for entry in bodies]:
             if function not in self._calls and not defined.lenient:
                 guess = defined._replace(guess=True)

@@ -26,6 +26,7 @@ _RUNNERS = r"(?:exec|spawn|execFile|execa)(?:Sync)?|system|popen|shell_exec|pass
 
 
 def follow_inline(shell: ShellProcess, call: Call) -> str:
+    """Follow the commands that an interpreter's code would start, and give the interpreter's output."""
     language = re.sub(r"^(python|pypy).*", "python", call.program)
     language = "node" if language in ("nodejs", "bun", "deno", "tsx") else language
     context = call.context.through(call.program)
@@ -106,7 +107,7 @@ def _code(call: Call, language: str) -> tuple[str, tuple[str, ...]]:
 
 
 def _quoted_commands(code: str, language: str) -> Iterator[Command]:
-    """Calls such as `execSync("…")` and `spawn("…", ["…"])`. Strings are matched too, so that their text is passed."""
+    """Find calls such as `execSync("…")`. Strings and comments are matched too, so that calls in them are skipped."""
     arguments = rf"(?:{_STRING}|[\s,\[\]+]|[\w.$]++(?!\s*[:(]))*+"
     # With no module that starts processes, JavaScript's `.exec` is the method of a regular expression.
     runs = r"(?<!\.)" if language == "node" and not re.search("child_process|execa|shelljs|Bun", code) else ""
@@ -149,7 +150,7 @@ def _loops(code: str, names: dict[str, str]) -> list[tuple[str, str]]:
 
 
 def _other_names(code: str) -> list[str]:
-    """What JavaScript calls a runner by: a name given on import, or a function that passes its first parameter on."""
+    """Other names for `exec` and the like in JavaScript: one given on import, or a function that wraps it."""
     renamed = re.findall(rf"\b(?:{_RUNNERS})(?:\s*:|\s+as)\s*(\w+)", code)
     renamed += re.findall(rf"\b(\w++)\s*=\s*(?:\w+\.)?promisify\(\s*(?:\w+\.)?(?:{_RUNNERS})\s*\)", code)
     head = r"\b(\w++)\s*(?:=\s*(?:async\s*)?\(?|\()\s*(\w++)(?:[^()=]{0,60}\))?\s*(?:=>|\{)"

@@ -13,6 +13,7 @@ from .values import MARKERS, MAX_EXPANSIONS, MAX_TEXT, MAX_WORDS, UNKNOWN
 
 # A string, or a list of values.
 PythonValue: TypeAlias = "str | tuple[PythonValue, ...]"
+# Every value that an expression may have.
 Possibilities: TypeAlias = list[PythonValue]
 Names: TypeAlias = dict[str, Possibilities]
 Function: TypeAlias = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
@@ -25,7 +26,7 @@ _THOROUGH_STEPS = 20_000
 
 
 class StartedCommand(NamedTuple):
-    """Shell text or an argument list. It is `unused` if it stands in a function that nothing is seen to call."""
+    """Shell text or an argument list that Python code runs. If `uncalled`, its function is not seen to be called."""
 
     command: str | tuple[str, ...]
     stdin: str | None = None
@@ -33,13 +34,15 @@ class StartedCommand(NamedTuple):
 
 
 def python_commands(code: str, argv: Sequence[str], tick: Callable[[], None]) -> list[StartedCommand]:
-    """`tick` is called at each step, and raises when time is up. Code that does not parse runs nothing."""
+    """The commands that `code` could start; none if it does not parse. `tick` raises when the time is up."""
     walker = _PythonWalker(tuple(argv), tick)
     walker.read(code, {})
     return list(walker.found)
 
 
 class _PythonWalker:
+    """A walker of Python statements. It tracks strings and lists, and collects the commands started in `found`."""
+
     def __init__(self, argv: tuple[str, ...], tick: Callable[[], None]) -> None:
         self.found: dict[StartedCommand, None] = {}
         self._argv, self._tick = argv, tick
@@ -131,7 +134,7 @@ class _PythonWalker:
             case ast.List() | ast.Tuple() | ast.Set():
                 return list(self._list(node.elts, names))
             case ast.Dict():
-                # Kept as its items.
+                # A dictionary is kept as a list of its key and value pairs.
                 items = zip(node.keys, node.values, strict=True)
                 return list(self._list([ast.Tuple([key or ast.Constant(0), value]) for key, value in items], names))
             case ast.JoinedStr():
@@ -180,7 +183,8 @@ class _PythonWalker:
         function = self._functions.get(name)
         is_method = function in self._methods and isinstance(owner, ast.Name | ast.Call) and holder not in self._aliases
         if function and (owner is None or is_method):
-            given = (_parameters(function, (UNKNOWN,) * bool(owner) + one) | keywords for one in lists)
+            receiver = (UNKNOWN,) if owner else ()
+            given = (_parameters(function, receiver + one) | keywords for one in lists)
             return _limited(result for one in given for result in self._enter(function, one, names))
         name = self._aliases.get(name, name)
         if name in ("append", "extend") and holder in names:
@@ -219,7 +223,7 @@ class _PythonWalker:
 
 def _limited(values: Iterable[PythonValue]) -> Possibilities:
     distinct = list(dict.fromkeys(one[: MAX_TEXT if isinstance(one, str) else MAX_WORDS] for one in values))
-    return distinct[:MAX_EXPANSIONS] + [UNKNOWN] * (not 0 < len(distinct) <= MAX_EXPANSIONS)
+    return distinct if 0 < len(distinct) <= MAX_EXPANSIONS else [*distinct[:MAX_EXPANSIONS], UNKNOWN]
 
 
 def _combined(choices: Iterable[Possibilities]) -> list[tuple[PythonValue, ...]]:

@@ -36,6 +36,8 @@ def parse(text: str) -> Node:
 
 
 class Lexer(WordReader):
+    """A reader of shell commands. It builds a `Skeleton` of them, and has the parser turn that into a tree."""
+
     def __init__(self, text: str, depth: int = 0) -> None:
         super().__init__(text, depth)
         self._heredocs: list[tuple[Redirect, str, bool]] = []

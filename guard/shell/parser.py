@@ -36,6 +36,7 @@ class Skeleton:
         self._after_command = False
 
     def hold(self, words: list[Word]) -> str:
+        """Keep some words, and give the placeholder that stands for them in the skeleton."""
         self.words.append(words)
         return f"w{len(self.words) - 1}"
 
@@ -73,11 +74,11 @@ class Skeleton:
 
 
 class _OutOfPlace(Exception):
-    pass
+    """The error for a construct that tree-sitter accepts and bash does not."""
 
 
 def build_tree(skeleton: Skeleton) -> Node | None:
-    """None stands for a syntax error."""
+    """The tree of a skeleton, or None if it has a syntax error."""
     if skeleton.length in skeleton.functions:
         return None
     if skeleton.tokens in ([], ["c0"], ["c0", ";"]) and not skeleton.negated and not skeleton.functions:
@@ -107,6 +108,8 @@ def _parser() -> tree_sitter.Parser:
 
 
 class _Builder:
+    """A converter from tree-sitter's tree of a skeleton to the nodes of `syntax`."""
+
     def __init__(self, skeleton: Skeleton) -> None:
         self._skeleton = skeleton
 

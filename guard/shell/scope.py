@@ -11,13 +11,16 @@ from typing import TypeAlias
 
 from .values import MAX_EXPANSIONS, MAX_TEXT, UNKNOWN, UNSET, over_limit
 
-# The readings of a variable. Each is a list of elements, as any variable may be an array; an unset one has none.
+# The possible expansions of a variable. Each is a tuple of elements, as any variable may be an array. An unset
+# variable has one expansion, with no elements.
 Value: TypeAlias = tuple[tuple[str, ...], ...]
 Changes: TypeAlias = dict[str, Value]
 
 ANYTHING: Value = ((UNKNOWN,),)
 NOT_SET: Value = ((UNSET,),)
+# The positional parameters are kept as an array of this name.
 ARGUMENTS = "@"
+# What a child process would see of the variable NAME is kept as a second variable, "export NAME".
 _EXPORT = "export "
 
 
@@ -26,11 +29,18 @@ def one_of(texts: Iterable[str]) -> Value:
 
 
 def union(values: Iterable[Value]) -> Value:
+    """A value that may be any of `values`. With too many expansions, it is unknown."""
     expansions = tuple(dict.fromkeys(expansion for value in values for expansion in value))
     return expansions if len(expansions) <= MAX_EXPANSIONS else ANYTHING
 
 
 class Scope:
+    """The variables of one shell process.
+
+    `inherited` gives the value of a variable that the text has not set. To follow a branch, take a `mark`, follow it,
+    and `undo` to the mark; then `join` the changes of all the branches.
+    """
+
     def __init__(self, inherited: Callable[[str], Value], arguments: Sequence[str] = (UNKNOWN, UNKNOWN)) -> None:
         self._inherited = inherited
         self._values: Changes = {"0": ((arguments[0],),), ARGUMENTS: (tuple(arguments[1:]),), "IFS": ((" \t\n",),)}
@@ -39,7 +49,7 @@ class Scope:
         self.readonly: set[str] = set()
         # Those that may be arrays, which no child process gets.
         self.arrays: set[str] = set()
-        # Those that change a value as it is given, each with the variables that it may be a reference to.
+        # Those declared with -n, -i, -l or -u, which do not keep a value as given. Each lists what it may refer to.
         self.transformed: dict[str, list[str]] = {}
 
     def get(self, name: str) -> Value:
@@ -53,7 +63,7 @@ class Scope:
         return self.get(_EXPORT + name)
 
     def environment(self, name: str) -> list[str]:
-        """The same, with an empty string for a variable that nothing sets."""
+        """The texts that a child process may see, with an empty string for a variable that nothing sets."""
         return [expansion[0].replace(UNSET, "") if expansion else "" for expansion in self.exported(name)]
 
     def set(self, name: str, value: Value, *, export: bool = False) -> None:
@@ -70,6 +80,7 @@ class Scope:
             self._put(_EXPORT + name, union([value, ((),)]) if name in self.arrays else value)
 
     def paths(self, name: str) -> list[str]:
+        """The absolute paths that a file name may stand for, one for each folder that the shell may be in."""
         return list({os.path.normpath(os.path.join(folder, name)): 0 for folder in self.texts("PWD")})
 
     def change_folder(self, name: str) -> None:
@@ -104,7 +115,7 @@ class Scope:
         return changed
 
     def join_partial(self, mark: int) -> list[str]:
-        """Go on after commands that may have stopped at any point, or before they began."""
+        """Like `join`, for commands that may have stopped anywhere: each value held since `mark` stays possible."""
         history: dict[str, list[Value]] = {}
         for name, before in self._journal[mark:]:
             history.setdefault(name, []).append(before or self._inherited(name.removeprefix(_EXPORT)))

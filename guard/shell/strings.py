@@ -28,6 +28,7 @@ def quote_pattern(text: str) -> str:
 
 
 def edit(text: str, operator: str, operand: str) -> str:
+    """The result of `${name OPERATOR operand}` for a variable that holds `text`."""
     if operator == "%" and operand == "/" and not is_known(text):
         return text.removesuffix("/")
     if not is_known(text + operand) or len(text) > _MAX_LENGTH or matches(operand, "") is None:

@@ -6,12 +6,14 @@ from typing import TypeAlias
 
 
 class Text:
+    """Literal text within a word."""
+
     def __init__(self, value: str, quoted: bool) -> None:
         self.value, self.quoted = value, quoted
 
 
 class Parameter:
-    """`${prefix name [index] operator operand}`, where the prefix is `#`, `!` or nothing."""
+    """A variable: `$name`, or `${prefix name [index] operator operand}`, where the prefix is `#`, `!` or nothing."""
 
     def __init__(
         self, name: str, quoted: bool, prefix: str = "", index: Word = (), operator: str = "", operand: Word = ()
@@ -21,13 +23,15 @@ class Parameter:
 
 
 class Substitution:
-    """`kind` is `$` for a command substitution, and `<` or `>` for a process substitution."""
+    """A command substitution, whose `kind` is `$`, or a process substitution, whose `kind` is `<` or `>`."""
 
     def __init__(self, kind: str, body: Node, quoted: bool) -> None:
         self.kind, self.body, self.quoted = kind, body, quoted
 
 
 class Arithmetic:
+    """An arithmetic expansion: `$((inner))`."""
+
     def __init__(self, inner: Word) -> None:
         self.inner = inner
 
@@ -37,21 +41,21 @@ Word: TypeAlias = tuple[Part, ...]
 
 
 class Redirect:
-    """The target of a heredoc is its body, which is filled in once the line has ended."""
+    """A redirection, such as `2>file`. A heredoc's target is its body, which is filled in once the line has ended."""
 
     def __init__(self, descriptor: str, operator: str, target: Word) -> None:
         self.descriptor, self.operator, self.target = descriptor, operator, target
 
 
 class Assignment:
-    """`name=value`, or `name=(values)` when `array`. `index` is the subscript of `name[index]=value`."""
+    """An assignment: `name=value`, `name[index]=value`, or `name=(values)` when `array`."""
 
     def __init__(self, name: str, index: Word, append: bool, values: list[Word], array: bool) -> None:
         self.name, self.index, self.append, self.values, self.array = name, index, append, values, array
 
 
 class Simple:
-    """A command. The assignments of `export` and its kin are in `assignments` too, and then `declares` is set."""
+    """A simple command. For `export` and the like, `declares` is set and `assignments` has their operands too."""
 
     def __init__(self) -> None:
         self.assignments: list[Assignment] = []
@@ -61,6 +65,8 @@ class Simple:
 
 
 class Block:
+    """Commands that run one after another."""
+
     def __init__(self, items: list[Node]) -> None:
         self.items = items
 
@@ -73,48 +79,64 @@ class Chain:
 
 
 class Pipeline:
+    """Commands joined by `|`."""
+
     def __init__(self, stages: list[Node]) -> None:
         self.stages = stages
 
 
 class Subshell:
+    """Commands in parentheses or in the background."""
+
     def __init__(self, body: Node) -> None:
         self.body = body
 
 
 class Negated:
+    """A command after `!`."""
+
     def __init__(self, body: Node) -> None:
         self.body = body
 
 
 class Redirected:
+    """A compound command with redirections, such as `{ …; } >file`."""
+
     def __init__(self, body: Node, redirects: list[Redirect]) -> None:
         self.body, self.redirects = body, redirects
 
 
 class If:
-    """Pairs of condition and body. `else` is a clause with no condition."""
+    """An `if`, as pairs of condition and body. `else` is a clause with no condition."""
 
     def __init__(self, clauses: list[tuple[Node | None, Node]]) -> None:
         self.clauses = clauses
 
 
 class While:
+    """A `while` loop, or an `until` loop with its condition negated."""
+
     def __init__(self, condition: Node, body: Node) -> None:
         self.condition, self.body = condition, body
 
 
 class For:
+    """A `for` or `select` loop."""
+
     def __init__(self, name: str, words: list[Word], body: Node) -> None:
         self.name, self.words, self.body = name, words, body
 
 
 class Case:
+    """A `case`, whose items pair patterns with a body. It `falls_through` if any item ends in `;&` or `;;&`."""
+
     def __init__(self, subject: Word, items: list[tuple[list[Word], Node]], falls_through: bool) -> None:
         self.subject, self.items, self.falls_through = subject, items, falls_through
 
 
 class Function:
+    """A function's definition."""
+
     def __init__(self, name: str, body: Node) -> None:
         self.name, self.body = name, body
 

@@ -26,9 +26,9 @@ def _echo(shell: ShellProcess, call: Call) -> str:
     if "e" in options:
         text = unescape(text.replace("\\0", "\\"))
     elif "\\n" in text:
-        # The echo of dash and zsh reads escapes unasked, so both readings are given.
+        # In dash and zsh, `echo` applies escapes even without -e, so the output is given both ways.
         text += "\n" + text.replace("\\n", "\n")
-    return text + "\n" * ("n" not in options)
+    return text if "n" in options else text + "\n"
 
 
 def _printf(shell: ShellProcess, call: Call) -> str:
@@ -63,6 +63,7 @@ def _cat(shell: ShellProcess, call: Call) -> str:
 
 
 def _unknown_output(call: Call) -> str:
+    """Output that cannot be known. If the input came from the network, so does the output."""
     return FETCHED if FETCHED in (call.context.stdin or "") else UNKNOWN
 
 

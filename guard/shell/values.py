@@ -20,7 +20,7 @@ MARKERS = UNKNOWN + UNSET + UNSEEN + TRUSTED + FETCHED
 MAX_TEXT = 1 << 20
 MAX_DEPTH = 48
 MAX_WORDS = 20_000
-# How many values of a variable, or readings of a command, are told apart before they count as unknown.
+# How many values of a variable, or expansions of a command, are told apart before they count as unknown.
 MAX_EXPANSIONS = 64
 MAX_SECONDS = 8.0
 
@@ -28,7 +28,7 @@ _SHOWN = dict.fromkeys(map(ord, MARKERS), "…")
 
 
 class Unanalysable(Exception):
-    """What the text would run cannot be told, so it is refused. The message quotes none of the text."""
+    """The error that refuses a text whose commands cannot be told. It quotes none of the text."""
 
     def __init__(self, rule: str, reason: str, remedy: str = "") -> None:
         super().__init__(reason)
@@ -45,10 +45,12 @@ def over_limit(what: str) -> Unanalysable:
 
 
 def opaque(what: str) -> Unanalysable:
+    """The error for code that is hidden from the analysis, as in `eval "$CMD"`."""
     return Unanalysable("unsupported_shell", what, "write the command out, or save the script and then run that file")
 
 
 def is_known(text: str) -> bool:
+    """Whether the text has no unknown stretch."""
     return text.isascii() or not any(marker in text for marker in MARKERS)
 
 
@@ -58,11 +60,12 @@ def is_exact(text: str) -> bool:
 
 
 def is_fully_unknown(text: str) -> bool:
-    """Whether nothing at all is known of the text."""
+    """Whether nothing at all is known of the text. The empty string is known."""
     return bool(text) and not text.strip(MARKERS)
 
 
 def shown(text: str) -> str:
+    """The text for a person, with `…` for each unknown stretch."""
     return text.translate(_SHOWN)
 
 

@@ -23,6 +23,7 @@ _MAX_REPEATS = 256
 
 
 def _printed(outputs: list[str], *, certain: bool = True) -> str:
+    """The joined output of some commands. If it is not `certain` which of them ran, it is unknown."""
     if not any(outputs):
         return ""
     if certain and sum(map(len, outputs)) <= MAX_TEXT:
@@ -73,6 +74,7 @@ class Walker:
                 return ""
 
     def isolated(self, node: Node, context: CallContext) -> str:
+        """Follow a node in a subshell, whose changes to variables are dropped."""
         mark, may_leave = self.scope.mark(), self.shell.may_leave
         output = self.run(node, context)
         self.scope.undo(mark)
@@ -115,7 +117,8 @@ class Walker:
         outputs, outcomes = [], []
         for argv in expansions:
             mark = self.scope.mark()
-            self.shell.uncertain += len(expansions) > 1
+            if len(expansions) > 1:
+                self.shell.uncertain += 1
             outputs.append(self._command(node, argv, expander, context))
             if len(expansions) > 1:
                 self.shell.uncertain -= 1
@@ -168,7 +171,7 @@ class Walker:
             expander.text(assignment.index)
             return union([before, one_of(texts), ANYTHING])
         # Of an array, only the first element is set.
-        pairs = ((old, "".join(old[: assignment.append]) + text) for old in before for text in texts)
+        pairs = ((old, old[0] + text if assignment.append and old else text) for old in before for text in texts)
         return union([tuple((text, *old[1:]) for old, text in pairs)])
 
     def _apply_redirects(
@@ -181,7 +184,9 @@ class Walker:
             if operator in ("<", "<<", "<<-", "<<<", "<&"):
                 if operator == "<":
                     texts = [self.disk.read(self.scope.paths(name)) for name in texts]
-                content = UNKNOWN if operator == "<&" else "\n".join(texts) + "\n" * (operator == "<<<")
+                content = UNKNOWN if operator == "<&" else "\n".join(texts)
+                if operator == "<<<":
+                    content += "\n"
                 if redirect.descriptor in ("", "0"):
                     context = context._replace(stdin=content)
                 else:
@@ -215,14 +220,14 @@ class Walker:
                 mark = self.scope.mark()
             previous, certain = operator, False
             with self.shell.perhaps():
-                # What follows `&&` is printed whenever anything goes on to use it.
+                # The output after `&&` counts as certain: if the command did not run, there is nothing to judge.
                 outputs.append(_printed([self.run(link, context)], certain=operator == "&&"))
         if not certain:
             self.scope.join_partial(mark)
         return _printed(outputs)
 
     def _branches(self, bodies: list[Node], context: CallContext, *, exhaustive: bool) -> str:
-        """Follow each of several branches from the same state."""
+        """Follow each of several branches from the same state. If `exhaustive`, one of them is sure to be taken."""
         if exhaustive and len(bodies) == 1:
             return self.run(bodies[0], context)
         outputs, outcomes = [], list[Changes]() if exhaustive else [Changes()]
@@ -334,6 +339,7 @@ class Walker:
         self.shell.may_leave |= may_leave
 
     def _loop_ends(self) -> bool:
+        """Whether `break`, `return` or `exit` ends the loop. This uses up a `break` or a `continue`."""
         leaving = self.shell.leaving
         if leaving in ("break", "continue"):
             self.shell.leaving = ""

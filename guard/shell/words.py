@@ -33,7 +33,7 @@ def unescape(text: str) -> str:
 
 
 class WordReader:
-    """A position in a text. A subclass reads the commands that substitutions hold."""
+    """A reader of shell words, at a position in a text. Its subclass `Lexer` reads the commands in substitutions."""
 
     def __init__(self, text: str, depth: int = 0) -> None:
         self.text = text
@@ -55,8 +55,10 @@ class WordReader:
             raise over_limit(f"the command is nested more than {MAX_DEPTH} levels deep")
 
     def take(self, token: str) -> bool:
+        """Move past `token` if it comes next, and say whether it did."""
         found = self.text.startswith(token, self.at)
-        self.at += len(token) * found
+        if found:
+            self.at += len(token)
         return found
 
     def word(self) -> Word:
@@ -115,7 +117,7 @@ class WordReader:
             return None
         unclosed = 0
         for token in re.compile(r"""\\.|'[^']*'|"[^"]*"|[()]""").finditer(self.text, self.at + 1):
-            unclosed += (token[0] == "(") - (token[0] == ")")
+            unclosed += {"(": 1, ")": -1}.get(token[0], 0)
             if not unclosed:
                 break
         if unclosed or not self.text.startswith(")", token.end()):
@@ -132,7 +134,9 @@ class WordReader:
         """What `char`, just read, begins; None if it stands for itself."""
         if char == "\\":
             following = self.text[self.at : self.at + 1]
-            if not following or (quoted and following not in "$`\\" + ends + '"' * bool(ends)):
+            # With no `ends` this is the body of a heredoc, where a double quote needs no escape.
+            escapable = f'$`\\"{ends}' if ends else "$`\\"
+            if not following or (quoted and following not in escapable):
                 return None
             self.at += 1
             return (Text(following, True),)

@@ -17,7 +17,9 @@ from .process import ShellProcess
 from .scope import NOT_SET, one_of
 from .values import MAX_EXPANSIONS, UNKNOWN, is_fully_unknown, is_known, program_name
 
+# A wrapper's entry in wrappers.toml.
 Spec = dict[str, Any]
+# The options of one call, each with its value or "".
 GivenOptions = list[tuple[str, str]]
 
 _GIT_COMMAND_SETTINGS = "*command|*.pager|*.editor|*.helper|*.external|*.fsmonitor|pager.*"
@@ -67,8 +69,10 @@ def follow(shell: ShellProcess, call: Call) -> str | None:
     with _wrapped_shell(shell, spec, options) as inner:
         context = call.context.through(name)._replace(remote=call.context.remote or bool(spec.get("remote")))
         if pattern := spec.get("texts"):
-            holders = _values_given(spec, "script", options) if "script" in spec else words
-            for word in (*holders, *[call.context.stdin or ""] * spec.get("input", False)):
+            holders = tuple(_values_given(spec, "script", options)) if "script" in spec else words
+            if spec.get("input"):
+                holders = (*holders, call.context.stdin or "")
+            for word in holders:
                 for text in re.findall(pattern, word, re.DOTALL)[:MAX_EXPANSIONS]:
                     inner.analyser.spawn(inner, text, ("sh",), context._replace(guess=True, stdin=None))
             return UNKNOWN
@@ -81,6 +85,7 @@ def _spec(program: str) -> Spec | None:
 
 
 def _resolved(spec: Spec) -> Spec:
+    """An entry, completed with the one that its `like` names."""
     if "like" not in spec:
         return spec
     model = shipped_table("shell/wrappers").values
@@ -90,11 +95,13 @@ def _resolved(spec: Spec) -> Spec:
 
 
 def _values_given(spec: Spec, key: str, options: GivenOptions) -> list[str]:
+    """The values given to the options that the entry lists under `key`."""
     names = spec.get(key, "").split()
     return [value for name, value in options if name in names]
 
 
 def _leading_options(spec: Spec, words: Argv) -> tuple[GivenOptions, Argv]:
+    """Split the options off the front of `words`, and give them with the rest."""
     keys = ("values", "script", "chdir", "env", "unset", "replace", "entrypoint", "images", "split")
     takes_value = {name for key in keys for name in spec.get(key, "").split()}
     options, position = GivenOptions(), 0
@@ -145,6 +152,7 @@ def _wrapped_shell(shell: ShellProcess, spec: Spec, options: GivenOptions) -> It
 def _run(
     shell: ShellProcess, spec: Spec, options: GivenOptions, operands: Argv, words: Argv, context: CallContext
 ) -> str:
+    """Follow the wrapped command. `operands` are the wrapper's own, such as a host, and `words` are the rest."""
     analyser = shell.analyser
     if spec.get("sets") and operands:
         shell.scope.set(spec["sets"], one_of(operands[:1]), export=True)
@@ -208,7 +216,7 @@ def _commands_from_input(spec: Spec, options: GivenOptions, words: Argv, stdin: 
     if not words:
         return [(line,) for line in lines]
     items = [item for line in lines for item in line.split()]
-    # An option may share the items out among several commands.
+    # An option such as `-n 1` splits the items among several commands, so any item may come first.
     shares = [share for n in range(len(items)) if options for share in (items[n:], items[n : n + 1])]
     return list(dict.fromkeys((*words, *share) for share in (items, *shares)))
 
