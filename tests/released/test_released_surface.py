@@ -1,6 +1,7 @@
 """Every command, option, name and variable of the release is still offered. More may be."""
 
 from contextlib import ExitStack
+from pkgutil import resolve_name
 
 import pytest
 from released.comparing import differences, key_paths
@@ -78,6 +79,12 @@ def test_every_python_name_and_signature_is_offered(surface):
         new = surface["signatures"][name]
         assert new[: len(old)] == old, name
         assert all(added["default"] is not None for added in new[len(old) :]), name
+
+
+def test_the_module_paths_in_old_programs_and_pickles_import(api):
+    assert resolve_name("sbx.policy.model:Decision") is api.Decision
+    assert resolve_name("sbx.policy.errors:SbxError") is api.SbxError
+    assert callable(resolve_name("sbx.cli.main:main")) and callable(resolve_name("sbx.guard.main:main"))
 
 
 def test_the_python_api_gives_plain_verdicts_on_the_releases_state(recording, api):
