@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import asyncio
+import logging
 import sys
 
+import structlog
 from mitmproxy import ctx
 
 from ..egress.gate import EgressGate
@@ -14,13 +16,15 @@ from .internals import handlers
 
 
 class SbxLifecycle:
-    """Sets the options that enforcement needs, runs the gate's watch, and writes out the log at the end."""
+    """The addon that sets the options that enforcement needs, runs the gate's watch, and closes the log at the end."""
 
     name = "sbx-lifecycle"
 
     def __init__(self, gate: EgressGate) -> None:
         self._gate = gate
         self._watch: asyncio.Task[None] | None = None
+        # Left unconfigured, structlog would print all that the daemon keeps for --verbose.
+        structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.INFO))
 
     def running(self) -> None:
         ctx.options.update(connection_strategy="lazy", websocket=False, stream_large_bodies=None)

@@ -39,6 +39,7 @@ _FILE = click.Path(exists=True, dir_okay=False, resolve_path=True)
 @click.option("--upstream-proxy", envvar=PROXY_VARIABLE, show_envvar=True, metavar="URL", help="Go through this proxy.")
 @click.option("--upstream-bypass", multiple=True, metavar="HOSTS", help="Reach these without the upstream proxy.")
 @click.option("--no-fast-path", is_flag=True, help="Send all traffic through the mitmproxy addons.")
+@click.option("-v", "--verbose", is_flag=True, help="Also report each decision and each dropped connection.")
 def start(detach: bool, preset: str | None, upstream_proxy: str | None, **given: Any) -> None:
     """Start the proxy. It stays in the foreground unless -d is given."""
     options = options_from(upstream_proxy, given)
@@ -72,6 +73,7 @@ def options_from(upstream_proxy: str | None, given: dict[str, Any]) -> Options:
         upstream_proxy,
         tuple(comma_list(given["upstream_bypass"])),
         not given["no_fast_path"],
+        given["verbose"],
     )
 
 
@@ -79,8 +81,13 @@ def as_arguments(given: dict[str, Any]) -> list[str]:
     """The options as a command line again."""
     arguments = []
     for name, value in given.items():
-        flag, values = f"--{name.replace('_', '-')}", [value] if isinstance(value, str) else value or ()
-        arguments += [flag] if value is True else [f"{flag}={one}" for one in values]
+        flag = f"--{name.replace('_', '-')}"
+        if value is True:
+            arguments.append(flag)
+        elif isinstance(value, str):
+            arguments.append(f"{flag}={value}")
+        elif value:
+            arguments += [f"{flag}={one}" for one in value]
     return arguments
 
 
@@ -123,7 +130,10 @@ def stop() -> None:
 def status(as_json: bool) -> None:
     """Say whether the proxy runs, where it listens, and what is wrong. Exits 1 if it does not run."""
     if (info := daemon_info.read()) is None:
-        print_json({"running": False, "status": "stopped"}) if as_json else say("Status: stopped")
+        if as_json:
+            print_json({"running": False, "status": "stopped"})
+        else:
+            say("Status: stopped")
         sys.exit(1)
     from ..store.org import sync as org_sync
 
@@ -145,6 +155,7 @@ def status(as_json: bool) -> None:
             ("Log", f"{live['log_lost']} decisions lost" if live["log_lost"] else "nothing lost"),
             ("Log error", live["log_error"]),
             *(("Damaged log", f"{path} (set aside, with its decisions)") for path in live["log_set_aside"]),
+            ("Messages", f"{live['messages_lost']} could not be written" if live.get("messages_lost") else ""),
             ("Governance", sync),
             ("Export", f"{live['export']['backlog']} decisions waiting" if "export" in live else ""),
             ("Export error", live.get("export", {}).get("error")),

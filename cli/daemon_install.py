@@ -68,7 +68,9 @@ def install(only_print: bool, preset: str | None, upstream_proxy: str | None, **
     files.write_atomic(path, text)
     say(f"Wrote {path}")
     say("To start it now and at every login:")
-    for line in ["sbx daemon stop"] * daemon_info.is_running() + enable:
+    if daemon_info.is_running():
+        say("  sbx daemon stop")
+    for line in enable:
         say(f"  {line}")
 
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import sys
+import threading
 
 import click
 
 from .. import __version__
 from ..policy.errors import SbxError
 from .options import example
-from .output import report
+from .output import report, report_internal_error
 from .tree import Branch
 
 
@@ -24,6 +25,8 @@ def sbx() -> None:
 
 
 def main() -> None:
+    """Run a command. No error ends in Python's own traceback, whose message or values may hold a secret."""
+    threading.excepthook = _report_thread_error
     try:
         status = sbx.main(prog_name="sbx", standalone_mode=False)
     except click.exceptions.NoArgsIsHelpError as error:
@@ -42,4 +45,12 @@ def main() -> None:
     except (OSError, UnicodeError, click.ClickException) as error:
         report(SbxError(str(error)))
         status = 1
+    except Exception as error:
+        report_internal_error(error)
+        status = 1
     sys.exit(status)
+
+
+def _report_thread_error(uncaught: threading.ExceptHookArgs) -> None:
+    if isinstance(uncaught.exc_value, Exception):
+        report_internal_error(uncaught.exc_value)

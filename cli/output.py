@@ -11,6 +11,7 @@ import click
 
 from ..policy.errors import SbxError
 from ..policy.text import printable
+from ..system.tracebacks import frames
 
 GAP = 3
 # Keys of click's `meta`, which all the contexts of one command line share.
@@ -35,6 +36,13 @@ def report(error: SbxError, label: str = "error") -> None:
     note(str(error), label)
     if error.remedy:
         note(error.remedy, "  try")
+
+
+def report_internal_error(error: BaseException) -> None:
+    """Show a fault of our own by its type and frames. Its message may quote a secret, and is left out."""
+    note(f"internal error ({type(error).__name__}); please report it, with these lines", "error")
+    for frame in frames(error):
+        click.echo(f"  {printable(frame)}", err=True)
 
 
 def print_json(value: object, *, one_line: bool = False) -> None:

@@ -91,6 +91,8 @@ _ALIASES = {"list": "ls", "remove": "rm", "delete": "rm"}
 
 
 class Branch(click.Group):
+    """A group of commands, which finds its members in `COMMANDS` and `GROUPS` by the `words` that lead to it."""
+
     def __init__(self, *arguments: Any, words: str = "", **settings: Any) -> None:
         super().__init__(*arguments, **settings)
         self._prefix = f"{words} " if words else ""

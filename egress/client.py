@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import errno
 import socket
 import struct
-from contextlib import suppress
 from ipaddress import ip_address
 
 from ..policy.network.addresses import Address
 from .attempt import Attempt, Caller
 from .connection_limits import ConnectionLimiter
+from .errors import log_os_error
 from .identity import socket_address
 
 _SO_ORIGINAL_DST = 80
@@ -17,7 +18,10 @@ _SOCKADDR = {4: (socket.IPPROTO_IP, "!2xH4s", 16), 6: (socket.IPPROTO_IPV6, "!2x
 
 
 class Client:
-    """`caller` is set when the listener belongs to one sandbox, and `destination` when the client was redirected."""
+    """An accepted connection, before the fast path or mitmproxy takes it.
+
+    `caller` is set when the listener belongs to one sandbox, and `destination` when the client was redirected.
+    """
 
     def __init__(self, sock: socket.socket, peer: str, caller: Caller | None, limiter: ConnectionLimiter) -> None:
         self.socket = sock
@@ -31,8 +35,11 @@ class Client:
 
     def hang_up(self) -> None:
         """End the connection in a way that wakes whoever is waiting on it."""
-        with suppress(OSError):
-            self.socket.shutdown(socket.SHUT_RDWR)
+        try:
+            if self.socket.fileno() >= 0:
+                self.socket.shutdown(socket.SHUT_RDWR)
+        except OSError as error:
+            log_os_error("a client cannot be hung up on", error)
 
     @property
     def listener(self) -> tuple[Address, int]:
@@ -45,7 +52,10 @@ class Client:
         level, layout, size = _SOCKADDR[listener[0].version]
         try:
             port, packed = struct.unpack_from(layout, self.socket.getsockopt(level, _SO_ORIGINAL_DST, size))
-        except OSError:
+        except OSError as error:
+            # These two mean that netfilter tracks no such connection, or none at all.
+            if error.errno not in (errno.ENOENT, errno.ENOPROTOOPT):
+                log_os_error("a redirected client's destination cannot be read", error)
             return False
         self.destination = (ip_address(packed), port)
         return self.destination != listener

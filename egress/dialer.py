@@ -94,8 +94,8 @@ class UpstreamProxy:
             sock.sendall(f"CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n{login}\r\n".encode())
             async with asyncio.timeout(2 * CONNECT_SECONDS):
                 head = await peek(sock, head_of) or b""
-        except OSError:
-            head = b""
+        except OSError as error:
+            raise Unreachable(f"the upstream proxy did not answer: {error.strerror or 'timed out'}") from None
         status = re.match(rb"HTTP/1\.\d (\d{3})", head)
         if status is None or not status[1].startswith(b"2"):
             raise Unreachable(f"the upstream proxy answered {status[1].decode() if status else 'nothing valid'}")

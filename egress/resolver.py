@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import asyncio
 import socket
-import threading
 import time
 from collections import defaultdict
-from contextlib import suppress
+from functools import partial
 from ipaddress import ip_address
 from typing import TYPE_CHECKING
 
 from ..policy.network.addresses import LOOPBACK, Address
 from ..policy.network.hosts import Target, as_address, is_localhost
+from ..system.threads import call_in_thread
 from .attempt import Unreachable
 from .identity import socket_address
 
@@ -22,16 +22,16 @@ if TYPE_CHECKING:
 TIMEOUT = 8.0
 CACHE_SECONDS = 30
 MAX_CACHED = 10_000
-# A lookup that hangs holds one of these, so a sandbox can only ever stall itself.
+# How many may run at once. The limit is for each sandbox, so that lookups which hang stall no other.
 LOOKUPS_PER_SANDBOX = 64
 
 
 class NoSuchName(Unreachable):
-    pass
+    """The error for a name that has no address, as distinct from a lookup that failed."""
 
 
 class Resolver:
-    """Asks the system, or the DNS server at `server`."""
+    """The daemon's resolver, with a cache. It asks the system, or the DNS server at `server`."""
 
     def __init__(self, server: Target | None = None) -> None:
         self._server = server
@@ -69,6 +69,7 @@ class Resolver:
         def finished(task: asyncio.Task[list[Address]]) -> None:
             turns.release()
             self._running.pop(host, None)
+            # All who waited may have timed out. Reading the error keeps asyncio from reporting it as unseen.
             if not task.cancelled():
                 task.exception()
 
@@ -102,21 +103,10 @@ class Resolver:
 
 async def _ask_system(host: str) -> tuple[list[Address], float]:
     """A call to getaddrinfo cannot be cancelled, so it gets a thread that neither a pool nor the exit waits for."""
-    loop = asyncio.get_running_loop()
-    outcome: asyncio.Future[list[Address] | OSError] = loop.create_future()
-
-    def work() -> None:
-        result: list[Address] | OSError
-        try:
-            found = socket.getaddrinfo(host.encode(), None, type=socket.SOCK_STREAM)
-            result = list(dict.fromkeys(socket_address(str(entry[4][0])) for entry in found))
-        except OSError as error:
-            result = error
-        with suppress(RuntimeError):
-            loop.call_soon_threadsafe(lambda: None if outcome.done() else outcome.set_result(result))
-
-    threading.Thread(target=work, name="lookup", daemon=True).start()
-    if isinstance(result := await outcome, OSError):
-        kind = NoSuchName if result.errno == socket.EAI_NONAME else Unreachable
-        raise kind(f"the lookup of {host} failed: {result.strerror}")
-    return result, CACHE_SECONDS
+    look_up = partial(socket.getaddrinfo, host.encode(), None, type=socket.SOCK_STREAM)
+    try:
+        found = await asyncio.wrap_future(call_in_thread(look_up, "lookup"))
+    except OSError as error:
+        kind = NoSuchName if error.errno == socket.EAI_NONAME else Unreachable
+        raise kind(f"the lookup of {host} failed: {error.strerror}") from None
+    return list(dict.fromkeys(socket_address(str(entry[4][0])) for entry in found)), CACHE_SECONDS

@@ -10,7 +10,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import Any
 
-from ..egress.errors import refusal_for
+from ..egress.errors import log_os_error, refusal_for
 from ..egress.sockets import OUT_OF_DESCRIPTORS_PAUSE, ready
 from ..store.daemon.control_client import control_path, socket_path
 
@@ -46,7 +46,8 @@ async def _accept(listener: socket.socket, handlers: dict[str, Handler], tasks: 
     while True:
         try:
             sock, _ = await asyncio.get_running_loop().sock_accept(listener)
-        except OSError:
+        except OSError as error:
+            log_os_error("a control connection cannot be accepted", error)
             await asyncio.sleep(OUT_OF_DESCRIPTORS_PAUSE)
             continue
         task = asyncio.create_task(_serve(sock, handlers))
@@ -55,9 +56,16 @@ async def _accept(listener: socket.socket, handlers: dict[str, Handler], tasks: 
 
 
 async def _serve(sock: socket.socket, handlers: dict[str, Handler]) -> None:
+    try:
+        await _answer(sock, handlers)
+    except OSError as error:
+        log_os_error("a control connection failed", error)
+
+
+async def _answer(sock: socket.socket, handlers: dict[str, Handler]) -> None:
+    """Answer one request, and keep what its handler set up until the caller disconnects."""
     async with AsyncExitStack() as stack:
         stack.enter_context(sock)
-        stack.enter_context(suppress(OSError))
         await ready(sock)
         line, fds, _, _ = socket.recv_fds(sock, _MAX_REQUEST, _MAX_FDS)
         sockets = [stack.enter_context(socket.socket(fileno=fd)) for fd in fds]

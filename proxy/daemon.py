@@ -9,13 +9,13 @@ import resource
 import signal
 import time
 from collections.abc import AsyncIterator, Callable
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, closing, nullcontext, suppress
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, closing, nullcontext
 from typing import Any
 
 import structlog
 
 from ..egress.dialer import UpstreamProxy
-from ..egress.errors import log_internal_error
+from ..egress.errors import log_internal_error, log_os_error
 from ..egress.gate import EgressGate
 from ..egress.resolver import Resolver
 from ..policy.model import Subject
@@ -23,7 +23,7 @@ from ..store import paths
 from ..store.daemon import info as daemon_info
 from ..store.log import schema as log_schema
 from ..store.log.writer import lost_by_append
-from . import logging as messages
+from . import logging as daemon_logging
 from .control import serve_control
 from .dns.server import serve_dns
 from .fast_path import relay
@@ -63,6 +63,7 @@ async def _control(runtime: Runtime) -> AsyncIterator[None]:
             "policy_errors": [str(problem) for problem in gate.problems()],
             "log_lost": gate.recorder.lost + lost_by_append(),
             "log_error": gate.recorder.error,
+            "messages_lost": daemon_logging.lost_messages(),
             "log_set_aside": log_schema.set_aside_before(paths.log_path()),
             **{key: value for more in runtime.status for key, value in more().items()},
         }
@@ -95,15 +96,22 @@ SERVICES: list[Callable[[Runtime], AbstractAsyncContextManager[object]]] = [
 
 def run(options: Options, on_ready: Callable[[daemon_info.DaemonInfo], None]) -> None:
     """Serve until SIGTERM, SIGINT or SIGHUP."""
-    messages.set_up()
-    hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    with suppress(ValueError, OSError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard % 2**63, _MAX_DESCRIPTORS), hard))
+    daemon_logging.set_up(verbose=options.verbose)
+    _raise_descriptor_limit()
     with daemon_info.claim():
         try:
             asyncio.run(_serve(options, on_ready))
         finally:
             daemon_info.withdraw()
+
+
+def _raise_descriptor_limit() -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _MAX_DESCRIPTORS if hard == resource.RLIM_INFINITY else min(hard, _MAX_DESCRIPTORS)
+    try:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+    except (ValueError, OSError):
+        log.warning("the limit on open files cannot be raised, so fewer connections are taken", limit=soft)
 
 
 async def _serve(options: Options, on_ready: Callable[[daemon_info.DaemonInfo], None]) -> None:
@@ -117,6 +125,7 @@ async def _serve(options: Options, on_ready: Callable[[daemon_info.DaemonInfo], 
     upstream_proxy = UpstreamProxy(options.upstream_proxy, options.upstream_bypass) if options.upstream_proxy else None
     async with AsyncExitStack() as stack:
         gate = stack.enter_context(closing(EgressGate(Resolver(options.resolver), upstream_proxy)))
+        # Index the rules now, so that the first connection does not wait for it.
         gate.snapshot.engine.network(Subject())
         acceptor = Acceptor(gate, options.upstream_cas, fast=options.fast_path and relay.AVAILABLE)
         runtime = Runtime(options, gate, stack.enter_context(closing(acceptor)))
@@ -133,5 +142,9 @@ async def _serve(options: Options, on_ready: Callable[[daemon_info.DaemonInfo], 
 
 
 def _report_stray_error(_loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
-    if isinstance(error := context.get("exception"), Exception) and not isinstance(error, OSError):
+    """Report an error that no task or callback caught. asyncio's own report would quote its message."""
+    error = context.get("exception")
+    if isinstance(error, OSError):
+        log_os_error("a connection failed", error)
+    elif isinstance(error, Exception):
         log_internal_error(error)

@@ -11,7 +11,7 @@ from typing import Any
 from ..addons.internals.host import MitmproxyHost
 from ..egress.attempt import Attempt, Caller, Refused
 from ..egress.client import Client
-from ..egress.errors import log_internal_error
+from ..egress.errors import log_internal_error, log_os_error
 from ..egress.gate import EgressGate
 from ..egress.identity import STRANGER, identify
 from ..egress.routing import bad_request
@@ -23,6 +23,8 @@ _ACCEPTS_PER_TURN = 16
 
 
 class Acceptor:
+    """The entry for all the proxy's listeners: it offers a client to the fast path, and else to mitmproxy."""
+
     def __init__(self, gate: EgressGate, upstream_cas: Sequence[str], *, fast: bool) -> None:
         self.gate = gate
         self._mitmproxy = MitmproxyHost(gate, upstream_cas)
@@ -45,8 +47,8 @@ class Acceptor:
             elif not (self._fast_path and await self._fast_path.take(client)):
                 handed_to_mitmproxy = True
                 await self._mitmproxy.serve(client)
-        except OSError:
-            pass
+        except OSError as error:
+            log_os_error("a client's connection failed", error)
         except Exception as error:
             log_internal_error(error)
         finally:
@@ -59,6 +61,7 @@ class Acceptor:
                     client.socket.close()
 
     def _log_direct(self, client: Client) -> None:
+        """Log the refusal of a client that connected to the transparent port without being redirected."""
         address, port = client.listener
         attempt = Attempt(STRANGER, Target(str(address), port), "network")
         with suppress(Refused):
@@ -67,6 +70,8 @@ class Acceptor:
 
 
 class Listener:
+    """One listening socket, with a task for each client that it has accepted."""
+
     def __init__(self, acceptor: Acceptor, sock: socket.socket, transparent: bool, caller: Caller | None) -> None:
         self._acceptor, self._socket, self._transparent, self._caller = acceptor, sock, transparent, caller
         self._loop = asyncio.get_running_loop()
@@ -103,9 +108,12 @@ class Listener:
         try:
             for _ in range(_ACCEPTS_PER_TURN):
                 yield self._socket.accept()
-        except (BlockingIOError, ConnectionError):
-            pass
-        except OSError:
+        except BlockingIOError:
+            return
+        except ConnectionError as error:
+            log_os_error("a client left before it was accepted", error)
+        except OSError as error:
+            log_os_error("a connection cannot be accepted", error)
             self._acceptor.gate.limiter.close_silent(seconds=1)
             self._loop.remove_reader(self._socket)
             self._loop.call_later(OUT_OF_DESCRIPTORS_PAUSE, self._resume)

@@ -1,43 +1,79 @@
-"""The daemon's own messages, which go through structlog to stderr. Decisions go to the log instead."""
+"""The daemon's own messages, which go through structlog to stderr. Decisions go to the decision log instead."""
 
 from __future__ import annotations
 
 import logging
 import os
 import sys
-from contextlib import suppress
+import threading
 from typing import Any
 
 import structlog
 
+from ..egress.errors import log_internal_error
 from ..policy.text import printable
 
+_FIRST_KEYS = ["timestamp", "level", "event"]
 
-def set_up() -> None:
-    """Lines for people on a terminal, else logfmt. Libraries' own messages may quote secrets, so they are off."""
+
+def set_up(*, verbose: bool = False) -> None:
+    """Write lines for people on a terminal, else logfmt. Libraries' own messages may quote secrets, so they are off."""
     logging.getLogger().addHandler(logging.NullHandler())
-    terminal = sys.stderr.isatty()
-    console = structlog.dev.ConsoleRenderer(colors=not os.environ.get("NO_COLOR"), repr_native_str=True)
+    processors: list[Any] = [structlog.processors.add_log_level, structlog.processors.TimeStamper("iso"), _printable]
+    if sys.stderr.isatty():
+        colors = not os.environ.get("NO_COLOR")
+        processors += [_frames_on_own_lines, structlog.dev.ConsoleRenderer(colors=colors, repr_native_str=True)]
+    else:
+        processors += [_frames_on_one_line, structlog.processors.LogfmtRenderer(key_order=_FIRST_KEYS)]
     structlog.configure(
-        processors=[
-            structlog.processors.add_log_level,
-            structlog.processors.TimeStamper("iso"),
-            _make_printable,
-            console if terminal else structlog.processors.LogfmtRenderer(key_order=["timestamp", "level", "event"]),
-        ],
-        logger_factory=lambda *_: _Stderr(),
+        processors=processors,
+        wrapper_class=structlog.make_filtering_bound_logger(logging.DEBUG if verbose else logging.INFO),
+        logger_factory=lambda *_: _STDERR,
+        cache_logger_on_first_use=True,
     )
+    # Python's own hooks would print the error's message.
+    threading.excepthook = sys.unraisablehook = _report_uncaught
 
 
-def _make_printable(_logger: object, _method: str, entry: Any) -> Any:
+def _report_uncaught(uncaught: Any) -> None:
+    if isinstance(uncaught.exc_value, Exception):
+        log_internal_error(uncaught.exc_value)
+
+
+def _printable(_logger: object, _method: str, entry: Any) -> Any:
     return {key: printable(value) if isinstance(value, str) else value for key, value in entry.items()}
 
 
+def _frames_on_own_lines(_logger: object, _method: str, entry: Any) -> Any:
+    if "frames" in entry:
+        entry["stack"] = "\n".join(f"  {printable(frame)}" for frame in entry.pop("frames"))
+    return entry
+
+
+def _frames_on_one_line(_logger: object, _method: str, entry: Any) -> Any:
+    if "frames" in entry:
+        entry["frames"] = " | ".join(map(printable, entry["frames"]))
+    return entry
+
+
 class _Stderr:
-    """A full disk or a closed terminal must not stop decisions."""
+    """The writer of messages. A full disk or a closed terminal must not stop decisions, so a failure is counted."""
+
+    def __init__(self) -> None:
+        self.lost = 0
 
     def msg(self, line: str) -> None:
-        with suppress(OSError):
+        try:
             print(line, file=sys.stderr, flush=True)
+        except OSError:
+            self.lost += 1
 
     debug = info = warning = error = critical = msg
+
+
+_STDERR = _Stderr()
+
+
+def lost_messages() -> int:
+    """How many messages could not be written, for `sbx daemon status`."""
+    return _STDERR.lost

@@ -9,14 +9,16 @@ from ..policy.network.hosts import LOCALHOST, Target, as_address, normalise_host
 
 
 class Options(NamedTuple):
-    """`listeners` maps a role (`forward`, `transparent`, `dns`, `metrics`) to its addresses."""
+    """The options of `sbx daemon start`, parsed."""
 
+    # The addresses for each role: `forward`, `transparent`, `dns` or `metrics`.
     listeners: dict[str, list[Target]]
     resolver: Target | None = None
     upstream_cas: tuple[str, ...] = ()
     upstream_proxy: str | None = None
     upstream_bypass: tuple[str, ...] = ()
     fast_path: bool = True
+    verbose: bool = False
 
 
 def parse_address(text: str, default_port: int | None = None) -> Target:

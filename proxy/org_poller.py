@@ -12,6 +12,7 @@ from typing import Any
 
 import structlog
 
+from ..egress.errors import log_internal_error
 from ..policy.errors import SbxError
 from ..store import files
 from ..store.daemon.outbound import OutboundRoute
@@ -20,11 +21,12 @@ from ..store.org import state as org_state
 from ..store.org import sync as org_sync
 from .runtime import Runtime
 
-# So that a fleet which starts together does not go on asking together.
+# Each wait varies by this share, so that machines which start together do not all poll at the same moment.
 JITTER = 0.2
 # While there is no usable bundle everything is refused, so the wait is short.
 RETRY_SECONDS = 10
-# A server that makes its ETag from the file's size and second cannot tell two quick publishes apart.
+# A server that makes its ETag from the file's size and second cannot tell two quick publishes apart, so
+# one pull in this many is made without the ETag.
 UNCONDITIONAL_EVERY = 10
 _TICK_SECONDS = 0.5
 
@@ -34,7 +36,7 @@ log = structlog.get_logger()
 @asynccontextmanager
 async def poll_org(runtime: Runtime) -> AsyncIterator[None]:
     async def pull(*_: object) -> dict[str, Any]:
-        """For `sbx policy refresh`, whose shell may not know the daemon's way out."""
+        """Pull for `sbx policy refresh`, whose shell may not have the daemon's upstream proxy and roots."""
         await asyncio.to_thread(org_sync.pull, runtime.route)
         return {}
 
@@ -49,6 +51,8 @@ async def poll_org(runtime: Runtime) -> AsyncIterator[None]:
 
 
 class _Poller:
+    """The thread that pulls the bundle whenever it is due, and reports each change of outcome once."""
+
     def __init__(self, route: OutboundRoute, stopping: threading.Event) -> None:
         self._route = route
         self._stopping = stopping
@@ -66,6 +70,7 @@ class _Poller:
                 if (stamps := [files.stamp(path) for path in org_state.watched_files()]) != known:
                     known, due = stamps, min(due, time.monotonic() + _wait())
             except Exception as error:
+                log_internal_error(error)
                 self._report("the organisation's policy was not pulled", cause=type(error).__name__)
             self._stopping.wait(_TICK_SECONDS)
 

@@ -5,22 +5,22 @@ from __future__ import annotations
 import asyncio
 import socket
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import asynccontextmanager, contextmanager
 from typing import Any
 
-from ..egress.errors import log_internal_error
+from ..egress.errors import log_internal_error, log_os_error
 from ..egress.sockets import OUT_OF_DESCRIPTORS_PAUSE, ready
 
 Handler = Callable[[asyncio.StreamReader, asyncio.StreamWriter], Awaitable[None]]
 
 MAX_MESSAGE = 1 << 17
-# For one listener. When they are all taken, the oldest makes way, so silent clients cannot shut others out.
+# For one listener. Past this many the oldest is dropped, so that silent clients cannot shut others out.
 _MAX_CLIENTS = 256
 _SECONDS = 30
 
 
 class Tasks:
-    """The work that a service has in hand, oldest first."""
+    """A service's running tasks, oldest first. An error that ends one is reported."""
 
     def __init__(self) -> None:
         self._running: dict[asyncio.Task[None], None] = {}
@@ -59,11 +59,11 @@ def when_readable(sock: socket.socket, read: Callable[[], None]) -> Iterator[Non
 
 
 @asynccontextmanager
-async def serve_streams(listener: socket.socket, talk: Handler) -> AsyncIterator[None]:
-    """Call `talk` for each client of a listening socket, and hang up when it returns or has taken too long."""
+async def serve_streams(listener: socket.socket, handle: Handler) -> AsyncIterator[None]:
+    """Call `handle` for each client of a listening socket, and hang up when it returns or has taken too long."""
     accepting, clients = Tasks(), Tasks()
     listener.setblocking(False)
-    accepting.start(_accept(listener, talk, clients))
+    accepting.start(_accept(listener, handle, clients))
     try:
         yield
     finally:
@@ -71,28 +71,37 @@ async def serve_streams(listener: socket.socket, talk: Handler) -> AsyncIterator
         await clients.aclose()
 
 
-async def _accept(listener: socket.socket, talk: Handler, clients: Tasks) -> None:
+async def _accept(listener: socket.socket, handle: Handler, clients: Tasks) -> None:
     while await ready(listener):
         try:
             sock, _ = listener.accept()
-        except (BlockingIOError, ConnectionError):
+        except BlockingIOError:
             continue
-        except OSError:
+        except ConnectionError as error:
+            log_os_error("a client left before it was accepted", error)
+            continue
+        except OSError as error:
+            log_os_error("a connection cannot be accepted", error)
             await asyncio.sleep(OUT_OF_DESCRIPTORS_PAUSE)
             continue
-        clients.start(_converse(sock, talk))
+        clients.start(_serve_client(sock, handle))
         if len(clients) > _MAX_CLIENTS:
             clients.cancel_oldest()
 
 
-async def _converse(sock: socket.socket, talk: Handler) -> None:
-    with suppress(OSError, EOFError, asyncio.LimitOverrunError):
+async def _serve_client(sock: socket.socket, handle: Handler) -> None:
+    try:
         reader, writer = await asyncio.open_connection(sock=sock, limit=MAX_MESSAGE)
         try:
             async with asyncio.timeout(_SECONDS):
-                await talk(reader, writer)
+                await handle(reader, writer)
                 writer.close()
                 await writer.wait_closed()
         finally:
             if not writer.is_closing() or writer.transport.get_write_buffer_size():
                 writer.transport.abort()
+    except (EOFError, asyncio.LimitOverrunError):
+        # The client stopped in the middle of a message, or sent one that is too long. Hanging up is the answer.
+        return
+    except OSError as error:
+        log_os_error("a sandbox's request was not answered", error)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import inspect
 import logging
+import sys
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
@@ -19,7 +20,7 @@ from mitmproxy.proxy.mode_specs import ProxyMode
 from mitmproxy.proxy.server import LiveConnectionHandler
 
 from ...egress.client import Client
-from ...egress.errors import log_internal_error
+from ...egress.errors import log_internal_error, log_os_error
 from ...egress.gate import EgressGate
 from ..chain import make_addons
 from ..session import Session
@@ -34,6 +35,8 @@ log = structlog.get_logger()
 
 
 class MitmproxyHost:
+    """The mitmproxy inside the daemon. It has no listeners of its own, and is handed each client."""
+
     def __init__(self, gate: EgressGate, upstream_cas: Sequence[str]) -> None:
         self._gate = gate
         addons = make_addons(gate, upstream_cas)
@@ -64,6 +67,8 @@ class MitmproxyHost:
 
 
 class _Handler(LiveConnectionHandler):
+    """mitmproxy's handler of one client's sockets, changed to fail closed and to pace each direction by itself."""
+
     session: Session
 
     def __init__(
@@ -103,7 +108,8 @@ class _Handler(LiveConnectionHandler):
             if waiting > (_MAX_UNREAD if connection is source else 0) or io.writer.is_closing():
                 try:
                     await io.writer.drain()
-                except OSError:
+                except OSError as error:
+                    log_os_error("a peer stopped taking data", error)
                     # A closed origin may have left an answer to be read, so its own task is left to find the end.
                     if io.handler and connection is self.client:
                         io.handler.cancel("the client has gone")
@@ -112,5 +118,7 @@ class _Handler(LiveConnectionHandler):
 
     def log(self, message: str, level: int = logging.INFO, exc_info: Any = None) -> None:
         # mitmproxy's messages quote what peers sent, which may be secret. The decision log has what users need.
-        if level >= logging.ERROR:
+        if error := exc_info[1] if isinstance(exc_info, tuple) else exc_info and sys.exception():
+            log_internal_error(error)
+        elif level >= logging.ERROR:
             log.error("a connection failed inside mitmproxy", client=self.client.peername[0])

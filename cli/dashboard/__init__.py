@@ -25,4 +25,6 @@ def dashboard(sandbox: str | None) -> None:
 
     app = Dashboard(sandbox)
     app.run()
+    if app.crash:
+        raise app.crash
     sys.exit(app.return_code)

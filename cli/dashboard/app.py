@@ -46,6 +46,7 @@ class Dashboard(App[None]):
     TITLE = "sbx dashboard"
     ENABLE_COMMAND_PALETTE = False
     AUTO_FOCUS = "EntryTable"
+    crash: Exception | None = None
     CSS = """
     #status { height: 1; padding: 0 1; background: $panel; text-wrap: nowrap; text-overflow: ellipsis; }
     #trends { height: 3; }
@@ -96,6 +97,12 @@ class Dashboard(App[None]):
         self._done: list[Change] = []
         self._changing = asyncio.Lock()
         self._showing_keys = False
+
+    def _handle_exception(self, error: Exception) -> None:
+        """Keep the error for `main` to report. Textual would print its message and every local value."""
+        self.crash = self.crash or error
+        super()._handle_exception(error)
+        self._exit_renderables.clear()
 
     def compose(self) -> ComposeResult:
         yield Static(id="status")

@@ -7,11 +7,12 @@ import socket
 import sys
 from collections import Counter
 from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, aclosing, asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, aclosing, asynccontextmanager
 from functools import partial
 from typing import Any
 
 from ...egress.attempt import Caller
+from ...egress.errors import log_os_error
 from ...egress.gate import EgressGate
 from ...egress.identity import socket_address
 from ..runtime import Runtime
@@ -44,7 +45,7 @@ def answer_lookups(
 ) -> AbstractAsyncContextManager[None]:
     """Serve a socket of either kind. With a `caller`, all who reach it are that sandbox."""
     if sock.type == socket.SOCK_STREAM:
-        return serve_streams(sock, partial(_talk, gate, caller))
+        return serve_streams(sock, partial(_serve_tcp, gate, caller))
     return _Datagrams(gate, sock, caller).serve()
 
 
@@ -55,7 +56,7 @@ async def _reply(gate: EgressGate, query: bytes, peer: str, caller: Caller | Non
     return await reply_to(gate, query, peer, caller, datagram=datagram)
 
 
-async def _talk(
+async def _serve_tcp(
     gate: EgressGate, caller: Caller | None, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
 ) -> None:
     while peer := writer.get_extra_info("peername"):
@@ -69,6 +70,8 @@ async def _talk(
 
 
 class _Datagrams:
+    """The server of one UDP socket, with a task for each query that waits for its answer."""
+
     def __init__(self, gate: EgressGate, sock: socket.socket, caller: Caller | None) -> None:
         self._gate, self._socket, self._caller = gate, sock, caller
         self._tasks = Tasks()
@@ -86,25 +89,30 @@ class _Datagrams:
                 yield
 
     def _read(self) -> None:
-        with suppress(OSError):
+        try:
             for _ in range(_READS_PER_TURN):
                 query, arrival, _, peer = self._socket.recvmsg(_MAX_QUERY, socket.CMSG_SPACE(32))
                 limit = _MAX_WAITING_PER_CLIENT if self._caller else _MAX_WAITING
                 if self._waiting[peer[0]] < _MAX_WAITING_PER_CLIENT and len(self._tasks) < limit:
                     self._waiting[peer[0]] += 1
                     self._tasks.start(self._answer(query, arrival, peer))
+        except BlockingIOError:
+            return
+        except OSError as error:
+            log_os_error("a DNS query cannot be read", error)
 
     async def _answer(self, query: bytes, arrival: _Ancillary, peer: Any) -> None:
         try:
             if reply := await _reply(self._gate, query, peer[0], self._caller, datagram=True):
-                with suppress(OSError):
-                    self._socket.sendmsg([reply], _from_where_it_arrived(arrival), 0, peer)
+                self._socket.sendmsg([reply], _from_where_it_arrived(arrival), 0, peer)
+        except OSError as error:
+            log_os_error("a DNS query was not answered", error)
         finally:
             self._waiting -= Counter([peer[0]])
 
 
 def _from_where_it_arrived(arrival: _Ancillary) -> _Ancillary:
-    """A reply from another of this machine's addresses would not be matched to its query. Any interface will do."""
+    """Ancillary data that sends a reply from the address that was asked, as clients require, by any interface."""
     return [
         (level, kind, bytes(4) + data[4:] if level == socket.IPPROTO_IP else data[:16] + bytes(4))
         for level, kind, data in arrival

@@ -8,13 +8,13 @@ import os
 import socket
 import subprocess
 import sys
-from contextlib import suppress
 from functools import partial
 
 import structlog
 
 from ...egress.attempt import Attempt
 from ...egress.connection_limits import Slot
+from ...egress.errors import log_os_error
 from ...egress.gate import EgressGate
 from . import relay_process
 from .relay_process import CLIENT_DONE, ENDED, ORDER, ORDERS_PER_MESSAGE, REPORT, REPORTS_PER_MESSAGE
@@ -26,6 +26,8 @@ log = structlog.get_logger()
 
 
 class Relay:
+    """The relay process as the daemon sees it: its channel, the orders still to send, and the tunnels it carries."""
+
     def __init__(self, gate: EgressGate) -> None:
         self._gate = gate
         self._loop = asyncio.get_running_loop()
@@ -49,11 +51,13 @@ class Relay:
     def close(self) -> None:
         """End every tunnel, after a last count of its bytes."""
         if channel := self._channel:
-            with suppress(OSError):
+            try:
                 channel.shutdown(socket.SHUT_WR)
                 channel.settimeout(2)
                 while self._take_reports(channel):
                     pass
+            except OSError as error:
+                log_os_error("the relay's last byte counts were not read", error)
             self._stop(channel)
 
     def _start(self) -> None:
@@ -88,7 +92,9 @@ class Relay:
             sockets = [sock for _, pair in batch for sock in pair]
             try:
                 socket.send_fds(self._channel, [message], [sock.fileno() for sock in sockets])
-            except OSError:
+            except OSError as error:
+                if not isinstance(error, BlockingIOError):
+                    log_os_error("the relay cannot be given a tunnel yet", error)
                 self._loop.call_later(_RETRY_SECONDS, self._send_orders)
                 return
             del self._orders[: len(batch)]
@@ -100,7 +106,8 @@ class Relay:
             alive = self._take_reports(channel)
         except BlockingIOError:
             return
-        except OSError:
+        except OSError as error:
+            log_os_error("the relay's reports cannot be read", error)
             alive = False
         if not alive:
             log.error("the relay process ended, and its tunnels with it; the next tunnel starts another")

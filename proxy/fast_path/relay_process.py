@@ -9,14 +9,19 @@ It receives batches of `REPORT`: a number, the bytes moved each way since the la
 
 from __future__ import annotations
 
+import errno
 import fcntl
 import os
 import select
 import signal
 import socket
 import struct
+import sys
 import time
+import traceback
 from contextlib import suppress
+from functools import cache
+from types import TracebackType
 
 ORDER = struct.Struct("=Q?")
 ORDERS_PER_MESSAGE = 64
@@ -31,6 +36,7 @@ _SPARE_PIPES = 8
 _BULK_BYTES = 1 << 20
 _MIDDLING = range(4 << 10, 512 << 10)
 _GATHER_SECONDS = 0.0001
+_PEER_IS_GONE = (errno.ENOTCONN, errno.EHOSTUNREACH, errno.ENETUNREACH)
 
 
 class _End:
@@ -47,6 +53,8 @@ class _End:
 
 
 class _Relay:
+    """The event loop of the process: one epoll over the daemon's channel and both ends of every tunnel."""
+
     def __init__(self, channel: socket.socket) -> None:
         self._channel = channel
         self._epoll = select.epoll()
@@ -89,7 +97,8 @@ class _Relay:
                 self._push(end.peer, end.peer.pipe)
             if events != select.EPOLLOUT and end.pipe is None and not end.at_eof:
                 self._pull(end)
-        except OSError:
+        except OSError as error:
+            _report_os_error(error)
             self._finish(end.number)
 
     def _pull(self, end: _End) -> None:
@@ -162,7 +171,8 @@ class _Relay:
             message, fds, _, _ = socket.recv_fds(self._channel, ORDER.size * ORDERS_PER_MESSAGE, 2 * ORDERS_PER_MESSAGE)
         except BlockingIOError:
             return True
-        except OSError:
+        except OSError as error:
+            _report_os_error(error)
             return False
         for number, begins in ORDER.iter_unpack(message):
             if not begins:
@@ -185,7 +195,8 @@ class _Relay:
             self._listen(client)
             self._listen(server)
             self._pull(client)
-        except OSError:
+        except OSError as error:
+            _report_os_error(error)
             self._finish(number)
 
     def _finish(self, number: int) -> None:
@@ -208,20 +219,47 @@ class _Relay:
             self._reports.append(REPORT.pack(client.number, client.moved, client.peer.moved, state))
             client.moved = client.peer.moved = 0
         self._active.clear()
-        with suppress(OSError):
+        try:
             while self._reports:
                 self._channel.send(b"".join(self._reports[:REPORTS_PER_MESSAGE]))
                 del self._reports[:REPORTS_PER_MESSAGE]
+        except BlockingIOError:
+            # The daemon is behind. What is left goes with the next report.
+            return
+        except OSError as error:
+            _report_os_error(error)
 
 
 def _new_pipe() -> tuple[int, int]:
     pipe = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
-    with suppress(OSError):
+    # A user who is over the system's quota for pipes keeps the default size, which is only slower.
+    try:
         fcntl.fcntl(pipe[0], fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+    except OSError as error:
+        _say_once(f'level=info event="the relay cannot enlarge a pipe" cause="{error.strerror}"')
     return pipe
 
 
+def _report_os_error(error: OSError) -> None:
+    """A peer that has gone is how tunnels end. Anything else, such as running out of descriptors, is said once."""
+    if not isinstance(error, ConnectionError | TimeoutError) and error.errno not in _PEER_IS_GONE:
+        _say_once(f'level=warning event="a system call failed in the relay" cause="{error.strerror}"')
+
+
+@cache
+def _say_once(line: str) -> None:
+    # With stderr full or closed there is nowhere left to say so, and the other tunnels must go on.
+    with suppress(OSError):
+        print(line, file=sys.stderr, flush=True)
+
+
+def _report_crash(kind: type[BaseException], _error: BaseException, trace: TracebackType | None) -> None:
+    places = (f"{__file__}:{line} in {frame.f_code.co_qualname}" for frame, line in traceback.walk_tb(trace))
+    _say_once(f'level=error event="internal error" error={kind.__name__} frames="{" | ".join(places)}"')
+
+
 if __name__ == "__main__":
+    sys.excepthook = _report_crash
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     _channel = socket.socket(fileno=0)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import socket
+import sys
 import threading
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import ExitStack, asynccontextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager
 from socketserver import ThreadingTCPServer
 
 from prometheus_client import CollectorRegistry, MetricsHandler, ProcessCollector
@@ -13,6 +14,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from ... import __version__
+from ...egress.errors import log_internal_error, log_os_error
 from ...policy.errors import SbxError
 from ...store import sandboxes
 from ...store.approvals import queue as approval_queue
@@ -38,7 +40,7 @@ async def serve_metrics(runtime: Runtime) -> AsyncIterator[None]:
 
 
 class _Server(ThreadingTCPServer):
-    """The library's own server cannot take a socket that is already bound."""
+    """The HTTP server for scrapes. The library's own cannot take a socket that is already bound."""
 
     daemon_threads = True
 
@@ -52,11 +54,17 @@ class _Server(ThreadingTCPServer):
         self.socket = listener
 
     def handle_error(self, request: object, client_address: object) -> None:
-        """A client that hangs up is no news, and one whose scrape failed sees that for itself."""
+        if isinstance(error := sys.exception(), OSError):
+            log_os_error("a scrape of the metrics failed", error)
+        elif error:
+            log_internal_error(error)
 
 
 class _State(Collector):
-    """No label holds a host or a command: the sandbox chooses those, so there would be no bound on the series."""
+    """The collector of sbx's own metrics.
+
+    No label holds a host or a command: the sandbox chooses those, so there would be no bound on the series.
+    """
 
     def __init__(self, lost_events: Callable[[], int]) -> None:
         self._lost_events = lost_events
@@ -67,8 +75,10 @@ class _State(Collector):
         with self._lock:
             metrics = [*self._policy(), *_governance()]
             # A damaged log must not hide the metrics that tell of trouble.
-            with suppress(SbxError):
+            try:
                 metrics += self._log()
+            except SbxError as error:
+                log_internal_error(error)
             return metrics
 
     def _policy(self) -> Iterator[Metric]:

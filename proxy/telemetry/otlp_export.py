@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 import structlog
 
+from ...egress.errors import log_internal_error
 from ...policy.errors import SbxError
 from ...store.daemon.outbound import OutboundRoute
 from ...store.log import export_cursor
@@ -52,6 +53,8 @@ async def export_decisions(runtime: Runtime) -> AsyncIterator[None]:
 
 
 class _Export:
+    """The thread that sends the log in batches, with back-off, and its state for `daemon status`."""
+
     def __init__(self, route: OutboundRoute) -> None:
         self.stopping = threading.Event()
         self._route = route
@@ -117,6 +120,7 @@ class _Export:
                 sender.send(cursor.log_id, events)
             except Rejected as error:
                 self._rejected += 1
+                # Warn at the 1st, 2nd, 4th, 8th and so on.
                 if self._rejected.bit_count() == 1:
                     log.warning("the collector rejects some decisions", so_far=self._rejected, cause=str(error))
         export_cursor.save(cursor._replace(event_id=events[-1].id))
@@ -131,5 +135,8 @@ class _Export:
 
 
 def _cause(error: Exception) -> str:
-    """Other errors' text may quote a header, which holds the collector's key."""
-    return str(error) if isinstance(error, SbxError) else type(error).__name__
+    """What `daemon status` shows. A library's message may quote the header that holds the collector's key."""
+    if isinstance(error, SbxError):
+        return str(error)
+    log_internal_error(error)
+    return type(error).__name__

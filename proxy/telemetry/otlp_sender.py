@@ -32,7 +32,7 @@ _REJECTIONS = (400, 413, 422)
 
 
 class _Session(requests.Session):
-    """Takes only a 2xx for delivery, where the exporter would take a redirect too, and remembers why one failed."""
+    """The exporter's HTTP session, which remembers why a request failed. A redirect counts as a failure."""
 
     def __init__(self, route: OutboundRoute) -> None:
         super().__init__()
@@ -54,7 +54,7 @@ class _Session(requests.Session):
 
 
 class Sender:
-    """The exporter is called directly, as the SDK's processors drop a batch that fails and do not say so."""
+    """The sender of batches. It calls the exporter directly, as the SDK's processors drop a failed batch in silence."""
 
     def __init__(self, route: OutboundRoute) -> None:
         protocol = os.environ.get("OTEL_EXPORTER_OTLP_LOGS_PROTOCOL") or os.environ.get("OTEL_EXPORTER_OTLP_PROTOCOL")

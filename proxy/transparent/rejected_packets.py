@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import socket
 from collections.abc import AsyncIterator
-from contextlib import AbstractContextManager, ExitStack, asynccontextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, asynccontextmanager
 from functools import partial
 
 import structlog
 
 from ...egress.attempt import Caller, Refused
 from ...egress.dns_history import HOST_ADDRESS
+from ...egress.errors import log_os_error
 from ...egress.gate import EgressGate
 from ...egress.identity import STRANGER, identify
 from ...policy.model import built_in_refusal
@@ -44,10 +45,16 @@ def record_packets(gate: EgressGate, sock: socket.socket, caller: Caller | None 
 
 
 def _read(gate: EgressGate, sock: socket.socket, caller: Caller | None) -> None:
-    # The kernel reports an overflow as an error, and goes on.
-    with suppress(OSError):
-        for packet in nflog.packets(sock.recv(1 << 16)):
-            gate.recorder.record(_event(gate, packet, (caller or _sender(gate, packet)).sandbox))
+    try:
+        message = sock.recv(1 << 16)
+    except BlockingIOError:
+        return
+    except OSError as error:
+        # The kernel reports an overflow of the socket's buffer as an error, and goes on.
+        log_os_error("some rejected packets were not logged", error)
+        return
+    for packet in nflog.packets(message):
+        gate.recorder.record(_event(gate, packet, (caller or _sender(gate, packet)).sandbox))
 
 
 def _sender(gate: EgressGate, packet: nflog.Packet) -> Caller:
@@ -59,7 +66,8 @@ def _sender(gate: EgressGate, packet: nflog.Packet) -> Caller:
 
 def _event(gate: EgressGate, packet: nflog.Packet, sandbox: str) -> Event:
     address = packet.destination
-    host, *_ = *gate.dns_history.names(sandbox, address), LOCALHOST if address == HOST_ADDRESS else str(address)
+    unnamed = LOCALHOST if address == HOST_ADDRESS else str(address)
+    host = next(iter(gate.dns_history.names(sandbox, address)), unnamed)
     decision = built_in_refusal("protocol-blocked", f"{packet.protocol} is always blocked")
     place = bracketed(host) if packet.port is None else str(Target(host, packet.port))
     return Event.of(decision, sandbox, "network", place, "network", detail=str(address))

@@ -1,5 +1,6 @@
 """A fault in our own code refuses the request. So does a user's own mitmdump with the addons loaded."""
 
+import re
 import socket
 import subprocess
 import sys
@@ -27,6 +28,7 @@ main()
         ("sbx.policy.network.view.NetworkView._connect", True),
         ("sbx.egress.gate.EgressGate.check_addresses", True),
         ("sbx.addons.dial_judged.DialJudgedAddress.server_connect", False),
+        ("sbx.addons.internals.root_layer.RootLayer.handle_event", False),
     ],
 )
 def test_a_hook_that_raises_refuses(sbx, origin, broken, logged):
@@ -37,7 +39,8 @@ def test_a_hook_that_raises_refuses(sbx, origin, broken, logged):
     assert origin.requests == []
     if logged:
         assert sbx.logged("blocked", rule="internal-error", reason="could not decide: RuntimeError", count=2)
-    assert "RuntimeError" in sbx.output()
+    assert 'event="internal error" error=RuntimeError frames=' in sbx.output()
+    assert re.search(r"\.py:\d+ in \S+ \| <string>:5 in broken", sbx.output())
     assert "quotes-a-secret" not in sbx.output()
 
 
