@@ -9,6 +9,7 @@ from functools import cache, lru_cache
 from ...policy.commands import NO_RULE, Match, fits, strictest_match
 from ...policy.model import CommandRule, Decision, Policy, built_in_refusal, failure
 from ...store.policies.packs import all_packs, load_pack, pack_names, packs_for, shipped_table
+from ..diagnostics import report_internal_error
 from ..shell.analyser import Analyser
 from ..shell.call import Call
 from ..shell.environment import local_scope
@@ -67,6 +68,7 @@ def judge(
     except Unanalysable as error:
         steps.append(Step((), (), built_in_refusal(error.rule, str(error), remedy=error.remedy)))
     except Exception as error:
+        report_internal_error(error)
         steps.append(Step((), (), failure(error)))
     return Report(steps)
 

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from ..shell.call import Call
-from ..shell.disk import TOO_LARGE
-from ..shell.values import MARKERS, MAX_TEXT, TRUSTED, UNKNOWN, UNSEEN, over_limit
+from ..shell.disk import require_readable
+from ..shell.values import MARKERS, TRUSTED, UNKNOWN, UNSEEN
 from .grammar import Arguments, Grammar
 
 _MONGO = {"dropDatabase": "drop database", "drop": "drop table", "deleteMany": "delete", "remove": "delete"}
@@ -31,8 +31,7 @@ def client_input(call: Call, grammar: Grammar, arguments: Arguments) -> list[str
         texts.append(call.context.stdin or "")
     includes = re.findall(r"(?im)^[ \t]*(?:\\ir?|\\\.|\.read|source)[ \t]+['\"]?([^\s;'\"]+)", "\n".join(texts))
     texts += map(call.read, includes[:_MAX_INCLUDES])
-    if TOO_LARGE in texts:
-        raise over_limit(f"the SQL file is larger than {MAX_TEXT:,} bytes")
+    texts = [require_readable(text, "the SQL file") for text in texts]
     if arguments.words[:1] == [grammar.settings.get("scratch")] and not re.search(r"(?i)attach|\.open", "".join(texts)):
         return []
     return [text.replace(UNSEEN, "").replace(TRUSTED, "") for text in texts]

@@ -11,6 +11,9 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 
+from ..diagnostics import trace
+from ..redact import redact
+
 _VERSION, _RESOURCE_CHANGES = 1, 3
 _ADDRESS, _CHANGE = 13, 9
 _ACTION = 1
@@ -36,7 +39,11 @@ def destroyed(path: str) -> list[str] | None:
             for change in changes
             if dict(_fields(change[_CHANGE])).get(_ACTION, 0) not in _HARMLESS
         ]
-    except (OSError, ValueError, LookupError, RuntimeError, EOFError, zipfile.BadZipFile, zlib.error):
+    except OSError as error:
+        trace(f"cannot read the plan {redact(path)}: {error.strerror}")
+        return None
+    except (ValueError, LookupError, RuntimeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        trace(f"cannot decode the plan {redact(path)}: {type(error).__name__}")
         return None
 
 

@@ -11,6 +11,7 @@ from ...policy.commands import fits
 from ...policy.model import Policy
 from ...store.policies.command_rules import parse_command_rule
 from ...store.policies.packs import shipped_table
+from ..diagnostics import trace
 
 
 def exceptions_for_caller() -> list[Policy]:
@@ -27,7 +28,9 @@ def _caller_words() -> list[str]:
     try:
         with open(f"/proc/{os.getppid()}/cmdline", "rb") as file:
             arguments = os.fsdecode(file.read(4096)).split("\0")
-    except OSError:
+    except OSError as error:
+        # There is no /proc on macOS. A caller that cannot be identified gets no exception, which is the safe side.
+        trace(f"cannot identify the calling program: {error.strerror}")
         return []
     words = [os.path.basename(one.removeprefix("-m")) for one in arguments]
     words = [word for word in words if word and not word.startswith("-")]

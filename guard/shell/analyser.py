@@ -13,7 +13,7 @@ from ...store.policies.packs import pack_names, shipped_table
 from . import builtins, utilities, wrappers
 from .argv import Argv, after_dashes, quote, shell_options, values_of
 from .call import Call, CallContext
-from .disk import BINARY, TOO_LARGE, Disk
+from .disk import BINARY, Disk, require_readable
 from .functions import Functions
 from .process import ShellProcess
 from .scope import Scope, one_of
@@ -23,7 +23,6 @@ from .values import (
     MARKERS,
     MAX_DEPTH,
     MAX_SECONDS,
-    MAX_TEXT,
     TRUSTED,
     UNKNOWN,
     UNSEEN,
@@ -263,7 +262,7 @@ class Analyser:
             return self.spawn(shell, operands[0], operands[1:] or call.argv[:1], context) if operands else ""
         if operands and "s" not in letters and operands[0] not in ("/dev/stdin", "/dev/fd/0"):
             return self._script(shell, call, operands, lambda text, inner: self.spawn(shell, text, operands, inner))
-        text = _within_limit(call.context.stdin or "", "the shell's input")
+        text = require_readable(call.context.stdin or "", "the shell's input")
         return self.spawn(shell, text, (call.argv[0], *operands), context._replace(stdin=None))
 
     def _source(self, shell: ShellProcess, call: Call) -> str:
@@ -293,7 +292,7 @@ class Analyser:
         self._scripts.append(text)
         try:
             return follow(
-                _within_limit(text, "the script"), context._replace(stdin=None) if text == context.stdin else context
+                require_readable(text, "the script"), context._replace(stdin=None) if text == context.stdin else context
             )
         finally:
             self._scripts.pop()
@@ -336,12 +335,6 @@ def _is_worth_following(program: str) -> bool:
     if program in pack_names() or program in listed("shells") or program in listed("interpreters"):
         return True
     return not shipped_table("shell/wrappers").values.get(program, {"builtin": True}).get("builtin")
-
-
-def _within_limit(text: str, what: str) -> str:
-    if text == TOO_LARGE:
-        raise over_limit(f"{what} is larger than {MAX_TEXT:,} bytes")
-    return text
 
 
 def _is_trusted(call: Call) -> bool:
