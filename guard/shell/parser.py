@@ -11,6 +11,9 @@ from .syntax import Block, Node, Redirect, Simple, Word
 if TYPE_CHECKING:
     import tree_sitter
 
+# Pipelines, each as its stages, with the `&&` or `||` before it.
+_Links = list[tuple[str, list[Node]]]
+
 
 class Skeleton:
     """A text's keywords and operators, with `cN` for each simple command and `wN` for each list of words.
@@ -81,8 +84,43 @@ def build_tree(skeleton: Skeleton) -> Node | None:
     """The tree of a skeleton, or None if it has a syntax error."""
     if skeleton.length in skeleton.functions:
         return None
-    if skeleton.tokens in ([], ["c0"], ["c0", ";"]) and not skeleton.negated and not skeleton.functions:
-        return skeleton.commands[0] if skeleton.commands else Block([])
+    return _plain_list(skeleton) or _parse_with_tree_sitter(skeleton)
+
+
+def _plain_list(skeleton: Skeleton) -> Node | None:
+    """The tree of simple commands that are joined only by `;`, `&&`, `||` and `|`. None for any other skeleton.
+
+    Most of what agents run has this form, and loading tree-sitter would take longer than the rest of its analysis.
+    """
+    tokens = (
+        skeleton.tokens[:-1] if skeleton.tokens[-2:] == [f"c{len(skeleton.commands) - 1}", ";"] else skeleton.tokens
+    )
+    placeholders = [f"c{number}" for number in range(len(skeleton.commands))]
+    operators = tokens[1::2]
+    if skeleton.negated or skeleton.functions or tokens[::2] != placeholders:
+        return None
+    if not tokens:
+        return Block([])
+    if len(operators) == len(placeholders) or not {*operators} <= {";", "&&", "||", "|"}:
+        return None
+    chains: list[_Links] = []
+    for operator, command in zip([";", *operators], skeleton.commands, strict=True):
+        if operator == ";":
+            chains.append([("", [command])])
+        elif operator == "|":
+            chains[-1][-1][1].append(command)
+        else:
+            chains[-1].append((operator, [command]))
+    items = [_joined(links) for links in chains]
+    return items[0] if len(items) == 1 else Block(items)
+
+
+def _joined(links: _Links) -> Node:
+    joined = [(operator, stages[0] if len(stages) == 1 else syntax.Pipeline(stages)) for operator, stages in links]
+    return joined[0][1] if len(joined) == 1 else syntax.Chain(joined)
+
+
+def _parse_with_tree_sitter(skeleton: Skeleton) -> Node | None:
     root = _parser().parse(" ".join(skeleton.tokens).encode() + b"\n").root_node
     try:
         return None if root.has_error else _Builder(skeleton).block(root.children)
@@ -138,7 +176,7 @@ class _Builder:
 
     def _chain(self, node: tree_sitter.Node) -> Node:
         """Flatten a list, which nests as deep as it is long, and let `|` bind tighter than `&&` and `||`."""
-        links: list[tuple[str, list[Node]]] = [("", [])]
+        links: _Links = [("", [])]
         waiting = [node]
         while waiting:
             child = waiting.pop()
@@ -148,8 +186,7 @@ class _Builder:
                 links[-1][1].append(self._statement(child))
             elif child.type in ("&&", "||"):
                 links.append((child.type, []))
-        joined = [(operator, stages[0] if len(stages) == 1 else syntax.Pipeline(stages)) for operator, stages in links]
-        return joined[0][1] if len(joined) == 1 else syntax.Chain(joined)
+        return _joined(links)
 
     def _command(self, node: tree_sitter.Node) -> Node:
         if node.type == "command":
