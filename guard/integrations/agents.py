@@ -7,8 +7,8 @@ The records are plain classes because the hook loads them for every command, and
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
-from functools import cache
+from collections.abc import Mapping, Sequence
+from functools import cache, cached_property
 from typing import Any
 
 from ...store import paths
@@ -38,7 +38,16 @@ class Agent:
         self.programs = table.texts("programs")
         # The folder under the home folder that shows that the agent is in use.
         self.home_folder = table.text("home_folder")
-        self.hook = Hook(_section(table, "hook"))
+        self._table = table
+
+    @property
+    def has_hook(self) -> bool:
+        """Whether the agent can run a hook at all."""
+        return "hook" in self._table
+
+    @cached_property
+    def hook(self) -> Hook:
+        return Hook(_section(self._table, "hook"))
 
     def is_set_up(self) -> bool:
         """Whether this user has run the agent."""
@@ -102,6 +111,16 @@ def load_agent(name: str) -> Agent:
 @cache
 def all_agents() -> tuple[Agent, ...]:
     return tuple(map(load_agent, agent_names()))
+
+
+def agents_with_hooks() -> list[Agent]:
+    return [agent for agent in all_agents() if agent.has_hook]
+
+
+def agent_started_by(command: Sequence[str]) -> Agent | None:
+    """The agent whose program a command names, by name or by path. Such a command makes `sbx run` an *agent run*."""
+    program = os.path.basename(command[0])
+    return next((agent for agent in all_agents() if program in agent.programs), None)
 
 
 def fill_in(template: Any, blanks: Mapping[str, object]) -> Any:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from sbx.guard.integrations.agents import Agent, all_agents
+from sbx.guard.integrations.agents import Agent, agent_started_by, agents_with_hooks, all_agents
 from sbx.policy.errors import SbxError
 from sbx.store import paths
 from sbx.store.toml_reader import read_toml
@@ -51,11 +51,19 @@ def test_a_new_agent_is_one_data_file(sbx, tmp_path):
 
 def test_no_two_agents_claim_one_program_or_settings_file():
     programs = [program for agent in all_agents() for program in agent.programs]
-    files = [agent.hook.settings_file for agent in all_agents()]
+    files = [agent.hook.settings_file for agent in agents_with_hooks()]
     assert len(set(programs)) == len(programs) >= 5
     assert len(set(files)) == len(files)
 
 
 def test_a_misspelt_key_in_a_record_is_named():
     with pytest.raises(SbxError, match="can_aks"):
-        Agent("newcomer", read_toml(NEWCOMER.replace("can_ask", "can_aks"), "newcomer.toml"))
+        assert Agent("newcomer", read_toml(NEWCOMER.replace("can_ask", "can_aks"), "newcomer.toml")).hook
+
+
+@pytest.mark.parametrize(
+    ("command", "name"),
+    [(["claude", "-p", "hi"], "claude"), (["/opt/bin/cursor-agent"], "cursor"), (["sh", "claude"], None), ([""], None)],
+)
+def test_a_command_starts_an_agent_if_its_program_is_one(command, name):
+    assert getattr(agent_started_by(command), "name", None) == name
