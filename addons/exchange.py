@@ -39,6 +39,8 @@ class Exchange:
         self.gate = session.gate
         named = Target(flow.request.host.rpartition("@")[2], flow.request.port)
         self.attempt = Attempt(session.caller or STRANGER, named, "transparent" if session.destination else "forward")
+        # True once every addon has let the request pass. Without it, the request cannot leave.
+        self.admitted = False
         # The most bytes of the request's body to hold before anything is sent. With 0, the body streams.
         self.body_limit = 0
         # True while the API guard waits for the body to tell which operation this is.

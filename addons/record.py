@@ -20,15 +20,14 @@ class Record:
     @request_hook
     def requestheaders(self, exchange: Exchange) -> None:
         if not exchange.body_limit:
-            self._log_as_allowed(exchange)
+            self._admit(exchange)
             exchange.flow.request.stream = True
 
     @request_hook
     def request(self, exchange: Exchange) -> None:
         if exchange.oversized:
             raise Refused(body_too_long(exchange.body_limit), 413)
-        self._log_as_allowed(exchange)
-        self._gate.count(exchange.attempt, len(exchange.flow.request.raw_content or b""), 0)
+        self._admit(exchange)
 
     def responseheaders(self, flow: http.HTTPFlow) -> None:
         if flow.response and flow.response.raw_content is None:
@@ -45,9 +44,11 @@ class Record:
     def error(self, flow: http.HTTPFlow) -> None:
         _drop_proxy_login(flow)
 
-    def _log_as_allowed(self, exchange: Exchange) -> None:
+    def _admit(self, exchange: Exchange) -> None:
+        """The row is written once the origin is connected, so that it can say if it was unreachable."""
         assert exchange.attempt.decision, "only Enforce admits a request"
-        self._gate.record(exchange.attempt)
+        exchange.admitted = True
+        self._gate.log_later(exchange.attempt)
 
 
 def _drop_proxy_login(flow: http.HTTPFlow) -> None:

@@ -7,11 +7,11 @@ from weakref import WeakKeyDictionary
 
 from mitmproxy.connection import Client, Connection, Server
 
-from ..egress.attempt import Attempt, Caller
+from ..egress.attempt import Attempt, Caller, Unreachable
 from ..egress.connection_limits import Slot
 from ..egress.gate import EgressGate
 from ..egress.identity import identify
-from ..egress.refusals import Reply
+from ..egress.refusals import Reply, fail
 from ..policy.network.addresses import Address
 from .internals import handlers
 
@@ -42,6 +42,8 @@ class Session:
         self.tunnel: Attempt | None = None
         # Set when the tunnel was refused, and is kept open only to say so inside TLS.
         self.refusal: Reply | None = None
+        # Why TLS with the tunnel's origin failed, until a request has logged it. If none does, the tunnel's end does.
+        self.origin_failure: str | None = None
         # For each host and port, the allowed attempt whose judged addresses the next connection to it will use.
         self.dials: dict[tuple[str, int], Attempt] = {}
         # Requests in flight and upstream connections, by mitmproxy's id. They are released when the client goes.
@@ -65,6 +67,9 @@ class Session:
 
     def end_tunnel(self) -> None:
         if self.tunnel:
+            if cause := self.origin_failure:
+                self.origin_failure = None
+                fail(self.gate, self.tunnel, Unreachable(cause))
             self.gate.release(self.tunnel)
             self.tunnel = None
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import asyncio
+import ssl
 import time
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
@@ -9,6 +11,7 @@ from typing import Any
 
 from cryptography.x509 import Certificate
 from mitmproxy import tls
+from mitmproxy.connection import Server
 from mitmproxy.exceptions import AddonHalt
 from OpenSSL import SSL
 from service_identity import CertificateError, VerificationError
@@ -21,8 +24,16 @@ from ..policy.errors import SbxError
 from ..policy.model import built_in_refusal
 from ..policy.network.hosts import as_address, normalise_host
 from ..store import ca
-from .session import session_of
+from .session import Session, session_of
 
+HANDSHAKE_SECONDS = 15.0
+
+_FATAL_ALERT = 2
+# Python's list stops short of TLS 1.3.
+_ALERTS = {alert.value: alert.name.removeprefix("ALERT_DESCRIPTION_").lower() for alert in ssl.AlertDescription} | {
+    116: "certificate_required",
+    120: "no_application_protocol",
+}
 _PROTOCOLS = (b"h2", b"http/1.1", b"http/1.0")
 _DISTRUST = built_in_refusal(
     "ca-not-trusted",
@@ -30,8 +41,32 @@ _DISTRUST = built_in_refusal(
 )
 
 
+class _Origin:
+    """The state of TLS with one origin, kept as the OpenSSL connection's app data."""
+
+    def __init__(self, host: str, server: Server, session: Session) -> None:
+        self.host = host
+        # Why TLS failed, where we know better than mitmproxy does.
+        self.cause = ""
+        self._server, self._session = server, session
+        self.deadline = asyncio.get_running_loop().call_later(HANDSHAKE_SECONDS, self._time_out)
+
+    def fail(self, cause: str) -> None:
+        """Leave the cause where the next request finds it, or else the end of the tunnel."""
+        self.deadline.cancel()
+        self.cause = self.cause or cause
+        self._server.error = self._session.origin_failure = self.cause
+
+    def _time_out(self) -> None:
+        self.fail("the TLS handshake timed out")
+        self._session.cut(self._server)
+
+
 class Tls:
-    """Each hook ends with `AddonHalt`, so that under mitmdump the stock TLS addon cannot fill in for a failure."""
+    """The addon that gives mitmproxy its TLS connections: to the client with our CA, and to the origin verified.
+
+    The hooks that set TLS up end with `AddonHalt`, so that under mitmdump the stock addon cannot fill in for a failure.
+    """
 
     def __init__(self, gate: EgressGate, upstream_cas: Sequence[str] = ()) -> None:
         self._gate = gate
@@ -60,10 +95,11 @@ class Tls:
         raise AddonHalt
 
     def tls_start_server(self, data: tls.TlsData) -> None:
-        if (address := data.context.server.address) is not None:
+        server = data.context.server
+        if (address := server.address) is not None and (session := session_of(data.context.client)):
             host = address[0]
             connection = SSL.Connection(self._server_context)
-            connection.set_app_data(host)
+            connection.set_app_data(_Origin(host, server, session))
             if as_address(host) is None:
                 connection.set_tlsext_host_name(host.encode())
             client = data.context.client
@@ -76,12 +112,20 @@ class Tls:
         raise AddonHalt
 
     def tls_failed_client(self, data: tls.TlsData) -> None:
-        if data.ssl_conn and (session := session_of(data.context.client)) and session.tunnel and not session.refusal:
+        session = session_of(data.context.client)
+        if not (data.ssl_conn and session and session.tunnel) or session.refusal:
+            return
+        # A client that gave up while the origin's handshake hung never saw our certificate.
+        if data.conn.connected or not session.origin_failure:
             fail(self._gate, session.tunnel, Refused(_DISTRUST))
 
+    def tls_established_server(self, data: tls.TlsData) -> None:
+        if data.ssl_conn:
+            data.ssl_conn.get_app_data().deadline.cancel()
+
     def tls_failed_server(self, data: tls.TlsData) -> None:
-        if data.ssl_conn and data.ssl_conn.get_app_data() is None:
-            data.conn.error = "Certificate verify failed: the certificate is for another host"
+        if data.ssl_conn:
+            data.ssl_conn.get_app_data().fail(data.conn.error or "the TLS handshake failed")
 
     def _client_context(self, host: str, _day: int) -> SSL.Context:
         certificate, key = ca.issue(host, ca.load())
@@ -97,6 +141,7 @@ class Tls:
         context = SSL.Context(SSL.TLS_CLIENT_METHOD)
         context.set_min_proto_version(SSL.TLS1_2_VERSION)
         context.set_verify(SSL.VERIFY_PEER, _verify)
+        context.set_info_callback(_note_alert)
         for path in (ca.system_roots(), *self._upstream_cas):
             _trust(context, path)
         return context
@@ -114,17 +159,24 @@ def _choose_protocol(connection: SSL.Connection, offered: list[bytes]) -> Any:
 
 
 def _verify(connection: SSL.Connection, certificate: Any, _error: int, depth: int, chain_is_good: int) -> bool:
-    """OpenSSL has checked the chain; the leaf must also name the host. A wrong name clears the connection's host."""
+    """OpenSSL has checked the chain; the leaf must also name the host."""
     if not chain_is_good or depth:
         return bool(chain_is_good)
-    host = connection.get_app_data()
-    if host is None or not _names(certificate.to_cryptography(), host):
-        connection.set_app_data(None)
+    origin = connection.get_app_data()
+    if not _is_for_host(certificate.to_cryptography(), origin.host):
+        origin.fail("Certificate verify failed: the certificate is for another host")
         return False
     return True
 
 
-def _names(certificate: Certificate, host: str) -> bool:
+def _note_alert(connection: SSL.Connection, where: int, alert: int) -> None:
+    """Note an origin's fatal alert. mitmproxy drops one that follows the handshake, as TLS 1.3 allows."""
+    level, code = divmod(alert, 256)
+    if where == SSL.SSL_CB_READ_ALERT and level == _FATAL_ALERT:
+        connection.get_app_data().fail(f"the origin sent the TLS alert {_ALERTS.get(code, code)}")
+
+
+def _is_for_host(certificate: Certificate, host: str) -> bool:
     try:
         (verify_certificate_hostname if as_address(host) is None else verify_certificate_ip_address)(certificate, host)
     except (VerificationError, CertificateError, ValueError):

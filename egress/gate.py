@@ -51,6 +51,8 @@ UNREADABLE = built_in_refusal("unreadable", "a rule needs to see the requests, a
 _SPENT = default_deny("domain-blocked")
 REMOVED = built_in_refusal("unknown-sandbox", "the sandbox was removed")
 
+_VERBOSE_FIELDS = ("sandbox", "host", "channel", "verdict", "rule", "reason", "method", "path", "detail")
+
 log = structlog.get_logger()
 
 
@@ -181,6 +183,10 @@ class EgressGate:
         self.check_host(attempt)
         await self.check_addresses(attempt)
         attempt.socket = await self.connect(attempt)
+        self.log_later(attempt)
+
+    def log_later(self, attempt: Attempt) -> None:
+        """Keep an allowed attempt's row until its outcome is known. At the latest it is logged when released."""
         self._unlogged.add(attempt)
 
     def record(self, attempt: Attempt, decision: Decision | None = None, channel: Channel | None = None) -> None:
@@ -197,6 +203,7 @@ class EgressGate:
         event = Event.of(
             decision, attempt.caller.sandbox, "network", str(attempt.target), channel or attempt.channel, **about
         )
+        log.debug("decided", **{field: getattr(event, field) for field in _VERBOSE_FIELDS})
         receipt = self.recorder.record(event)
         attempt.log_entry = attempt.log_entry or receipt
 
@@ -271,7 +278,7 @@ class EgressGate:
             if attempt.abort:
                 attempt.abort()
         for attempt in [attempt for attempt in self._unlogged if attempt.began < time.monotonic() - _QUIET_SECONDS]:
-            if attempt.channel != "forward":
+            if attempt.channel != "forward" and attempt.request is None:
                 self.record(attempt)
         # The settings name hosts that must be read, which a tunnel that is already open no longer can be.
         settings_stamp = files.stamp(settings.path())
@@ -294,6 +301,6 @@ class EgressGate:
             decision = refusal_for(error).decision
         if not decision.allowed and attempt.abort:
             self._watched.discard(attempt)
-            if attempt.log_entry:
+            if attempt.log_entry or attempt.request:
                 self.record(attempt, decision)
             attempt.abort()

@@ -10,7 +10,7 @@ from ..policy.network.remedies import network_remedy, refusal_text, refused_requ
 from ..policy.network.view import request_text
 from ..policy.text import printable
 from .attempt import Attempt, Unreachable
-from .errors import refusal_for
+from .errors import log_unreachable, refusal_for
 from .gate import EgressGate
 
 ESTABLISHED = b"HTTP/1.1 200 Connection established\r\n\r\n"
@@ -50,6 +50,7 @@ def fail(gate: EgressGate, attempt: Attempt, error: Exception) -> Reply:
     """Log why an attempt ends here. One that was allowed but could not connect is logged as allowed."""
     if isinstance(error, Unreachable) and attempt.decision:
         gate.record(attempt, attempt.decision._replace(reason=attempt.decision.reason or f"unreachable: {error}"))
+        log_unreachable(attempt, error)
         return unreachable(attempt, str(error))
     refusal = refusal_for(error)
     gate.record(attempt, refusal.decision, "forward" if attempt.channel == "forward-bypass" else None)

@@ -138,6 +138,7 @@ HOOKS = [
     "server_connected",
     "server_disconnected",
     "tls_clienthello",
+    "tls_established_server",
     "tls_failed_client",
     "tls_failed_server",
     "tls_start_client",

@@ -10,6 +10,8 @@ Retire it when `server_connect` can supply a socket, or an address that is kept 
 from __future__ import annotations
 
 import asyncio
+import errno
+import os
 import socket
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
@@ -29,7 +31,12 @@ def install() -> None:
         if (dial := _DIAL.get()) is None:
             return await stock(factory, *address, **options)
         _DIAL.set(None)
-        return await stock(factory, sock=await dial())
+        transport, protocol = await stock(factory, sock=await dial())
+        if transport.get_extra_info("peername") is None:
+            # mitmproxy would fail an assertion on this, and leave the client waiting.
+            transport.abort()
+            raise ConnectionResetError(os.strerror(errno.ECONNRESET))
+        return transport, protocol
 
     loop.create_connection = create_connection  # type: ignore[method-assign,assignment]
 

@@ -16,11 +16,11 @@ from mitmproxy.proxy.layers.http._hooks import HttpRequestHook
 from mitmproxy.proxy.layers.http._http1 import Http1Connection
 from mitmproxy.proxy.layers.http._http2 import Http2Client, Http2Connection
 
-from ...egress.attempt import Refused
+from ...egress.attempt import Refused, Unreachable
 from ...egress.gate import UNREADABLE
-from ...egress.refusals import ESTABLISHED, Reply, unreachable
+from ...egress.refusals import ESTABLISHED, Reply, fail
 from ...egress.sniff import sniff_protocol
-from ..exchange import exchange_of, has_exchange, response_for
+from ..exchange import Exchange, exchange_of, has_exchange, response_for
 from ..session import Session
 from .h2_pacing import PacedH2Connection
 from .log_malformed import MAX_HEAD, log_malformed
@@ -29,7 +29,7 @@ _MAX_QUEUED_EVENTS = 8
 
 
 class BecomeTunnel(commands.Command):
-    """A CONNECT has been accepted. `early_data` is what the client sent behind it."""
+    """The command that tells `RootLayer` of an accepted CONNECT. `early_data` is what the client sent behind it."""
 
     def __init__(self, early_data: bytes) -> None:
         self.early_data = early_data
@@ -41,6 +41,12 @@ def is_backed_up(waiting: layer.Layer) -> bool:
 
 
 class PolicedHttpLayer(mitm.HttpLayer):
+    """The layer that speaks HTTP to a client and its origins, with a `_Stream` for each request.
+
+    To mitmproxy's it adds a limit on a request's head, and flow control from one side to the other. A *speaker* is the
+    layer that parses one connection's HTTP/1 or HTTP/2.
+    """
+
     def __init__(self, context: Context, mode: mitm.HTTPMode, session: Session) -> None:
         super().__init__(context, mode)
         self.session = session
@@ -138,6 +144,8 @@ class PolicedHttpLayer(mitm.HttpLayer):
 
 
 class _Stream(mitm.HttpStream):
+    """The layer of one request and its response. It refuses early, bounds a held body, logs, and counts bytes."""
+
     def __init__(self, context: Context, stream_id: int, parent: PolicedHttpLayer) -> None:
         super().__init__(context, stream_id)
         self._parent = parent
@@ -190,21 +198,39 @@ class _Stream(mitm.HttpStream):
         yield from super().start_response_stream()
 
     def make_server_connection(self) -> layer.CommandGenerator[bool]:
+        """Get a connection to the origin, and log the request with the outcome. This replaces mitmproxy's whole."""
         request, exchange = self.flow.request, exchange_of(self.flow)
         assert exchange
-        assert exchange.attempt.log_entry, "only a request that was admitted and logged may leave"
+        assert exchange.admitted, "only a request that every addon let pass may leave"
         wanted = mitm.GetHttpConnection((request.host, request.port), request.scheme == "https", None)
         server, error = yield wanted
         if error:
-            self.flow.response = response_for(unreachable(exchange.attempt, error))
+            self.flow.response = response_for(self._log_unreachable(exchange, error))
             yield from self._answer()
             return False
+        self._session.gate.record(exchange.attempt)
+        self._session.gate.count(exchange.attempt, len(request.raw_content or b""), 0)
         self.context.server = self.flow.server_conn = server
         has_body = request.raw_content != b""
         if request.is_http2 and server.alpn != b"h2" and has_body and "content-length" not in request.headers:
             # Without framing, an HTTP/1 origin would take the body for another request.
             request.headers["transfer-encoding"] = "chunked"
         return True
+
+    def handle_protocol_error(
+        self, event: http_events.RequestProtocolError | http_events.ResponseProtocolError
+    ) -> layer.CommandGenerator[None]:
+        # In TLS 1.3 an origin turns a client down only after the handshake, when the request may have left.
+        if isinstance(event, http_events.ResponseProtocolError) and not self.flow.response:
+            cause, exchange = self.context.server.error, exchange_of(self.flow)
+            if cause and exchange and exchange.admitted:
+                event.message = self._log_unreachable(exchange, cause).body
+        yield from super().handle_protocol_error(event)
+
+    def _log_unreachable(self, exchange: Exchange, cause: str) -> Reply:
+        # The failure has now been told, and the client's next request gets a connection of its own.
+        self._session.origin_failure = self._parent.context.server.error = None
+        return fail(self._session.gate, exchange.attempt, Unreachable(cause))
 
     def _handle_event(self, event: events.Event) -> layer.CommandGenerator[None]:
         self._count(event)
@@ -228,17 +254,17 @@ class _Stream(mitm.HttpStream):
         yield mitm.SendHttp(http_events.ResponseEndOfMessage(self.stream_id), self.context.client)
 
     def _count(self, event: events.Event) -> None:
-        if isinstance(event, http_events.RequestData | http_events.ResponseData) and (
-            exchange := exchange_of(self.flow)
-        ):
-            size, upward = len(event.data), isinstance(event, http_events.RequestData)
-            self._session.gate.count(exchange.attempt, size * upward, size * (not upward))
+        if isinstance(event, http_events.RequestData) and (exchange := exchange_of(self.flow)):
+            self._session.gate.count(exchange.attempt, sent=len(event.data), received=0)
+        elif isinstance(event, http_events.ResponseData) and (exchange := exchange_of(self.flow)):
+            self._session.gate.count(exchange.attempt, sent=0, received=len(event.data))
 
     def _answer(self) -> layer.CommandGenerator[None]:
         """Send the proxy's own response now. The rest of the request is read and thrown away."""
         request, response, client = self.flow.request, self.flow.response, self.context.client
         assert response
-        # A client that was not told to continue may never send its body, and a refused tunnel has no future.
+        # Close when the connection cannot be used again: a client that waits for "100 Continue" may never send the
+        # body that it announced, and in a refused tunnel every later request would be refused too.
         if not request.is_http2 and ("expect" in request.headers or self._session.refusal):
             response.headers["Connection"] = "close"
         speaker = self._parent._speaker(client)

@@ -15,7 +15,7 @@ from .tunnel_layer import TunnelLayer
 
 
 class RootLayer(layer.Layer):
-    """Speaks HTTP as a forward proxy, or carries a tunnel. If a layer below raises, the connection is closed.
+    """The top layer, whose child speaks HTTP as a forward proxy or carries a tunnel. If that raises, it closes.
 
     After a CONNECT the HTTP layer is dropped, not passed through as mitmproxy does, which would lose half-closes.
     """

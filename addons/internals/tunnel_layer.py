@@ -11,6 +11,7 @@ from mitmproxy.proxy.context import Context
 from mitmproxy.proxy.layers import ClientTLSLayer, ServerTLSLayer
 from mitmproxy.proxy.layers.http import HTTPMode
 
+from ...egress.attempt import Unreachable
 from ...egress.refusals import fail
 from ...egress.routing import TunnelRoute, bad_request
 from ...egress.sniff import SILENCE, SniffResult, sniff_protocol
@@ -19,14 +20,17 @@ from .http_layer import PolicedHttpLayer, is_backed_up
 
 # A redirected client that is silent this long may be waiting for the server to speak first.
 SERVER_FIRST_SECONDS = 0.3
-# How much longer a client may stay silent when only a name from it could get it through.
+# How much longer to wait for a silent client that is refused unless it names an allowed host.
 PATIENCE_SECONDS = 4.0
 _WEB_PORTS = (80, 443)
 
 
 @dataclass
 class TunnelStart:
-    """`tentative` asks whether a silent client could be let through; if not, nothing is logged yet."""
+    """The argument of the `tunnel_start` hook: what a tunnel's first bytes are, and the route that an addon chose.
+
+    With `tentative`, the client has been silent so far. The hook is asked if it may pass, and logs no refusal.
+    """
 
     session: Session
     sniffed: SniffResult
@@ -36,18 +40,24 @@ class TunnelStart:
 
 @dataclass
 class TunnelStartHook(commands.StartHook):
-    """The start of a tunnel has been read. An addon sets the route, or leaves it unset to close the tunnel."""
+    """Our own hook, for when a tunnel's start has been read. An addon sets the route, or the tunnel is closed."""
 
     start: TunnelStart
 
 
 class TunnelLayer(layer.Layer):
+    """The layer that carries one tunnel. It holds the client's first bytes and fires `tunnel_start` with them.
+
+    Then it relays the bytes unread, hands them to an HTTP layer (behind TLS layers, to decrypt), or closes.
+    """
+
     def __init__(self, context: Context, session: Session) -> None:
         super().__init__(context)
         self._session = session
         self._client = context.client
         self._server: Server | None = None
         self._child: layer.Layer | None = None
+        # A server that was guessed for a silent client and then replaced. Its events are ignored.
         self._abandoned: Server | None = None
         self._held = b""
         # The client's first line, while it is relayed but could still turn out to be an HTTP request.
@@ -122,7 +132,7 @@ class TunnelLayer(layer.Layer):
     def _judge(self, sniffed: SniffResult) -> layer.CommandGenerator[None]:
         named = sniffed.kind == "http" or sniffed.server_name is not None
         if named and self._session.destination and self._server and not self._relaying:
-            # The client was only slow. Its own name for the server beats the one guessed from the address.
+            # The client was taken for silent, but has now named its server. That replaces the one guessed for it.
             yield commands.CloseConnection(self._server)
             self._abandoned, self._server = self._server, None
             self._session.end_tunnel()
@@ -140,7 +150,9 @@ class TunnelLayer(layer.Layer):
     def _attach_server(self) -> layer.CommandGenerator[None]:
         assert self._session.tunnel
         self._server = Server(address=tuple(self._session.tunnel.target))  # type: ignore[arg-type]
-        if (yield commands.OpenConnection(self._server)):
+        if error := (yield commands.OpenConnection(self._server)):
+            if self._session.tunnel:
+                fail(self._session.gate, self._session.tunnel, Unreachable(error))
             yield from self._close()
 
     def _hand_over(self, *, decrypt: bool) -> layer.CommandGenerator[None]:
@@ -193,4 +205,4 @@ class TunnelLayer(layer.Layer):
 
 
 class _Silence(commands.RequestWakeup):
-    """Our own timer, as distinct from those of the layers below."""
+    """The timer for a client that says nothing. Its type tells it from the timers of the layers below."""

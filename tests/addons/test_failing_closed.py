@@ -56,12 +56,13 @@ def test_an_error_on_the_first_bytes_closes_the_tunnel(sbx, path_flags, tls_orig
     assert sbx.logged("blocked", rule="internal-error")
 
 
-def test_the_addons_enforce_inside_mitmdump(sbx, origin, tls_origin, authority):
+@pytest.mark.parametrize("options", [(), ("--ignore-hosts", ".*"), ("--allow-hosts", "nothing"), ("--tcp-hosts", ".*")])
+def test_the_addons_enforce_inside_mitmdump(sbx, origin, tls_origin, authority, options):
     sbx.write_policy(allow=["localhost"])
     with socket.create_server(("127.0.0.1", 0)) as free:
         sbx.port = free.getsockname()[1]
     script = sbx("daemon", "script").stdout.strip()
-    command = [BIN / "mitmdump", "--listen-host", "127.0.0.1", "-p", str(sbx.port), "-s", script]
+    command = [BIN / "mitmdump", "--listen-host", "127.0.0.1", "-p", str(sbx.port), "-s", script, *options]
     sbx.daemon = subprocess.Popen(command, env=sbx.env, stdout=subprocess.DEVNULL)
     eventually(lambda: sbx.curl(origin.url(host="localhost")).stdout == "hello", 60)
     assert sbx.curl("--cacert", authority.file, tls_origin.url(host="localhost")).stdout == "hello"
