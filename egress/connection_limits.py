@@ -15,26 +15,32 @@ SILENT_SECONDS = 30
 
 
 class Slot:
-    """One client connection. It waits, under the name of where it came from, until its first request is read."""
+    """One client connection in the limiter. It counts against its `source` until a request names its `sandbox`."""
 
-    def __init__(self, origin: str, close: Callable[[], object]) -> None:
-        self.origin = origin
+    def __init__(self, source: str, close: Callable[[], object]) -> None:
+        self.source = source
         self.close = close
         self.since = time.monotonic()
         self.sandbox: str | None = None
 
 
 class ConnectionLimiter:
+    """The count of each sandbox's connections, and the queue of clients that have not yet said who they are.
+
+    A client `enter`s as silent. Its first request names the sandbox, which then `claim`s the slot.
+    """
+
     def __init__(self) -> None:
-        # A connection takes two descriptors and a silent client one, so a sandbox leaves a quarter to the others.
+        # A connection takes two descriptors, and half as many silent clients take one each. So with a limit of 30%
+        # of the descriptors, one sandbox holds at most 75% of them.
         self.limit = min(MAX_PER_SANDBOX, resource.getrlimit(resource.RLIMIT_NOFILE)[0] * 3 // 10)
         self.taken: Counter[str] = Counter()
         self._waiting: dict[str, dict[Slot, None]] = {}
 
-    def enter(self, origin: str, close: Callable[[], object]) -> Slot:
-        """Slot a new client. When too many from its origin are silent, the one that has waited longest is closed."""
-        slot = Slot(origin, close)
-        waiting = self._waiting.setdefault(origin, {})
+    def enter(self, source: str, close: Callable[[], object]) -> Slot:
+        """Give a new client a slot. When too many from its source are silent, the one that has waited longest is closed."""
+        slot = Slot(source, close)
+        waiting = self._waiting.setdefault(source, {})
         waiting[slot] = None
         if len(waiting) > self.limit // 2:
             self._evict(next(iter(waiting)))
@@ -54,10 +60,10 @@ class ConnectionLimiter:
         if slot.sandbox is not None:
             self.taken[slot.sandbox] -= 1
             slot.sandbox = None
-        elif (waiting := self._waiting.get(slot.origin)) is not None:
+        elif (waiting := self._waiting.get(slot.source)) is not None:
             waiting.pop(slot, None)
             if not waiting:
-                del self._waiting[slot.origin]
+                del self._waiting[slot.source]
 
     def close_silent(self, seconds: float = SILENT_SECONDS) -> None:
         oldest = time.monotonic() - seconds

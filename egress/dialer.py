@@ -21,7 +21,7 @@ from .attempt import Unreachable
 from .sockets import head_of, peek, ready, tune
 
 CONNECT_SECONDS = 15.0
-# What an address gets while others are still to be tried.
+# The time limit for each address but the last.
 ATTEMPT_SECONDS = 3.0
 MAX_ATTEMPTS = 6
 
@@ -30,10 +30,10 @@ async def dial(addresses: Sequence[Address], port: int) -> tuple[socket.socket, 
     """Connect to the first address that answers, taking the two families by turns."""
     order = list(addresses)
     if len(order) > 2:
-        families = [
-            [address for address in order if (address.version == order[0].version) is same] for same in (True, False)
-        ]
-        order = [address for address in chain(*zip_longest(*families)) if address is not None][:MAX_ATTEMPTS]
+        first_family = [address for address in order if address.version == order[0].version]
+        other_family = [address for address in order if address.version != order[0].version]
+        by_turns = chain(*zip_longest(first_family, other_family))
+        order = [address for address in by_turns if address is not None][:MAX_ATTEMPTS]
     causes = []
     for address in order:
         try:
@@ -81,7 +81,7 @@ class UpstreamProxy:
         self._bypass = HostIndex((parse_pattern(text), None) for text in bypass)
 
     def carries(self, target: Target) -> bool:
-        """Loopback is this machine's, never the upstream proxy's."""
+        """Whether traffic to `target` goes through this proxy. Loopback never does, as it means this machine."""
         address = as_address(target.host)
         if is_localhost(target.host) or (address and address.is_loopback):
             return False

@@ -9,7 +9,7 @@ from ipaddress import IPv4Address
 
 from ..policy.network.addresses import Address
 
-# A sandbox's loopback is its own, so a name that means this machine's is answered with this address.
+# Inside a sandbox 127.0.0.1 is the sandbox itself, so a name for the host's loopback resolves to this address.
 HOST_ADDRESS = IPv4Address("169.254.1.2")
 
 REMEMBERED_SECONDS = 3600
@@ -18,6 +18,8 @@ MAX_NAMES = 32
 
 
 class DnsHistory:
+    """The names that each sandbox looked up lately, by the address that it was given."""
+
     def __init__(self) -> None:
         self._given: defaultdict[str, OrderedDict[Address, dict[str, float]]] = defaultdict(OrderedDict)
 

@@ -14,7 +14,7 @@ from ..store.daemon.own_listeners import is_local
 from ..store.snapshot import Snapshot
 from .attempt import Caller, Refused
 
-# Stands in the log for every client that is no sandbox. No sandbox can have this name.
+# The name in the log of every client that belongs to no sandbox. No sandbox can have this name.
 STRANGER = Caller("<unknown>")
 
 _network = lru_cache(maxsize=4096)(ip_network)

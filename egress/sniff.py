@@ -15,7 +15,10 @@ _HTTP2_PREFACE = b"PRI * HTTP/2.0"
 
 
 class SniffResult(NamedTuple):
-    """`text` is an unfinished first line that is unlike HTTP so far; `bad` is TLS or HTTP that cannot be read."""
+    """The protocol that a client's first bytes belong to, and the TLS server name if they give one.
+
+    `text` is an unfinished line that may still turn out to be HTTP, and `bad` is TLS or HTTP that cannot be read.
+    """
 
     kind: Literal["tls", "http", "text", "other", "bad"]
     server_name: str | None = None

@@ -21,7 +21,10 @@ _BACKLOG = 4096
 
 
 class Runtime:
-    """A service may add `handlers` to the control socket, and `status` functions whose keys join `daemon status`."""
+    """The running daemon as its services see it: the options, the gate and the listeners.
+
+    A service may add `handlers` to the control socket, and `status` functions whose keys join `daemon status`.
+    """
 
     def __init__(self, options: Options, gate: EgressGate, acceptor: Acceptor) -> None:
         self.options = options

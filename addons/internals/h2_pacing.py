@@ -36,7 +36,7 @@ class PacedH2Connection(BufferedH2Connection):
         if stream := self.streams.get(stream_id):
             stream._expected_content_length = None
 
-    def settle(self, is_backed_up: Callable[[int], bool]) -> bytes:
+    def acknowledge_flowing(self, is_backed_up: Callable[[int], bool]) -> bytes:
         """Acknowledge the data of each stream that is flowing, and give the frames to send."""
         for stream_id in [stream_id for stream_id in self.owed if not is_backed_up(stream_id)]:
             super().acknowledge_received_data(self.owed.pop(stream_id), stream_id)

@@ -33,7 +33,7 @@ def install() -> None:
 
 
 class _ClientSkippingInterimResponses(Http1Client):
-    """Skips an origin's interim responses, such as 103 Early Hints, which mitmproxy takes for the final one.
+    """An HTTP/1 client that skips interim responses, such as 103 Early Hints, which mitmproxy takes for final ones.
 
     Retire it when `Http1Client.read_headers` skips or forwards them. The fault was reported in
     https://github.com/mitmproxy/mitmproxy/issues/2229, which is closed.
@@ -46,7 +46,7 @@ class _ClientSkippingInterimResponses(Http1Client):
 
 
 class _ServerLoggingMalformedRequests(Http1Server):
-    """Logs a request that cannot be parsed, which mitmproxy turns down with no hook, and bounds a request's head.
+    """An HTTP/1 server that bounds a request's head, and logs one that mitmproxy cannot parse and fires no hook for.
 
     Retire it when mitmproxy has a hook for such a request, a limit on the head, and skips blank lines before it.
     """
@@ -64,7 +64,7 @@ class _ServerLoggingMalformedRequests(Http1Server):
 
 
 class _ReaderDroppingTrailers(ChunkedReader):
-    """Drops the trailers of a chunked body, as a proxy may. mitmproxy would end the connection on meeting them.
+    """A reader of chunked bodies that drops trailers, as a proxy may. mitmproxy would end the connection on them.
 
     Retire it when mitmproxy reads HTTP/1 trailers: https://github.com/mitmproxy/mitmproxy/issues/2474.
     """

@@ -111,9 +111,9 @@ class PolicedHttpLayer(mitm.HttpLayer):
         if not isinstance(h2, PacedH2Connection) or not h2.owed or not speaker.conn.connected:
             return
         if isinstance(speaker, Http2Client):
-            frames = h2.settle(lambda theirs: self._response_waits(speaker.their_stream_id.get(theirs, 0)))
+            frames = h2.acknowledge_flowing(lambda theirs: self._response_waits(speaker.their_stream_id.get(theirs, 0)))
         else:
-            frames = h2.settle(self._request_waits)
+            frames = h2.acknowledge_flowing(self._request_waits)
         if frames:
             # Through the layer that owns the connection, which may be the one that encrypts.
             outer = self.connections[speaker.conn]

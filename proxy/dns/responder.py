@@ -62,7 +62,7 @@ async def _answer(gate: EgressGate, response: dns.message.Message, peer: str, ca
         if response.edns >= 0:
             why = dns.edns.EDEOption(dns.edns.EDECode.BLOCKED, f"sbx: {refusal.decision.rule}"[:100])
             response.use_edns(payload=_UDP_EDNS, options=[why])
-        # Clients take REFUSED for a passing fault, and try again. With no SOA record, they do not remember this.
+        # Not REFUSED, which clients retry. Without an SOA record they do not cache it, so a new rule works at once.
         return Rcode.NXDOMAIN
     except (NoSuchName, dns.resolver.NXDOMAIN):
         return Rcode.NXDOMAIN

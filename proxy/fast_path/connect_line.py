@@ -18,6 +18,8 @@ _AUTHORIZATION = re.compile(rb"^proxy-authorization:(.*)\r$", re.IGNORECASE | re
 
 
 class Connect(NamedTuple):
+    """A CONNECT request: its target, and its Proxy-Authorization header."""
+
     target: Target
     authorization: str | None
 

@@ -8,6 +8,8 @@ import socket
 
 
 class FirstSpeaker:
+    """One epoll that watches both ends of every new tunnel, until one of them has something to read."""
+
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
         self._epoll = select.epoll()

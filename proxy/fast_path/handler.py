@@ -1,4 +1,4 @@
-"""Judging a TLS tunnel from its unread bytes, and giving it to the relay. Whatever is less plain goes to mitmproxy."""
+"""Judging a TLS tunnel from its unread bytes, and giving it to the relay. All other traffic goes to mitmproxy."""
 
 from __future__ import annotations
 
@@ -22,6 +22,11 @@ _HELLO_SECONDS = 0.1
 
 
 class FastPath:
+    """The handler of TLS tunnels that need no decryption. It judges them with the same `EgressGate` as the addons.
+
+    It only peeks at a client's bytes until it is sure, so it can still leave the client to mitmproxy.
+    """
+
     def __init__(self, gate: EgressGate) -> None:
         self._gate = gate
         self._relay = Relay(gate)
@@ -53,6 +58,7 @@ class FastPath:
         try:
             await self._gate.open_tunnel(attempt)
         except Exception as error:
+            # A client that trusts our CA is refused by the addons, inside TLS, where it can read the reason.
             if caller.trusts_ca and isinstance(error, Refused):
                 return False
             reply = fail(self._gate, attempt, error)
@@ -67,7 +73,7 @@ class FastPath:
         if not await self._first_speaker.is_client(client.socket, attempt.socket):
             return False
         sniffed = await peek(client.socket, _sniff_tls)
-        return sniffed is not None and self._hand_on(client, attempt, sniffed)
+        return sniffed is not None and self._give_to_relay(client, attempt, sniffed)
 
     async def _redirected(self, client: Client) -> bool:
         assert client.destination
@@ -89,9 +95,10 @@ class FastPath:
                 fail(self._gate, attempt, error)
             return not caller.trusts_ca
         client.tunnel = attempt
-        return self._hand_on(client, attempt, sniffed)
+        return self._give_to_relay(client, attempt, sniffed)
 
     def _caller(self, client: Client, authorization: str | None = None) -> Caller | None:
+        """None for a client that is unknown or over its limit. The addons then refuse and log it."""
         with suppress(Refused):
             snapshot, redirected = self._gate.refresh(), client.destination is not None
             caller = client.caller or identify(snapshot, client.peer, authorization, redirected=redirected)
@@ -99,7 +106,7 @@ class FastPath:
             return caller
         return None
 
-    def _hand_on(self, client: Client, attempt: Attempt, sniffed: SniffResult) -> bool:
+    def _give_to_relay(self, client: Client, attempt: Attempt, sniffed: SniffResult) -> bool:
         # If the policy changed while the client was silent, the addons judge the tunnel again.
         if sniffed.kind != "tls" or attempt.snapshot is not self._gate.snapshot:
             return False

@@ -28,7 +28,7 @@ OPENS_PER_MINUTE = 6
 _URL = re.compile(r"(?i)(https?)://([^/?#\\@\s]+)((?:/[^?#\\]*)?(?:[?#].*)?)")
 _PORTS = {"http": 80, "https": 443}
 _NOWHERE = Target("invalid-url", 443)
-# An opener that is still running after this long has become the browser.
+# An opener that still runs after this long is taken to be the browser itself, and so to have worked.
 _OPENER_SECONDS = 2.0
 
 _SWITCHED_OFF = built_in_refusal(
@@ -40,12 +40,14 @@ _TOO_MANY = built_in_refusal(
 
 
 class Browser:
+    """The service that judges a sandbox's URL, and opens it in the host's browser at a limited rate."""
+
     def __init__(self, gate: EgressGate) -> None:
         self._gate = gate
         self._opened: deque[tuple[float, str]] = deque()
 
     async def talk(self, caller: Caller, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        """The other end is `sandbox/xdg_open.py`."""
+        """Serve one request from `sandbox/linux/xdg_open.py`."""
         url = b""
         while len(url) <= MAX_URL and (more := await reader.read(MAX_URL)):
             url += more
@@ -61,7 +63,7 @@ class Browser:
             gate.refresh()
             gate.check_host(attempt)
             await gate.check_addresses(attempt)
-            self._take_turn(caller.sandbox)
+            self._check_rate(caller.sandbox)
             # The browser gets the host as it was judged, not as it was spelt.
             await _show(f"{scheme}://{str(attempt.target).removesuffix(f':{_PORTS[scheme]}')}{rest}")
         except Exception as error:
@@ -69,7 +71,7 @@ class Browser:
         gate.record(attempt)
         return "ok\n"
 
-    def _take_turn(self, sandbox: str) -> None:
+    def _check_rate(self, sandbox: str) -> None:
         now = time.monotonic()
         while self._opened and self._opened[0][0] < now - 60:
             self._opened.popleft()

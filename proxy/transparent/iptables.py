@@ -32,7 +32,7 @@ class Ports(NamedTuple):
 
 
 class Selector(NamedTuple):
-    """Whose traffic the rules take. Each selector has chains of its own, so it comes and goes without the others."""
+    """The traffic to redirect. Each selector has its own chains, so it is added and removed without the others."""
 
     kind: Literal["interface", "source", "uid"]
     value: str
@@ -105,7 +105,7 @@ def remove(selector: Selector) -> bool:
 
 
 def listening_users(port: int) -> set[int]:
-    """Who listens on a TCP port here. Under sudo the daemon's own state is out of sight, but this is not."""
+    """The uids that listen on a TCP port. It reads /proc, as under sudo the user's state folder is not known."""
     users = set()
     for table in filter(os.path.exists, ("/proc/net/tcp", "/proc/net/tcp6")):
         with open(table) as lines:
@@ -135,7 +135,7 @@ def _redirections(ports: Ports) -> Iterator[str]:
 
 
 def _rejections(ports: Ports, family: int, local: bool) -> Iterator[str]:
-    """What passes is handed back with RETURN, so that the machine's other rules still have their say."""
+    """What passes is handed back with RETURN, so that the machine's other rules still apply to it."""
     here = "-m addrtype --dst-type LOCAL -j RETURN"
     yield "-m conntrack --ctstate ESTABLISHED,RELATED --ctdir REPLY -j RETURN"
     yield from (f"-p tcp --dport {port} {here}" for port in (ports.transparent, ports.forward, ports.dns) if port)
