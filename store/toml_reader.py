@@ -12,7 +12,7 @@ from ..policy.text import printable
 
 T = TypeVar("T")
 
-_HEADER = re.compile(r"""\s*\[\[?\s*["']?([\w-]+)["']?\s*\]\]?\s*(#.*)?$""")
+_HEADER = r"""\s*\[\[?\s*["']?([\w-]+)["']?\s*\]\]?\s*(#.*)?$"""
 
 
 class FileError(SbxError):
@@ -122,7 +122,7 @@ class Table:
         lines = self._source.split("\n")
         start, end = 0, len(lines)
         if self._section:
-            headers = [(n, found[1]) for n, line in enumerate(lines) if (found := _HEADER.match(line))]
+            headers = [(n, found[1]) for n, line in enumerate(lines) if (found := re.match(_HEADER, line))]
             ours = [n for n, name in headers if name == self._section]
             if self._position < len(ours):
                 start = ours[self._position]

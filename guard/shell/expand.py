@@ -5,8 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Sequence
-from itertools import product
-from math import prod
+from itertools import islice, product
 from typing import TypeVar
 
 from . import strings
@@ -24,9 +23,11 @@ _QUOTED = "\ufddf"
 
 
 def _combinations(choices: Sequence[Sequence[T]], unknown: T) -> list[tuple[T, ...]]:
-    if prod(map(len, choices)) > MAX_EXPANSIONS:
-        choices = [choice if len(choice) == 1 else [unknown] for choice in choices]
-    return list(product(*choices))
+    """Each way to take one of every choice. If there are too many, all that varies is `unknown`."""
+    found = list(islice(product(*choices), MAX_EXPANSIONS + 1))
+    if len(found) <= MAX_EXPANSIONS:
+        return found
+    return [tuple(choice[0] if len(choice) == 1 else unknown for choice in choices)]
 
 
 class Expander:

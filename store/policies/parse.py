@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import zlib
 from collections.abc import Callable, Iterable
 from typing import Literal, TypeVar
 
@@ -24,14 +23,14 @@ R = TypeVar("R", NetworkRule, FilesystemRule)
 
 VERSION = 1
 
-_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
+_NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}"
 # A second path, or a comment, after the first path.
-_SECOND_ENTRY = re.compile(r"[\r\n]|[\s,](/|~/|\*\*/)|\s#\s")
+_SECOND_ENTRY = r"[\r\n]|[\s,](/|~/|\*\*/)|\s#\s"
 
 
 def check_one_path(text: str) -> str:
     """Refuse a pasted list of file or URL paths. As one pattern it would match none of them."""
-    if _SECOND_ENTRY.search(re.sub(r"\{[^{}]*\}", "{}", text.strip())):
+    if re.search(_SECOND_ENTRY, re.sub(r"\{[^{}]*\}", "{}", text.strip())):
         raise SbxError(
             f'"{text.strip()[:100]}" holds several paths, or a comment',
             "give each path by itself; if it is one path, write * in place of the space or comma",
@@ -41,7 +40,7 @@ def check_one_path(text: str) -> str:
 
 def is_name(text: str) -> bool:
     """Whether a text could be the name of a sandbox or a profile."""
-    return _NAME.fullmatch(text) is not None
+    return re.fullmatch(_NAME, text) is not None
 
 
 def check_name(name: str, what: str = "sandbox") -> str:
@@ -145,5 +144,8 @@ def _decision(table: Table) -> Literal["allow", "deny"]:
 
 def _rule_id(table: Table, *content: str) -> str:
     """The rule's own id, or one made from its content, which therefore stays the same while the rule does."""
+    # The guard reads policies for every command, and never needs this.
+    import zlib
+
     data = "\n".join(content).encode()
     return table.text("id", "") or f"{zlib.crc32(data):08x}{zlib.crc32(data[::-1]) & 0xFFFF:04x}"
