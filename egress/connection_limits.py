@@ -38,7 +38,7 @@ class ConnectionLimiter:
         self._waiting: dict[str, dict[Slot, None]] = {}
 
     def enter(self, source: str, close: Callable[[], object]) -> Slot:
-        """Give a new client a slot. When too many from its source are silent, the one that has waited longest is closed."""
+        """Give a new client a slot. When too many from its source are silent, the oldest is closed."""
         slot = Slot(source, close)
         waiting = self._waiting.setdefault(source, {})
         waiting[slot] = None
