@@ -1,7 +1,5 @@
 """The command rules of one sandbox, as the host's guard, a sandbox's guard and the wire guard all get them."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..policy.model import Decision, Policy, Subject
@@ -20,7 +18,7 @@ class CommandPolicy(NamedTuple):
     refusal: Decision | None
 
 
-def command_policy(snapshot: Snapshot, subject: Subject) -> CommandPolicy:
+def command_policy(snapshot: "Snapshot", subject: Subject) -> CommandPolicy:
     """A rule that gets one of its own examples wrong may be a deny that never matches, so it refuses everything."""
     engine = snapshot.engine
     policies, refusal = engine.command_policies(subject), engine.refusal

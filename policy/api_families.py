@@ -3,8 +3,6 @@
 The list is here, below `apis/`, because rule files and settings are checked against it without loading any family.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 

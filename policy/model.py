@@ -1,9 +1,8 @@
 """The values that every part shares.
 
-They are named tuples because the guard imports them on every agent command, and `dataclasses` is slow to import.
+They are named tuples because the guard imports them on every agent command, and `dataclasses` is slow to import. For
+the same reason annotations are not postponed here: a named tuple compiles each one that is given as text.
 """
-
-from __future__ import annotations
 
 from enum import StrEnum
 from typing import Literal, NamedTuple

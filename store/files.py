@@ -4,8 +4,6 @@ A file that cannot be read may hold a deny, so nothing here takes it for absent.
 for state and policy, since `os.path.exists` and its relatives answer False to every error.
 """
 
-from __future__ import annotations
-
 import errno
 import fcntl
 import os

@@ -1,7 +1,5 @@
 """The registered sandboxes: one JSON file each."""
 
-from __future__ import annotations
-
 import os
 import re
 import time

@@ -1,7 +1,5 @@
 """All that decisions depend on, read from disk and read again whenever a file changes."""
 
-from __future__ import annotations
-
 import os
 import time
 from typing import NamedTuple

@@ -1,8 +1,6 @@
 """What the analysis reports: a program that could be started, and where it would run."""
 
-from __future__ import annotations
-
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from .disk import Disk
 from .scope import Scope
@@ -23,7 +21,7 @@ class CallContext(NamedTuple):
     # It may not be a command at all, so only a certain match of a rule counts.
     guess: bool = False
 
-    def through(self, name: str) -> CallContext:
+    def through(self, name: str) -> Self:
         return self._replace(via=(*self.via, name))
 
 

@@ -1,7 +1,5 @@
 """Answered approvals: one small file for each grant, so that deleting it spends a single-use grant exactly once."""
 
-from __future__ import annotations
-
 import os
 import time
 from collections.abc import Iterator

@@ -1,9 +1,7 @@
 """The one kind of record that every decision becomes."""
 
-from __future__ import annotations
-
 import time
-from typing import Literal, NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol, Self
 
 from ...policy.model import (
     AUDITED,
@@ -46,7 +44,7 @@ class Event(NamedTuple):
         method: str = "",
         path: str = "",
         detail: str = "",
-    ) -> Event:
+    ) -> Self:
         """Record a decision now. Text is made printable and bounded here, so that no reader has to."""
         return cls(
             time.time(),

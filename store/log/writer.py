@@ -1,7 +1,5 @@
 """Writing the decision log. Every limit is per sandbox, so that one sandbox cannot push out another's rows."""
 
-from __future__ import annotations
-
 import fcntl
 import os
 import sqlite3

@@ -1,7 +1,5 @@
 """Which organisation this machine follows: an administrator's file if there is one, else the user's own."""
 
-from __future__ import annotations
-
 import os
 from contextlib import suppress
 from typing import NamedTuple

@@ -3,8 +3,6 @@
 The guard comes here for every command. On a machine that is not enrolled, that costs a few `stat` calls.
 """
 
-from __future__ import annotations
-
 import time
 from typing import NamedTuple
 
