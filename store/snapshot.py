@@ -10,7 +10,7 @@ from ..policy.model import DEFAULT_SANDBOX, Subject, error_refusal
 from . import files, paths, sandboxes
 from .approvals import grants as approvals
 from .org import state as org_state
-from .policies.parse import load_policy
+from .policies.parse import load_command_rules, load_policy
 from .sandboxes import Sandbox
 from .watched import EditedPolicies, Folder
 
@@ -42,12 +42,9 @@ class PolicySource:
 
     def __init__(self, *, commands_only: bool = False) -> None:
         self._commands_only = commands_only
-        self._local = EditedPolicies(
-            paths.policies_dir(), ".toml", lambda path: load_policy(path, commands_only=commands_only)
-        )
-        self._kits = Folder(
-            sandboxes.kits_folder(), ".toml", lambda path: load_policy(path, "kit", commands_only=commands_only)
-        )
+        load = load_command_rules if commands_only else load_policy
+        self._local = EditedPolicies(paths.policies_dir(), ".toml", load)
+        self._kits = Folder(sandboxes.kits_folder(), ".toml", lambda path: load(path, "kit"))
         self._sandboxes = Folder(sandboxes.folder(), ".json", sandboxes.load)
         self._grants = Folder(approvals.folder(), ".json", approvals.load)
         self._org_files = org_state.watched_files()

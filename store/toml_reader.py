@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import tomllib
 from collections.abc import Callable, Collection
 from typing import Any, TypeVar
 
@@ -30,6 +29,9 @@ def suggestion(word: str, choices: Collection[str]) -> str:
 
 
 def read_toml(text: str, file: str) -> Table:
+    # The guard mostly finds its files in `toml_cache`, and is spared this import.
+    import tomllib
+
     try:
         return Table(tomllib.loads(text), file, text)
     except tomllib.TOMLDecodeError as error:

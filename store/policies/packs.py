@@ -2,33 +2,17 @@
 
 from __future__ import annotations
 
-import errno
-import marshal
 import os
-import sys
-from contextlib import suppress
 from functools import cache
 from typing import Any
 
 from ...policy.model import Policy
-from ...system.os_errors import ignoring
 from .. import paths
-from ..files import write_atomic
-from ..toml_reader import Table, read_toml
+from ..toml_cache import read_cached_toml
+from ..toml_reader import Table
 from .command_rules import parse_command_rule
 
 _CONFIG = paths.shipped()
-# The package may be installed by another user, or on a disk that is read-only or full. It then works with no cache.
-_NO_CACHE = (
-    errno.ENOENT,
-    errno.ENOTDIR,
-    errno.EEXIST,
-    errno.EACCES,
-    errno.EPERM,
-    errno.EROFS,
-    errno.ENOSPC,
-    errno.EDQUOT,
-)
 
 
 @cache
@@ -37,18 +21,7 @@ def shipped_table(name: str) -> Table:
     path = os.path.join(_CONFIG, f"{name}.toml")
     with open(path, encoding="utf-8") as file:
         text = file.read()
-    # Parsing TOML is slow, so the result is cached beside the bytecode, with the text that it was made from.
-    kept = os.path.join(_CONFIG, "__pycache__", f"{name.replace('/', '.')}.{sys.implementation.cache_tag}.marshal")
-    with ignoring(*_NO_CACHE), suppress(ValueError, EOFError, TypeError), open(kept, "rb") as data:
-        source, values = marshal.loads(data.read())
-        if source == text:
-            return Table(values, path, text)
-    table = read_toml(text, path)
-    if not sys.dont_write_bytecode:
-        with ignoring(*_NO_CACHE):
-            os.makedirs(os.path.dirname(kept), exist_ok=True)
-            write_atomic(kept, marshal.dumps((text, table.values)), 0o644)
-    return table
+    return read_cached_toml(text, path, os.path.join(_CONFIG, "__pycache__", name.replace("/", ".")), private=False)
 
 
 @cache

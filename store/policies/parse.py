@@ -15,7 +15,9 @@ from ...policy.model import (
     Policy,
     Source,
 )
+from .. import paths
 from ..files import read_text
+from ..toml_cache import read_cached_toml
 from ..toml_reader import Table, read_toml
 from .command_rules import parse_command_rule
 
@@ -57,9 +59,20 @@ def load_policy(path: str, source: Source = "local", *, commands_only: bool = Fa
     return parse_policy(read_text(path), path, source, commands_only=commands_only)
 
 
+def load_command_rules(path: str, source: Source = "local") -> Policy:
+    """A policy with only its command rules. The guard asks before every command, so the parsed file is cached."""
+    cache_stem = paths.state_path("cache", f"{source}.{os.path.basename(path)}")
+    table = read_cached_toml(read_text(path), path, cache_stem, private=True, without=("network", "filesystem"))
+    return _policy(table, source, commands_only=True)
+
+
 def parse_policy(text: str, file: str, source: Source = "local", *, commands_only: bool = False) -> Policy:
     """Check a policy and bring its patterns to normal form. `commands_only` skips the other rules, unchecked."""
-    table = read_toml(text, file)
+    return _policy(read_toml(text, file), source, commands_only=commands_only)
+
+
+def _policy(table: Table, source: Source, *, commands_only: bool) -> Policy:
+    file = table.file
     version = table.values.get("version", VERSION)
     if type(version) is int and version > VERSION:
         raise table.error("version", f"version {version} is for a newer release", "upgrade sbx-policy")
