@@ -23,6 +23,8 @@ from sbx.store.snapshot import load_snapshot
 from support.decisions import ALLOWED, command, connection
 from support.programs import BIN
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def log(state):

@@ -8,6 +8,8 @@ from sbx.store.org import enrolment as org_enrolment
 from support.programs import BIN
 from support.terminal import on_terminal, plain
 
+pytestmark = pytest.mark.slow
+
 
 def examine(sbx, **variables):
     """The worst result of each check, and whether all is well, which the exit status must agree with."""

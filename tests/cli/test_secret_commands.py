@@ -17,6 +17,8 @@ from sbx.store.variable_names import CA_VARIABLES
 from support.programs import BIN, Process
 from support.waiting import eventually
 
+pytestmark = pytest.mark.slow
+
 REAL = "real-key-4f9a1c77"
 CUSTOM = ("secret", "set-custom", "--host", "origin.test", "--env", "API_KEY")
 

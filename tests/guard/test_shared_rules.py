@@ -13,6 +13,8 @@ from sbx.policy.model import Subject
 from sbx.store.snapshot import PolicySource
 from support.teams import Admin, policy_toml
 
+pytestmark = pytest.mark.slow
+
 
 def rule(name, action, *words, more=""):
     return f'[[rules]]\nid = "{name}"\naction = "{action}"\ncommand = {json.dumps(words)}\n{more}\n'

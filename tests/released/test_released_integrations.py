@@ -6,6 +6,8 @@ import pytest
 from released.comparing import differences
 from released.machine import AGENT_SETTINGS
 
+pytestmark = pytest.mark.slow
+
 MESSAGES = ("permissionDecisionReason", "reason", "user_message", "agent_message")
 
 

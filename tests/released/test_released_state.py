@@ -11,6 +11,8 @@ from support.aws_origin import is_verified
 from support.runs import need_sandboxes
 from support.waiting import eventually
 
+pytestmark = pytest.mark.slow
+
 PARTS = ("local", "enrolled")
 
 

@@ -10,6 +10,8 @@ from released.recording import read_json
 
 from support.terminal import on_terminal, plain
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def surface(tmp_path_factory):

@@ -15,7 +15,7 @@ from support.programs import Sbx
 
 TESTS = Path(__file__).parents[1]
 # `sbx.start()` and `lab.police()`, the commands (`sbx run` starts a daemon that the test then stops), and mitmdump.
-STARTS_A_DAEMON = re.compile(r'\.(start|police)\(|"daemon",\s*"(start|stop)"|"mitmdump"')
+STARTS_A_DAEMON = re.compile(r'\.(start|start_service|police)\(|"daemon",\s*"(start|stop)"|"mitmdump"')
 
 
 def pytest_addoption(parser):

@@ -22,6 +22,8 @@ from sbx.store.policies.render import policy_text
 from support.programs import BIN
 from support.teams import Admin, policy_toml
 
+pytestmark = pytest.mark.slow
+
 KITS = Path(__file__).parent / "samples"
 RULES = (
     NetworkRule("", "allow", ("api.example.test:443", "*.cdn.example.test")),

@@ -13,6 +13,8 @@ import pytest
 from sbx.authoring.registries import discover as registries
 from support.origins import HttpOrigin
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def mirror(closing):

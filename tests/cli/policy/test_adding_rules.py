@@ -9,6 +9,8 @@ from ruamel.yaml import YAML
 
 from support.programs import BIN
 
+pytestmark = pytest.mark.slow
+
 
 def rules(sbx):
     return [(rule["scope"], *rule["resources"]) for rule in sbx.json("policy", "ls")["rules"]]

@@ -4,6 +4,8 @@ import pytest
 
 from support.terminal import on_terminal, plain
 
+pytestmark = pytest.mark.slow
+
 
 def columns(text):
     return [re.split(r" {3,}", line) for line in text.splitlines()]

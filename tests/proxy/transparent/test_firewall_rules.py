@@ -8,6 +8,8 @@ from support.gateway import GUEST, NEIGHBOUR, PORTS, SERVER, SERVER_6
 from support.origins import HttpOrigin
 from support.wire import ask, get
 
+pytestmark = pytest.mark.slow
+
 AGENT_UID = 4343
 
 

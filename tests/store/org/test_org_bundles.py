@@ -25,7 +25,7 @@ from sbx.store.org.enrolment import Enrolment
 from sbx.store.snapshot import PolicySource
 from support.teams import Admin, FileHost, policy_toml
 
-pytestmark = pytest.mark.usefixtures("state")
+pytestmark = [pytest.mark.usefixtures("state"), pytest.mark.slow]
 
 
 @pytest.fixture
