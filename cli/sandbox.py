@@ -13,7 +13,7 @@ from ..policy.errors import SbxError
 from ..policy.model import DEFAULT_SANDBOX
 from ..sandbox import registration
 from ..sandbox.registration import CreateOptions
-from ..store import files, sandboxes
+from ..store import ca, files, sandboxes
 from ..store.org import state as org_state
 from ..store.sandboxes import Sandbox
 from .docker_flags import global_flags
@@ -86,10 +86,15 @@ def _warn_of_audit() -> None:
 @click.command(epilog=example("sbx create build --source 172.18.0.0/24"))
 @click.argument("name")
 @create_options
+@click.option(
+    "--trusts-ca", is_flag=True, help="It has the proxy's CA: decrypt its redirected TLS where that is needed."
+)
 def create(name: str, workspaces: Sequence[str], **options: Any) -> None:
     """Register a sandbox, so that it has rules and log rows of its own."""
     register(name, workspaces, CreateOptions(**options))
     say(f'Created sandbox {name}. Point a shell at it with: eval "$(sbx env {name})"')
+    if options["trusts_ca"]:
+        say(f"Add this certificate to the guest's trusted roots: {ca.certificate_path()}")
 
 
 @global_flags

@@ -33,6 +33,7 @@ class CreateOptions(NamedTuple):
     kits: Sequence[str] = ()
     kit_arguments: Sequence[str] = ()
     kit_secrets: Sequence[str] = ()
+    trusts_ca: bool = False
 
     @property
     def mentions_kits(self) -> bool:
@@ -47,6 +48,7 @@ def describe(name: str, workspaces: Sequence[str], options: CreateOptions) -> Sa
         sources=tuple(map(_source_range, options.sources)),
         profile=None if options.profile is None else profiles.check(load_snapshot(), options.profile),
         audit=options.audit,
+        trusts_ca=options.trusts_ca,
     )
 
 

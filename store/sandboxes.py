@@ -14,13 +14,17 @@ from .state_files import StateFormat, field, texts
 
 VERSION = 1
 _FORMAT = StateFormat("sandbox record", VERSION, "delete it and create the sandbox again")
+# The first release reads no version and skips unknown keys, so it would let a `trusts_ca` guest past the wire guard.
+# It does refuse a record that has no `name`. Such a guest's name is therefore stored under this key.
+_GUEST_NAME = "trusting_guest"
 
 
 class Sandbox(NamedTuple):
     """A registered sandbox: a name that rules and log rows refer to, and how its clients are recognised.
 
     A client is known by `token`, its proxy password, or by an address in one of the ranges of `sources`. `workspaces`
-    are absolute paths, with `:ro` after a read-only one.
+    are absolute paths, with `:ro` after a read-only one. With `trusts_ca`, its clients have the proxy's CA, so their
+    redirected TLS can be decrypted.
     """
 
     name: str
@@ -31,6 +35,7 @@ class Sandbox(NamedTuple):
     kits: tuple[str, ...] = ()
     profile: str | None = None
     audit: bool = False
+    trusts_ca: bool = False
 
     @property
     def subject(self) -> Subject:
@@ -67,8 +72,9 @@ def load(path: str) -> Sandbox:
 
 def _from_record(stored: dict[str, Any]) -> Sandbox:
     record = {"token": "", "created_at": 0, "workspaces": [], "sources": [], "kits": [], "audit": False, **stored}
+    trusts_ca = _GUEST_NAME in record
     return Sandbox(
-        name=field(record, "name", str),
+        name=field(record, _GUEST_NAME if trusts_ca else "name", str),
         token=field(record, "token", str),
         created_at=field(record, "created_at", float),
         workspaces=texts(record, "workspaces"),
@@ -76,6 +82,7 @@ def _from_record(stored: dict[str, Any]) -> Sandbox:
         kits=texts(record, "kits"),
         profile=None if record.get("profile") is None else field(record, "profile", str),
         audit=field(record, "audit", bool),
+        trusts_ca=trusts_ca,
     )
 
 
@@ -121,7 +128,10 @@ def create(sandbox: Sandbox) -> Sandbox:
 
 
 def save(sandbox: Sandbox) -> None:
-    _FORMAT.save(_path(sandbox.name), sandbox._asdict())
+    record = sandbox._asdict()
+    if record.pop("trusts_ca"):
+        record[_GUEST_NAME] = record.pop("name")
+    _FORMAT.save(_path(sandbox.name), record)
 
 
 def refuse_if_newer(name: str) -> None:
