@@ -26,6 +26,7 @@ class _Mount(NamedTuple):
 
     kind: Kind
     arguments: tuple[str, ...] = ()
+    is_shared: bool = False
 
 
 class Layout:
@@ -84,6 +85,20 @@ class Layout:
         """Recreate the links that a path passes through, so that the same spelling works inside."""
         self._links |= links_on_the_way(path)
 
+    def mount_points_in(self, folder: str) -> list[str]:
+        """The mounts that lie directly on the mount at `folder`."""
+        return [path for path in self._mounts if self._holder(os.path.dirname(path)) == folder]
+
+    def take_links_in(self, folder: str) -> dict[str, str]:
+        """Give up the links that would be made in the mount at `folder`, for the caller to make."""
+        inner = [path for path in self._links if self._holder(path) == folder]
+        links = {path: self._links.pop(path) for path in inner}
+        return {path: text for path, text in links.items() if not any(is_within(one, path) for one in self._mounts)}
+
+    def own_folder(self, path: str, source: str) -> None:
+        """Mount a folder of sbx that other runs may share, such as a kept home. It is pinned as a workspace is."""
+        self._mounts[path] = _Mount("own", ("--bind", source), is_shared=True)
+
     def arguments(self, empty_file: str) -> list[str]:
         if len(self._mounts) > MAX_MOUNTS:
             raise SbxError(
@@ -95,11 +110,12 @@ class Layout:
         sealed = ["/"]
         for path, mount in sorted(self._mounts.items()):
             if mount.kind == "write":
-                arguments += [*self._pins(path), "--bind", path, path]
+                arguments += [*self._pins(path, path), "--bind", path, path]
             elif mount.kind == "read":
                 arguments += ["--ro-bind", path, path]
             elif mount.kind == "own":
-                arguments += [*mount.arguments, path]
+                pins = self._pins(path, mount.arguments[-1]) if mount.is_shared else []
+                arguments += [*pins, *mount.arguments, path]
             elif os.path.isdir(path):
                 arguments += ["--tmpfs", path]
                 sealed.append(path)
@@ -113,13 +129,13 @@ class Layout:
     def _holder(self, path: str) -> str | None:
         return next((place for place in (path, *ancestors(path)) if place in self._mounts), None)
 
-    def _pins(self, workspace: str) -> list[str]:
+    def _pins(self, workspace: str, source: str) -> list[str]:
         """Keep the folders above a hidden or read-only path from being renamed, which would undo it for the next run.
 
         A mount point cannot be renamed, even where another mount hides it. So these are made in a first copy of the
         workspace that the real one covers, and moving a file between such folders is still a plain rename.
         """
-        inner = (path for path in self._mounts if self._holder(os.path.dirname(path)) == workspace)
+        inner = self.mount_points_in(workspace)
         folders = {folder for path in inner for folder in ancestors(path) if not is_within(workspace, folder)}
         pins = [word for folder in sorted(folders, reverse=True) for word in ("--tmpfs", folder)]
-        return ["--bind", workspace, workspace, *pins] if pins else []
+        return ["--bind", source, workspace, *pins] if pins else []
