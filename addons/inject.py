@@ -99,7 +99,7 @@ class Inject:
 
     def _bound(self, exchange: Exchange) -> list[Credential]:
         # An origin answers TRACE with a copy of the request, which would show the secret to the sandbox.
-        if not exchange.decrypted or not exchange.attempt.forwarded or exchange.flow.request.method == "TRACE":
+        if not exchange.decrypted or exchange.flow.request.method == "TRACE":
             return []
         if (index := self._source.current()) is not self._index:
             self._index = index

@@ -20,6 +20,7 @@ from service_identity.cryptography import verify_certificate_hostname, verify_ce
 from ..egress.attempt import Refused
 from ..egress.gate import EgressGate
 from ..egress.refusals import fail
+from ..egress.sniff import HTTP_PROTOCOLS
 from ..policy.errors import SbxError
 from ..policy.model import built_in_refusal
 from ..policy.network.hosts import as_address, normalise_host
@@ -34,7 +35,6 @@ _ALERTS = {alert.value: alert.name.removeprefix("ALERT_DESCRIPTION_").lower() fo
     116: "certificate_required",
     120: "no_application_protocol",
 }
-_PROTOCOLS = (b"h2", b"http/1.1", b"http/1.0")
 _DISTRUST = built_in_refusal(
     "ca-not-trusted",
     "the client does not trust the proxy's CA, and this host must be decrypted; see sbx env",
@@ -102,10 +102,7 @@ class Tls:
             connection.set_app_data(_Origin(host, server, session))
             if as_address(host) is None:
                 connection.set_tlsext_host_name(host.encode())
-            client = data.context.client
-            if offers := [
-                offer for offer in ([client.alpn] if client.alpn else client.alpn_offers) if offer in _PROTOCOLS
-            ]:
+            if offers := _protocols_to_offer(session):
                 connection.set_alpn_protos(offers)
             connection.set_connect_state()
             data.ssl_conn = connection
@@ -152,6 +149,14 @@ def _trust(context: SSL.Context, path: str) -> None:
         context.load_verify_locations(path)
     except SSL.Error:
         raise SbxError(f"{path} holds no certificate that can be read", "give a PEM file") from None
+
+
+def _protocols_to_offer(session: Session) -> list[bytes]:
+    """The client's kinds of HTTP. If it has none and need not speak HTTP, whatever it asked for."""
+    client = session.client
+    offers = [client.alpn] if client.alpn else list(client.alpn_offers)
+    http_offers = [offer for offer in offers if offer in HTTP_PROTOCOLS]
+    return offers if not http_offers and session.tunnel and session.tunnel.uninspected else http_offers
 
 
 def _choose_protocol(connection: SSL.Connection, offered: list[bytes]) -> Any:

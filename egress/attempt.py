@@ -18,7 +18,11 @@ from ..store.snapshot import Snapshot
 
 
 class Caller(NamedTuple):
-    """The sandbox that a client belongs to. `trusts_ca` is true in `sbx run`, where the proxy may answer inside TLS."""
+    """The sandbox that a client belongs to.
+
+    With `trusts_ca` the proxy may answer inside TLS, even to a client that does not know of any proxy. It is true in
+    `sbx run`, and for a sandbox that was created with `--trusts-ca`.
+    """
 
     sandbox: str
     trusts_ca: bool = False
@@ -28,7 +32,7 @@ class Inspection(IntEnum):
     """How much the proxy needs to see the requests of a connection."""
 
     NONE = 0
-    # To inject a secret: TLS through the forward proxy is decrypted, and all else passes unread.
+    # To inject a secret: TLS is decrypted if it came to the forward proxy or its caller trusts the CA. All else passes.
     WANTED = 1
     # To decide: what cannot be read is refused.
     REQUIRED = 2
@@ -98,7 +102,7 @@ class Attempt:
         self.addresses: list[Address] | None = None
         self.address: Address | None = None
         self.socket: socket.socket | None = None
-        # True once the bytes are relayed with nobody reading them.
+        # True while the bytes are, or may yet be, relayed with nobody reading them.
         self.uninspected = False
         self.log_entry: Receipt | None = None
         self.abort: Callable[[], object] | None = None

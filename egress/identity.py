@@ -11,6 +11,7 @@ from urllib.parse import unquote
 from ..policy.model import DEFAULT_SANDBOX, built_in_refusal
 from ..policy.network.addresses import Address
 from ..store.daemon.own_listeners import is_local
+from ..store.sandboxes import Sandbox
 from ..store.snapshot import Snapshot
 from .attempt import Caller, Refused
 
@@ -41,17 +42,21 @@ def identify(snapshot: Snapshot, peer: str, authorization: str | None = None, *,
         if address in network
     ]
     if holders:
-        return Caller(max(holders)[1])
+        return _caller(snapshot.sandboxes[max(holders)[1]])
     if authorization is not None:
         name, token = _credentials(authorization)
         sandbox = snapshot.sandboxes.get(name)
         if sandbox and sandbox.token and hmac.compare_digest(token.encode(), sandbox.token.encode()):
-            return Caller(name)
+            return _caller(sandbox)
         raise _stranger("wrong proxy credentials")
     if address.is_loopback or (redirected and is_local(address)):
         return Caller(DEFAULT_SANDBOX)
     # A redirected client does not know of any proxy, and could not answer a 407.
     raise _stranger(f"no sandbox has the address {address}", 403 if redirected else 407)
+
+
+def _caller(sandbox: Sandbox) -> Caller:
+    return Caller(sandbox.name, sandbox.trusts_ca)
 
 
 def _credentials(authorization: str) -> tuple[str, str]:

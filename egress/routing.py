@@ -14,7 +14,10 @@ from .dns_history import HOST_ADDRESS
 from .gate import UNREADABLE, EgressGate
 from .sniff import SniffResult
 
-TunnelRoute = Literal["relay", "http", "decrypt"]
+# After `decrypt` only HTTP may follow. After `decrypt-any`, another protocol is relayed.
+TunnelRoute = Literal["relay", "http", "decrypt", "decrypt-any"]
+
+_MAKE_READABLE = "send it through HTTPS_PROXY, or give the guest the proxy's CA and create its sandbox with --trusts-ca"
 
 
 def bad_request(reason: str) -> Refused:
@@ -75,15 +78,12 @@ def choose_route(attempt: Attempt, sniffed: SniffResult, inspection: Inspection)
     route: TunnelRoute = "relay"
     if sniffed.kind == "http":
         route = "http"
-    elif (
-        sniffed.kind == "tls"
-        and inspection
-        and (forwarded or (inspection is Inspection.REQUIRED and attempt.caller.trusts_ca))
-    ):
-        route = "decrypt"
+    elif sniffed.kind == "tls" and inspection and (forwarded or attempt.caller.trusts_ca):
+        # Redirection also catches a host's mail, queues and databases, which a secret for its API must not break.
+        route = "decrypt" if forwarded or inspection is Inspection.REQUIRED else "decrypt-any"
     elif inspection is Inspection.REQUIRED:
-        raise Refused(UNREADABLE if forwarded else UNREADABLE._replace(remedy="send it through HTTPS_PROXY"))
-    attempt.uninspected = route == "relay"
+        raise Refused(UNREADABLE._replace(remedy=_MAKE_READABLE) if sniffed.kind == "tls" else UNREADABLE)
+    attempt.uninspected = route in ("relay", "decrypt-any")
     if forwarded:
         attempt.channel = "forward-bypass" if attempt.uninspected else "forward"
     elif sniffed.kind in ("tls", "http"):

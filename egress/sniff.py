@@ -6,6 +6,8 @@ import re
 from typing import Literal, NamedTuple
 
 MAX_SNIFF_BYTES = 64 * 1024
+# As ALPN names them.
+HTTP_PROTOCOLS = (b"h2", b"http/1.1", b"http/1.0")
 
 _METHODS = (b"GET ", b"HEAD ", b"POST ", b"PUT ", b"PATCH ", b"DELETE ", b"OPTIONS ", b"CONNECT ", b"TRACE ")
 _TOKEN = rb"[\w!#$%&'*+.^`|~-]{1,32}"

@@ -16,6 +16,7 @@ from ...egress.refusals import fail
 from ...egress.routing import TunnelRoute, bad_request
 from ...egress.sniff import SILENCE, SniffResult, sniff_protocol
 from ..session import Session
+from .any_protocol_layer import AnyProtocolLayer
 from .http_layer import PolicedHttpLayer, is_backed_up
 
 # A redirected client that is silent this long may be waiting for the server to speak first.
@@ -145,7 +146,7 @@ class TunnelLayer(layer.Layer):
         if self._session.tunnel and not self._session.refusal and not self._server:
             yield from self._attach_server()
         if not self._relaying and not self._closed:
-            yield from self._hand_over(decrypt=start.route == "decrypt")
+            yield from self._hand_over(start.route)
 
     def _attach_server(self) -> layer.CommandGenerator[None]:
         assert self._session.tunnel
@@ -155,7 +156,8 @@ class TunnelLayer(layer.Layer):
                 fail(self._session.gate, self._session.tunnel, Unreachable(error))
             yield from self._close()
 
-    def _hand_over(self, *, decrypt: bool) -> layer.CommandGenerator[None]:
+    def _hand_over(self, route: TunnelRoute) -> layer.CommandGenerator[None]:
+        decrypt = route in ("decrypt", "decrypt-any")
         context = self.context.fork()
         context.server = self._server or Server(address=("unknown", 0))
         stack: list[layer.Layer] = []
@@ -165,7 +167,10 @@ class TunnelLayer(layer.Layer):
             stack.append(ClientTLSLayer(context))
         if self._session.destination and not self._server:
             context.server.address = (str(self._session.destination[0]), self._session.destination[1])
-        stack.append(PolicedHttpLayer(context, HTTPMode.transparent, self._session))
+        if route == "decrypt-any":
+            stack.append(AnyProtocolLayer(context, self._session))
+        else:
+            stack.append(PolicedHttpLayer(context, HTTPMode.transparent, self._session))
         for upper, lower in pairwise(stack):
             upper.child_layer = lower  # type: ignore[attr-defined]
         self._layers += stack
