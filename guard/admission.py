@@ -1,4 +1,7 @@
-"""The two things that every way in does: check a command, or admit it with a record in the log."""
+"""Deciding a command. `decide_command` gives the verdict, for hooks, shims, `safebox`, `sbx` and the Python API alike.
+
+They reach it through `check`, which only answers, or `admit`, which also spends an approval and writes the log.
+"""
 
 from __future__ import annotations
 

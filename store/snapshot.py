@@ -36,8 +36,8 @@ class Snapshot(NamedTuple):
 class PolicySource:
     """The source of the current snapshot. With nothing changed, that costs one `stat` for each folder and file.
 
-    The guard's source is `commands_only`. It skips the other rules, and uses no last good version of a broken file:
-    the guard on the host starts afresh for each command and has none, and a sandbox's must give the same answer.
+    The guard's source is `commands_only`. It checks the other rules but leaves them out. It uses no last good version
+    of a broken file: the guard on the host has none, and a sandbox's must give the same answer.
     """
 
     def __init__(self, *, commands_only: bool = False) -> None:

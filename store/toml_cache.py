@@ -8,8 +8,9 @@ import errno
 import marshal
 import os
 import sys
-from collections.abc import Collection
+from collections.abc import Callable
 from contextlib import suppress
+from typing import Any
 
 from ..system.os_errors import ignoring
 from . import files
@@ -17,7 +18,7 @@ from .toml_reader import Table, read_toml
 
 _KEEP_SECONDS = 7 * 24 * 3600
 # The folder may belong to another user, or be on a disk that is read-only or full. The text is then parsed each time.
-_NO_CACHE = (
+NO_CACHE = (
     errno.ENOENT,
     errno.ENOTDIR,
     errno.EISDIR,
@@ -31,19 +32,23 @@ _NO_CACHE = (
 )
 
 
-def read_cached_toml(text: str, file: str, cache_stem: str, *, private: bool, without: Collection[str] = ()) -> Table:
-    """As `read_toml`, less the keys in `without`. The cache file's path starts with `cache_stem`.
+def read_cached_toml(
+    text: str, file: str, cache_stem: str, *, private: bool, select: Callable[[Table], dict[str, Any]] | None = None
+) -> Table:
+    """As `read_toml`. The cache file's path starts with `cache_stem`.
 
+    `select` checks a newly parsed file and gives the values to keep. If it raises, nothing is cached.
     A cache is `private` to the user, or else lies beside the package's bytecode, for all who run that package.
     """
     cache_file = f"{cache_stem}.{sys.implementation.cache_tag}.marshal"
-    with ignoring(*_NO_CACHE), suppress(ValueError, EOFError, TypeError), open(cache_file, "rb") as data:
+    with ignoring(*NO_CACHE), suppress(ValueError, EOFError, TypeError), open(cache_file, "rb") as data:
         source, values = marshal.loads(data.read())
         if source == text:
             return Table(values, file, text)
-    values = {key: value for key, value in read_toml(text, file).values.items() if key not in without}
+    table = read_toml(text, file)
+    values = select(table) if select else table.values
     # `marshal` raises ValueError for a date, which TOML can hold.
-    with ignoring(*_NO_CACHE), suppress(ValueError):
+    with ignoring(*NO_CACHE), suppress(ValueError):
         if private:
             files.write_atomic(cache_file, marshal.dumps((text, values)))
             _remove_old(os.path.dirname(cache_file))

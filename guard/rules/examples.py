@@ -9,6 +9,8 @@ from contextlib import suppress
 from ...policy.errors import SbxError
 from ...policy.model import Decision, Policy, error_refusal
 from ...store import files, paths
+from ...store.toml_cache import NO_CACHE
+from ...system.os_errors import ignoring
 from ..redact import summary
 from .judge import judge
 
@@ -41,6 +43,6 @@ def refusal_for_examples(policies: Iterable[Policy]) -> Decision | None:
         except SbxError as error:
             return error_refusal("policy-error", str(error), remedy=error.remedy)
         # The mark only saves time. Without it, the examples are checked again for the next command.
-        with suppress(OSError):
+        with ignoring(*NO_CACHE):
             files.write_atomic(mark, ascii(policy.commands))
     return None

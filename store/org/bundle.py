@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 from ...policy.errors import SbxError
 from ...policy.model import Policy
 from .. import files
-from ..policies.parse import parse_policy
+from ..policies.parse import check_once, parse_policy
 from ..state_files import NewerVersionError
 from .enrolment import Enrolment
 
@@ -26,7 +26,7 @@ _OPENING = b"sbx-bundle %d " % VERSION
 
 
 class PolicyText(NamedTuple):
-    """A policy file as its author wrote it. `has_commands` lets the guard skip the others unparsed."""
+    """A policy file as its author wrote it. `has_commands` spares the guard from parsing the others each time."""
 
     file: str
     text: str
@@ -54,6 +54,10 @@ class Bundle(NamedTuple):
         return self.issued_at + self.max_age if self.max_age else float("inf")
 
     def parse_policies(self, *, commands_only: bool = False) -> tuple[Policy, ...]:
+        if commands_only:
+            # The user can write to the cache, so the rules themselves are always taken from the signed text.
+            for place, one in enumerate(self.policies):
+                check_once(one.text, one.file, "org", str(place))
         wanted = (one for one in self.policies if one.has_commands or not commands_only)
         return tuple(parse_policy(one.text, one.file, "org", commands_only=commands_only) for one in wanted)
 

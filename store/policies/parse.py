@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Iterable
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 from ...policy.errors import SbxError
 from ...policy.model import (
@@ -55,19 +55,31 @@ def check_name(name: str, what: str = "sandbox") -> str:
     return name
 
 
-def load_policy(path: str, source: Source = "local", *, commands_only: bool = False) -> Policy:
-    return parse_policy(read_text(path), path, source, commands_only=commands_only)
+def load_policy(path: str, source: Source = "local") -> Policy:
+    return parse_policy(read_text(path), path, source)
 
 
 def load_command_rules(path: str, source: Source = "local") -> Policy:
-    """A policy with only its command rules. The guard asks before every command, so the parsed file is cached."""
-    cache_stem = paths.state_path("cache", f"{source}.{os.path.basename(path)}")
-    table = read_cached_toml(read_text(path), path, cache_stem, private=True, without=("network", "filesystem"))
-    return _policy(table, source, commands_only=True)
+    """A policy with only its command rules. It fails for the same files as `load_policy`."""
+    return _policy(check_once(read_text(path), path, source, os.path.basename(path)), source, commands_only=True)
+
+
+def check_once(text: str, file: str, source: Source, cache_name: str) -> Table:
+    """Check a whole policy, unless this very text has passed before, and give the part that the guard needs.
+
+    A mistake in any section may be a lost command rule, as when its `[[rules]]` line is missing.
+    """
+
+    def select(table: Table) -> dict[str, Any]:
+        _policy(table, source, commands_only=False)
+        return {key: value for key, value in table.values.items() if key not in ("network", "filesystem")}
+
+    cache_stem = paths.state_path("cache", f"{source}.{cache_name}.checked")
+    return read_cached_toml(text, file, cache_stem, private=True, select=select)
 
 
 def parse_policy(text: str, file: str, source: Source = "local", *, commands_only: bool = False) -> Policy:
-    """Check a policy and bring its patterns to normal form. `commands_only` skips the other rules, unchecked."""
+    """Check a policy and bring its patterns to normal form. `commands_only` is for a text that passed `check_once`."""
     return _policy(read_toml(text, file), source, commands_only=commands_only)
 
 

@@ -9,7 +9,7 @@ from ...policy.errors import SbxError
 from ...policy.model import NetworkRule, Policy
 from .. import files, paths
 from .edit import editing, local_path
-from .parse import load_policy
+from .parse import load_command_rules, load_policy
 
 TITLES = {"allow-all": "Open", "balanced": "Balanced", "deny-all": "Locked Down"}
 REGISTRIES_RULE = "default-package-managers"
@@ -30,7 +30,7 @@ def chosen() -> str | None:
     """The preset that the local policy began from."""
     if not files.exists(local_path()):
         return None
-    load_policy(local_path(), commands_only=True)
+    load_command_rules(local_path())
     return tomllib.loads(files.read_text(local_path())).get("preset")
 
 

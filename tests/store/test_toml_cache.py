@@ -1,13 +1,16 @@
 """The guard's cache of parsed policies never changes a verdict."""
 
+import marshal
 import os
 import stat
 
 import pytest
 
 from sbx.store import toml_cache
-from sbx.store.policies.parse import load_command_rules
+from sbx.store.org.bundle import Bundle, PolicyText
+from sbx.store.policies.parse import load_command_rules, load_policy
 from sbx.store.toml_reader import FileError
+from support.programs import BIN
 
 RULE = '[[rules]]\nid = "one"\naction = "{}"\ncommand = ["npm", "publish"]\n'
 
@@ -67,3 +70,38 @@ def test_old_copies_are_removed(policy, state, monkeypatch):
     monkeypatch.setattr(toml_cache, "_KEEP_SECONDS", -1)
     action(policy.rename(policy.with_name("other.toml")))
     assert not first.exists()
+
+
+NETWORK = '[[network]]\ndecision = "deny"\nresources = ["a.test"]\n'
+FILESYSTEM = '[[filesystem]]\ndecision = "deny"\nresources = ["/srv"]\n'
+HEADLESS = RULE.format("block").removeprefix("[[rules]]\n")
+BROKEN = [NETWORK + HEADLESS, FILESYSTEM + HEADLESS, NETWORK.replace("a.test", "a b"), "network = 1\n"]
+
+
+@pytest.mark.parametrize("source", ["local", "kit", "org"])
+@pytest.mark.parametrize("text", BROKEN)
+def test_the_guard_fails_on_every_file_that_does_not_load(policy, source, text):
+    policy.write_text(text)
+    bundle = Bundle("acme", "", 1, 0, 0, 0, "", (PolicyText(str(policy), text, has_commands=False),))
+    with pytest.raises(FileError) as whole:
+        load_policy(str(policy), source)
+    for _ in range(2):
+        with pytest.raises(FileError) as guards:
+            bundle.parse_policies(commands_only=True) if source == "org" else load_command_rules(str(policy), source)
+        assert str(guards.value) == str(whole.value)
+
+
+def test_a_rule_without_its_header_refuses_commands(sbx):
+    sbx.write_policy(text=NETWORK + HEADLESS)
+    for command in ((BIN / "safebox", "check"), (BIN / "sbx", "policy", "check", "command")):
+        done = sbx.run(*command, "npm publish", check=False)
+        assert done.returncode != 0 and 'unknown key "action"' in done.stdout + done.stderr
+
+
+def test_an_altered_cache_drops_no_rule_of_an_organisation(state):
+    text = RULE.format("block")
+    bundle = Bundle("acme", "", 1, 0, 0, 0, "", (PolicyText("base.toml", text, has_commands=True),))
+    bundle.parse_policies(commands_only=True)
+    (cached,) = (state / "cache").iterdir()
+    cached.write_bytes(marshal.dumps((text, {})))
+    assert bundle.parse_policies(commands_only=True)[0].commands[0].action == "block"
