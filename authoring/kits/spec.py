@@ -204,6 +204,7 @@ class _Reader:
         hosts: dict[str, list[str]] = {}
         # `egress` is the earlier spelling of `network.serviceDomains`.
         for host, service in (root["egress"].entries() | network["serviceDomains"].entries()).items():
+            unread.check_service_domain(host, service)
             service.parsed(_service)
             hosts.setdefault(service.text(), []).append(service.parsed(_host, host))
         variables = _schema_1_variables(root)

@@ -7,7 +7,7 @@ mistake has a line, and aliases cost nothing until they are walked, which is cou
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 from ruamel.yaml import YAML
@@ -112,22 +112,21 @@ class Value:
     def mark_read(self) -> None:
         self._document.read_nodes.add(id(self._node))
 
-    def unread_parts(self, ignored_keys: Collection[str]) -> Iterator[tuple[str, Value]]:
-        """This value and all below it, each with its key, less what is marked as read or lies under an ignored key."""
-        pending: list[tuple[str, Value]] = [("", self)]
-        # A node that many aliases name is entered once.
-        entered: set[int] = set()
-        while pending:
-            key, value = pending.pop()
-            if key in ignored_keys or id(value._node) in self._document.read_nodes:
-                continue
-            yield key, value
-            if id(value._node) not in entered:
-                entered.add(id(value._node))
-                pending += reversed(value._parts())
+    @property
+    def was_read(self) -> bool:
+        return id(self._node) in self._document.read_nodes
 
-    def _parts(self) -> list[tuple[str, Value]]:
-        """The values directly below, as they are written: no merge is made, and a list's entries have no key."""
+    def parts(self, depth: int) -> list[tuple[str, Value]]:
+        """The values directly below, as they are written: no merge is made, and a list's entries have no key.
+
+        `depth` is how far down this value lies, which aliases can make endless.
+        """
+        if self.is_list or self.is_mapping:
+            if depth > MAX_DEPTH:
+                raise self.error(f"nested deeper than the limit of {MAX_DEPTH}")
+            self._document.walk(len(self._node.value))
+        elif self:
+            self._document.walk(len(self._node.value) // 256)
         if self.is_list:
             return [("", self._child(node, "an entry", node.start_mark.line + 1)) for node in self._node.value]
         if not self.is_mapping:

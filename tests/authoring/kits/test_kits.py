@@ -170,10 +170,41 @@ MISTAKES = {
     "outdented deny": ("schemaVersion: 1\nnetwork:\ndeniedDomains: [a.test]", ":3: .* may hold denies"),
     "misspelt caps": ("schemaVersion: 2\ncap: {network: {deny: [a.test]}}", "may hold denies"),
     "deny beside caps' network": ("schemaVersion: 2\ncaps: {denied: [a.test]}", "may hold denies"),
-    "indented too far": ("schemaVersion: 2\nsandbox:\n  network:\n    deny: [a.test]", ":4: .* may hold denies"),
+    "indented too far": ("schemaVersion: 2\nsandbox:\n  network:\n    deny: [a.test]", ":3: .* may hold denies"),
     "another name": ("schemaVersion: 2\nsecurity: {blockedHosts: [a.test]}", "may hold denies"),
     "unknown list of hosts": ("schemaVersion: 2\noutbound: {never: [a.test]}", "lists hosts"),
     "deny as a value": ("schemaVersion: 2\nrules: [{host: a.test, action: deny}]", "may hold denies"),
+    **{
+        text: (f"schemaVersion: 2\n{text}", ":2: .* may hold denies")
+        for text in (
+            "sandbox: {egress: {deny: [bad.test]}}",
+            "sandbox: {egress: {hosts: [bad.test]}}",
+            "security: {egress: {deniedDomains: [bad.test]}}",
+            "security: {refuse: bad.test}",
+            "environment: {variables: {A: b, permissions: {network: {deny: [bad.test]}}}}",
+            "environment: {variables: {deny: [bad.test]}}",
+            "environment: {variables: {deny: bad.test}}",
+            "args: {network: {deny: [bad.test]}}",
+            "setup: {install: [{env: {deny: [bad.test]}}]}",
+            "credentials: {sources: {notes: {deny: [bad.test]}}}",
+            "network: {serviceAuth: {deniedDomains: [bad.test]}}",
+            "rules: [{host: bad.test, type: deny}]",
+            "rules: {bad.test: deny}",
+            "rules: {bad.test: false}",
+            "settings: {bad.test: Blocked}",
+            "settings: {rules: [{host: bad.test, action: Denied}]}",
+            "settings: {rules: [{to: [bad.test], kind: REJECT}]}",
+            "settings: {rules: [{host: bad.test, allow: false}]}",
+            "settings: {rules: [deny bad.test]}",
+            'reject: ["https://bad.test"]',
+            'outside: ["https://bad.test/x"]',
+            "egress: {deny: bad.test}",
+            "egress: {deny: [bad.test]}",
+            "egress: {bad.test: deny}",
+            "network: {serviceDomains: {deniedDomains: bad.test}}",
+        )
+    },
+    "alias loop": ("schemaVersion: 2\nsetup: &a [*a]", "nested deeper"),
     "denied paths": ("schemaVersion: 2\npermissions: {filesystem: {deny: [/etc]}}", "may hold denies"),
     "beside its config": (runtime("{}").replace("config:", "runtime: {deny: [a.test]}, config:"), "may hold denies"),
     "another capability": ("schemaVersion: 3\ncapabilities: [{type: x/dns@1, config: {deny: [a]}}]", "may hold denies"),
@@ -206,6 +237,26 @@ def test_a_mistake_is_named(tmp_path, mistake):
     text, cause = MISTAKES[mistake]
     with pytest.raises(SbxError, match=cause):
         load(tmp_path, text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "environment: {variables: {DENY_HOSTS: a.test, MODE: deny, HOST: a.test, npm_config_blocked: 'true'}}",
+        "args: {mode: {default: deny, enum: [allow, deny]}, blockedHost: {default: a.test}}",
+        "egress: {blocked.example.test: notes, localhost: notes}",
+        "credentials: {sources: {denyhosts: {env: [DENYHOSTS_KEY]}}}",
+        "setup: {install: [{command: [cargo, deny, check], env: {POLICY: deny}}, {command: 'curl https://a.test'}]}",
+        "setup: {files: [{path: settings.json, content: '{deny: [a.test]}'}]}",
+        "volumes: [{path: /data/a.img, name: a.img, type: block}]",
+        "security: {capabilities: {drop: [ALL]}, rejectUnauthorized: false}",
+        "sandbox: {image: registry.test/a:1, entrypoint: {run: [node, main.js], args: [--url, 'https://a.test']}}",
+        "homepage: https://a.test\ntested: [1.2.3]",
+    ],
+)
+def test_an_ordinary_part_is_not_taken_for_a_deny(tmp_path, text):
+    kit = load(tmp_path, f"schemaVersion: 2\npermissions: {{network: {{deny: [ads.test]}}}}\n{text}")
+    assert [rule.resources for rule in kit.network] == [("ads.test",)]
 
 
 def test_a_kit_is_a_policy_of_one_sandbox(sbx, state, tmp_path):
