@@ -6,9 +6,11 @@ adblock list. Each line is taken or is an error, so that no deny is lost in sile
 
 from __future__ import annotations
 
+import glob
 import os
 import re
 import shlex
+import unicodedata
 from collections.abc import Iterator, Sequence
 from ipaddress import ip_address
 from typing import NamedTuple
@@ -30,6 +32,9 @@ _ARRAY_BRACKET = re.compile(r"""^\[\s*(?=["']|$)|(?<=["',])\s*\],?$|^\],?$""")
 _QUOTES = "\"'`<>\u2018\u2019\u201c\u201d\u201e\u00ab\u00bb"
 # The names with which a hosts file describes the machine itself.
 _OWN_NAME = re.compile(r"localhost[46]?(\.localdomain[46]?)?|local|broadcasthost|ip6-[a-z]+|0\.0\.0\.0")
+_PROMPT = re.compile(r"^[$%>\u276f]\s+")
+# A program's name or path, or a pattern for one.
+_PROGRAM = re.compile(r"[\w.~/*?@+|\[\] -]*[\w*?+\]]")
 # None of these is a top-level domain.
 _LIST_SUFFIXES = (".txt", ".csv", ".tsv", ".list", ".lst", ".hosts", ".conf", ".json", ".toml", ".yaml", ".yml")
 # Linux allows one argument 128 KiB.
@@ -68,7 +73,12 @@ def hosts(arguments: Sequence[str], *, blocklist: bool) -> Resources:
 
 def _lines(arguments: Sequence[str]) -> Iterator[str]:
     for argument in arguments:
-        yield from (line.strip() for line in argument.removeprefix("\ufeff").splitlines())
+        yield from (_trimmed(line) for line in argument.splitlines())
+
+
+def _trimmed(text: str) -> str:
+    """Without the spaces, byte order marks and zero-width spaces that pasting leaves at either end."""
+    return text.strip().strip("\ufeff\u200b\u2060").strip()
 
 
 def _refuse_split_comment(arguments: Sequence[str]) -> None:
@@ -89,13 +99,16 @@ def _words(line: str, notes: list[str], blocklist: bool) -> list[str]:
         raise HostError(line, "is a heading, not a host", "take the line out, or begin it with #")
     if _is_address(first) and len(names) == 2 and names[0] in ("-", "\u2013", "to") and _is_address(names[1]):
         raise HostError(line, "is a span of addresses", "write a range such as 10.0.0.0/24")
-    if names and "," not in line and _is_address(first):
+    addresses = [name for name in names if _is_address(re.split("/|(?<=[0-9]):[0-9]+$", name)[0])]
+    # Several addresses on a line are a list, whichever comes first. Hosts files do have the line `0.0.0.0 0.0.0.0`.
+    if names and "," not in line and _is_address(first) and (addresses != names or names == [first]):
         if blocklist and all(map(_OWN_NAME.fullmatch, names)):
             notes.append("the hosts file's lines for this machine, such as localhost, were left out")
             return []
-        if blocklist and first in SINK_ADDRESSES:
+        if blocklist and first in SINK_ADDRESSES and not addresses:
+            notes.append(f"{first} before a name is read as in a hosts file, so the rule does not cover {first} itself")
             return names
-        if not all(_is_address(re.split("/|(?<=[0-9]):[0-9]+$", name)[0]) for name in names):
+        if addresses != names:
             remedy = "give the names alone; or, to cover the address too, put commas between them"
             raise HostError(first, "is followed by names, as in a hosts file", remedy)
     words = []
@@ -141,6 +154,7 @@ def paths(arguments: Sequence[str]) -> Resources:
         if item[0] in _QUOTES or item.startswith(('["', "['", "* ")) or _BULLET.match(item):
             remedy = "give the path alone; if its name does begin so, put ./ in front"
             raise SbxError(f'"{item}" begins with a quote or a bullet, which would become part of the path', remedy)
+        _check_spaces(item, found.notes)
         if item.startswith("*") and "/" not in item and item != "**":
             found.notes.append(f"{item} is looked for in the current folder only; for every folder write '**/{item}'")
         if item.partition("/")[0] not in ("~", "**") and not item.startswith("$"):
@@ -149,10 +163,35 @@ def paths(arguments: Sequence[str]) -> Resources:
     return found
 
 
+def _check_spaces(item: str, notes: list[str]) -> None:
+    """A space or a semicolon may be part of a name, or stand between two. What is on disk says which."""
+
+    def exists(pattern: str) -> bool:
+        path = os.path.expanduser(pattern)
+        return os.path.lexists(path) or any(glob.iglob(path, include_hidden=True))
+
+    first, *others = re.split(r"[\s;]+", item)
+    if not others or exists(item):
+        return
+    neighbours = (os.path.join(os.path.dirname(first), other) for other in others if other)
+    if any(re.match(r"\*?\.\w|\.\.?/", other) for other in others) or (
+        exists(first) and any(map(exists, (*others, *neighbours)))
+    ):
+        remedy = "put commas between the paths; if it is one path, write ? in place of the space or semicolon"
+        raise SbxError(f'"{item}" looks like several paths, and no file has that whole name', remedy)
+    notes.append(f'"{item}" is taken as one path, which does not exist now; put commas between several')
+
+
+def _command_text(text: str) -> str:
+    """A pasted command without its prompt and invisible marks, and with plain spaces."""
+    visible = "".join(character for character in text if unicodedata.category(character) != "Cf")
+    return _PROMPT.sub("", re.sub(r"[^\S\r\n]", " ", visible).strip())
+
+
 def command_words(text: str) -> tuple[str, ...]:
     """Read the words of one command rule."""
     try:
-        words = tuple(shlex.split(text))
+        words = tuple(shlex.split(_command_text(text)))
     except ValueError as error:
         raise SbxError(f"the words cannot be read: {str(error).lower()}") from None
     if not words or not all(map(str.strip, words)) or words[0].startswith("-") or "=" in words[0]:
@@ -164,7 +203,7 @@ def command_words(text: str) -> tuple[str, ...]:
 
 def refuse_command_list(text: str, command: str) -> None:
     """Refuse several commands, or a file of them, as one rule's words. That rule would match none of them."""
-    text = text.strip()
+    text = _command_text(text)
     if text == "-" or (len(text.split()) == 1 and text.lower().endswith(_LIST_SUFFIXES)):
         source = "" if text == "-" else f" < {shlex.quote(text)}"
         remedy = f"tr '\\n' '\\0'{source} | xargs -0 -n 1 {command}"
@@ -174,6 +213,16 @@ def refuse_command_list(text: str, command: str) -> None:
         raise SbxError("a rule covers one command, on one line", "add a rule for each")
     if re.search(r"(^|\s)#", unquoted):
         raise SbxError("a comment would become part of the rule's words", "leave it out, or put the # in quotes")
+    # An option's value may well be a list, as in --types=a,b.
+    if re.search(r"[,;&]", re.sub(r"(?<=\s)-[\w-]+=[^\s;&]*[^\s,;&]", "", unquoted)):
+        remedy = "add a rule for each; if the mark is part of a word, put that word in quotes of its own"
+        raise SbxError("a rule covers one command, and a comma, ; or & may begin another", remedy)
+    if pasted := re.search(r"[`\u2018\u2019\u201c\u201d\u2026]|(?<!\S)[\u2010-\u2015]", unquoted):
+        raise SbxError(f"the character {pasted[0]} would become part of the rule's words", "type the command plainly")
+    program = command_words(text)[0]
+    if not _PROGRAM.fullmatch(program) or _BULLET.match(text) or (" " in program and "/" not in program):
+        remedy = "give the command alone, with no prompt, bullet or second pair of quotes"
+        raise SbxError(f'a rule starts with the name of a program, and "{program[:80]}" is not one', remedy)
 
 
 def is_list_file(path: str) -> bool:

@@ -42,7 +42,7 @@ def _adding(verb: str, action: Literal["allow", "block", "ask"], purpose: str, s
         rule = CommandRule(new_id(), action, typed_lists.command_words(words))
         stored, policy = local_rules.add_command(rule, sandbox)
         outcome = f"Added rule {rule.id} to" if stored is rule else f"Already covered by rule {stored.id} in"
-        say(f"{outcome} policy {policy} (scope: {scope_text(sandbox)}): {verb} {summary(words)}")
+        say(f"{outcome} policy {policy} (scope: {scope_text(sandbox)}): {verb} {summary(' '.join(rule.command))}")
         snapshot = warn_after_adding(action, sandbox)
         policies = snapshot.engine.command_policies(snapshot.subject(sandbox or DEFAULT_SANDBOX))
         decision = judge(rule.command, policies).decision

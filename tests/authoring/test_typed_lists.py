@@ -1,3 +1,5 @@
+import shlex
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -140,3 +142,51 @@ def test_only_an_approved_path_may_look_like_a_list():
     assert parse_policy(rule + 'name = "approved"', "p.toml").network[0].paths == ("/a,/b",)
     with pytest.raises(SbxError, match="several paths"):
         parse_policy(rule, "p.toml")
+
+
+@pytest.mark.parametrize(
+    "text", ["\ufeffnpm publish\r\n", "$ npm publish", "\ufeff% npm publish", "npm\xa0publish", "npm\u200b publish"]
+)
+def test_a_pasted_command_is_the_command(text):
+    typed_lists.refuse_command_list(text, "deny")
+    assert typed_lists.command_words(text) == ("npm", "publish")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *(f"npm publish{mark}yarn publish" for mark in (",", " ,", ";", "&&")),
+        *(f"{start} npm publish" for start in ("1.", "\u2022", "+", "me@box:~$", "run:")),
+        *("npm publish,", "`npm publish`", "\u201cnpm publish\u201d", '"npm publish"', "npm publish \u2013force"),
+    ],
+)
+def test_a_command_rule_that_could_never_match_is_refused(text):
+    with pytest.raises(SbxError):
+        typed_lists.refuse_command_list(text, "deny")
+
+
+@pytest.mark.parametrize(
+    "text", ["kubectl|oc delete 'pods,services'", "helm upgrade --set=a,b", "./bin/g++ *", "mkfs.*", "'/My Tools/x' y"]
+)
+def test_an_unusual_command_is_taken(text):
+    typed_lists.refuse_command_list(text, "deny")
+    assert list(typed_lists.command_words(text)) == shlex.split(text)
+
+
+def test_the_disk_tells_two_paths_from_one_with_a_space(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in (".env3", ".env4", "My", "Files", "My Files"):
+        (tmp_path / name).touch()
+    for text in (".env3 .env4", ".env3;.env4", "Files\tMy", ".env5 .env6", "*.pem *.key"):
+        with pytest.raises(SbxError, match="several paths"):
+            typed_lists.paths([text])
+    assert typed_lists.paths(["My Files"]) == ([f"{tmp_path}/My Files"], [])
+    assert "taken as one path" in typed_lists.paths(["Tax Returns"]).notes[0]
+
+
+@pytest.mark.parametrize("first", ["127.0.0.1", "0.0.0.0", "10.0.0.1"])
+def test_a_line_of_addresses_loses_none(first):
+    addresses = [first, "10.1.1.1", "10.1.1.2"]
+    assert typed_lists.hosts([" ".join(addresses)], blocklist=True).patterns == addresses
+    with pytest.raises(SbxError, match="as in a hosts file"):
+        typed_lists.hosts([f"{first} 10.1.1.1 a.test"], blocklist=True)
