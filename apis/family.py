@@ -18,7 +18,7 @@ from .request import ApiCall, ApiRequest
 class Setup(NamedTuple):
     """What the user's settings and rules say that bears on how closely a request is read."""
 
-    # Whether the request's host is listed in the family's setting.
+    # Whether the request's host is listed in the family's setting, or in an organisation's `api_hosts`.
     registered: bool
     # Whether a rule refuses some operation of a service, such as `aws:ec2` or `kubernetes`.
     guards: Callable[[str], bool]
@@ -54,6 +54,8 @@ class ApiFamily(ABC):
     """
 
     spelling = CommandSpelling()
+    # Whether `inspects` knows any endpoint. If not, the rules reach only the hosts that are registered.
+    has_known_hosts = False
 
     def inspects(self, target: Target) -> bool:
         """Whether a host's name alone shows it to be an endpoint. It is then decrypted as `wire.decrypt` says."""

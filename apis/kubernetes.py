@@ -15,7 +15,7 @@ MAX_OPTIONS_BYTES = 16 << 10
 
 
 class Kubernetes(ApiFamily):
-    """The API of the Kubernetes servers that `wire.kubernetes_servers` lists."""
+    """The API of the Kubernetes servers that `wire.kubernetes_servers` or an organisation's policy lists."""
 
     def claims(self, request: ApiRequest, setup: Setup) -> bool:
         return setup.registered and setup.guards("kubernetes")

@@ -121,6 +121,23 @@ def _implies(rule: CommandRule, operation: str, shipped: Sequence[CommandRule]) 
     return False
 
 
+def rules_on_family(name: str, rules: Iterable[CommandRule], shipped: Sequence[CommandRule]) -> Iterator[CommandRule]:
+    """Those of a user's rules that bear on some operation of a family. `shipped` are the packs' rules."""
+
+    def operations(rule: CommandRule) -> list[str]:
+        return [pattern for pattern in rule.api if pattern.startswith(f"{name}:")]
+
+    named = [(operation, other) for other in _without_choices(shipped) for operation in operations(other)]
+    for rule in rules:
+        if rule.api:
+            bears = bool(operations(rule))
+        else:
+            spelt = any(any(spelling_of(name).names_in(words)) for words in rule.spellings)
+            bears = spelt or any(_implies(rule, operation, [other]) for operation, other in named)
+        if bears:
+            yield rule
+
+
 def unreadable(doubt: str) -> Decision:
     """The refusal of a call to a guarded service whose operation cannot be determined."""
     return built_in_refusal(UNREADABLE, f"the call cannot be checked against the command rules, as {doubt}")

@@ -82,9 +82,14 @@ def publish(
 
 
 def _note_gaps(policies: Sequence[Policy]) -> None:
+    from ..apis import org_hosts
+    from ..store.settings import Settings
+
     for policy in policies:
-        if not (policy.network or policy.filesystem or policy.commands):
+        if not (policy.network or policy.filesystem or policy.commands or policy.api_hosts):
             note(f"{policy.file} holds no rules", "warning")
+    for gap in org_hosts.gaps(policies, Settings()):
+        note(f"{gap.sentence}; {gap.remedy}", "warning" if gap.serious else "note")
     if not any(rule.decision == "allow" for policy in policies for rule in policy.network):
         note("no rule allows a host, so enrolled machines will reach none")
     if not any(rule.decision == "allow" for policy in policies for rule in policy.filesystem):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import click
 
 from ..store import settings
@@ -21,6 +23,12 @@ def _warn_if_inactive(*keys: str) -> None:
             note(sentence, "warning")
 
 
+def _change(key: str, text: str | None) -> str:
+    from ..apis.org_hosts import refuse_dropped_hosts
+
+    return _shown(settings.change(key, text, partial(refuse_dropped_hosts, PolicySource().current().engine)))
+
+
 def _complete_key(_context: click.Context, _parameter: click.Parameter, start: str) -> list[str]:
     return [key for key in settings.meanings() if key.startswith(start)]
 
@@ -37,6 +45,9 @@ def ls(as_json: bool) -> None:
             ["KEY", "VALUE", "MEANING"], ([key, _shown(values[key]), settings.meanings()[key]] for key in values)
         )
     _warn_if_inactive(*values)
+    if governance := PolicySource().current().engine.governance:
+        for key, host in governance.api_hosts:
+            note(f"{governance.organization} adds {host} to {key}")
 
 
 @click.command(
@@ -47,7 +58,7 @@ def ls(as_json: bool) -> None:
 @click.argument("value")
 def set_(key: str, value: str) -> None:
     """Change a setting. Separate the hosts of a list with commas."""
-    say(f"Set {key} to {_shown(settings.change(key, value))}")
+    say(f"Set {key} to {_change(key, value)}")
     _warn_if_inactive(key.strip().lower())
 
 
@@ -55,4 +66,4 @@ def set_(key: str, value: str) -> None:
 @click.argument("key", shell_complete=_complete_key)
 def unset(key: str) -> None:
     """Put a setting back to its default."""
-    say(f"Set {key} to its default, {_shown(settings.change(key, None))}")
+    say(f"Set {key} to its default, {_change(key, None)}")

@@ -180,6 +180,8 @@ class Policy(NamedTuple):
     filesystem: tuple[FilesystemRule, ...] = ()
     commands: tuple[CommandRule, ...] = ()
     file: str = ""
+    # Hosts that speak an API, each after the name of the setting that it adds to. Only an organisation names any.
+    api_hosts: tuple[tuple[str, str], ...] = ()
 
     def applies_to(self, subject: Subject) -> bool:
         return self.scope in ("all", f"sandbox:{subject.sandbox}") or (
@@ -198,10 +200,11 @@ def decided_by(policy: Policy, rule: NetworkRule | FilesystemRule, unnamed: str)
 
 
 class Governance(NamedTuple):
-    """The organisation that manages this machine's policy."""
+    """The organisation that manages this machine's policy. `api_hosts` are those of all its policies."""
 
     organization: str
     support_message: str = ""
+    api_hosts: tuple[tuple[str, str], ...] = ()
 
 
 class GrantKind(_Word):

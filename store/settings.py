@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -39,16 +39,21 @@ class Settings(NamedTuple):
         return switches[key] if key in switches else self.api_hosts.get(key, ())
 
     def in_force(self, governance: Governance | None) -> Settings:
-        """The settings that count. No local setting may weaken what an organisation blocks."""
-        if governance and self.wire_decrypt == "never":
-            return self._replace(wire_decrypt=DEFAULT_DECRYPT)
-        return self
+        """The settings that count. Under an organisation, decryption cannot be off, and its API hosts are added."""
+        if governance is None:
+            return self
+        api_hosts = dict(self.api_hosts)
+        for setting, host in governance.api_hosts:
+            api_hosts[setting] = (*api_hosts.get(setting, ()), host)
+        decrypt = DEFAULT_DECRYPT if self.wire_decrypt == "never" else self.wire_decrypt
+        return self._replace(wire_decrypt=decrypt, api_hosts=api_hosts)
 
     def inactive(self, governance: Governance | None) -> dict[str, str]:
         """The keys whose stored value does not count, each with a sentence that says so."""
         if governance is None:
             return {}
-        in_force = self.in_force(governance)
+        # The organisation's hosts only add to the stored ones, which all still count.
+        in_force = self.in_force(governance)._replace(api_hosts=self.api_hosts)
         return {
             key: f"{key} = {self.value(key)} is inactive, as {governance.organization} manages this machine; "
             f"it counts as {in_force.value(key)}"
@@ -61,7 +66,7 @@ def meanings() -> dict[str, str]:
     """Each setting's key and meaning."""
     return {
         "browser.enabled": "Let a sandbox open allowed URLs in this machine's browser",
-        "wire.decrypt": "Decrypt AWS endpoints, so command rules stop API calls: run (in `sbx run`), always or never",
+        "wire.decrypt": "Decrypt the API endpoints known by name, such as AWS's: run (in `sbx run`), always or never",
         **{family.setting: f"{family.meaning}, always decrypted" for family in API_FAMILIES},
     }
 
@@ -79,8 +84,11 @@ def watch() -> Watched[Settings]:
     return Watched(path(), load)
 
 
-def change(key: str, text: str | None) -> Value:
-    """Set a key from text as a person types it, or with None put back its default. Comments in the file are kept."""
+def change(key: str, text: str | None, check: Callable[[Settings, Settings], None] | None = None) -> Value:
+    """Set a key from text as a person types it, or with None put back its default. Comments in the file are kept.
+
+    `check` is given the settings before and after, and may raise to prevent the change.
+    """
     import tomlkit
 
     key = key.strip().lower()
@@ -96,7 +104,9 @@ def change(key: str, text: str | None) -> Value:
             document.get(section, {}).pop(name, None)
         else:
             document.setdefault(section, tomlkit.table())[name] = list(value) if isinstance(value, tuple) else value
-        _parse(changed := tomlkit.dumps(document))
+        after = _parse(changed := tomlkit.dumps(document))
+        if check:
+            check(_parse_or_defaults(source), after)
         files.write_atomic(path(), changed)
     return value
 
@@ -141,6 +151,14 @@ def _sections(text: str) -> dict[str, Table]:
         if not isinstance(top.values.get(name, {}), dict):
             raise FileError(path(), 0, f'"{name}" must be a table', f"start it with [{name}]")
     return {name: Table(top.values.get(name, {}), path(), text, name) for name in names}
+
+
+def _parse_or_defaults(text: str) -> Settings:
+    """A file that does not load has no settings in force, and a change must be able to mend it."""
+    try:
+        return _parse(text)
+    except FileError:
+        return Settings()
 
 
 def _parse(text: str) -> Settings:

@@ -108,6 +108,12 @@ class Table:
                 raise self.error(key, str(error), error.remedy, item) from None
         return tuple(parsed)
 
+    def table(self, key: str) -> Table:
+        value = self.values.get(key, {})
+        if not isinstance(value, dict):
+            raise self.error(key, f'"{key}" must be a table', f"start it with [{key}]")
+        return Table(value, self.file, self._source, key)
+
     def tables(self, key: str) -> list[Table]:
         value = self.values.get(key, [])
         if not isinstance(value, list) or not all(isinstance(item, dict) for item in value):

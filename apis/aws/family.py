@@ -23,6 +23,7 @@ class Aws(ApiFamily):
     """
 
     spelling = AwsSpelling()
+    has_known_hosts = True
 
     def inspects(self, target: Target) -> bool:
         host = hosts.classify(target)

@@ -63,7 +63,8 @@ def _governed(enrolment: org_enrolment.Enrolment, commands_only: bool) -> OrgSta
         policies = bundle.parse_policies(commands_only=commands_only)
     except SbxError as error:
         return _unresolved(f"the stored policy bundle cannot be used: {error}")
-    governance = Governance(bundle.organization, bundle.support_message)
+    api_hosts = tuple(pair for policy in policies for pair in policy.api_hosts)
+    governance = Governance(bundle.organization, bundle.support_message, api_hosts)
     if time.time() < bundle.expires_at:
         return OrgState(governance, policies, None, bundle.expires_at)
     reason = f"the policy bundle of {bundle.organization} is stale: it is past its maximum age"

@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Any, Literal, TypeVar
 
+from ...policy.api_families import API_FAMILIES
 from ...policy.errors import SbxError
 from ...policy.model import (
     APPROVED,
@@ -90,7 +91,7 @@ def _policy(table: Table, source: Source, *, commands_only: bool) -> Policy:
         raise table.error("version", f"version {version} is for a newer release", "upgrade sbx-policy")
     if version != VERSION or isinstance(version, bool):
         raise table.error("version", f"version {version!r} is not supported", "write version = 1")
-    table.only("version", "name", "description", "preset", "applies_to", "network", "filesystem", "rules")
+    table.only("version", "name", "description", "preset", "applies_to", "network", "filesystem", "rules", "api_hosts")
     name = table.text("name", "") or os.path.splitext(os.path.basename(file))[0]
     policy = Policy(
         name, source, _scope(table), commands=tuple(map(parse_command_rule, table.tables("rules"))), file=file
@@ -100,7 +101,22 @@ def _policy(table: Table, source: Source, *, commands_only: bool) -> Policy:
     return policy._replace(
         network=_rules(table.tables("network"), name, _network_rule),
         filesystem=_rules(table.tables("filesystem"), name, _filesystem_rule),
+        api_hosts=_api_hosts(table, policy) if "api_hosts" in table else (),
     )
+
+
+def _api_hosts(table: Table, policy: Policy) -> tuple[tuple[str, str], ...]:
+    from ..settings import host_pattern
+
+    if policy.source != "org":
+        remedy = "on one machine, use: " + " or ".join(f"sbx settings set {one.setting}" for one in API_FAMILIES)
+        raise table.error("api_hosts", '"api_hosts" counts only in a policy that an organisation publishes', remedy)
+    if policy.scope != "all":
+        remedy = 'move it to a policy with applies_to = "all"'
+        raise table.error("api_hosts", '"api_hosts" holds for every sandbox, and this policy does not', remedy)
+    hosts = table.table("api_hosts")
+    hosts.only(*(one.name for one in API_FAMILIES))
+    return tuple((one.setting, str(host)) for one in API_FAMILIES for host in hosts.each(one.name, host_pattern, ()))
 
 
 def _rules(tables: Iterable[Table], policy: str, read: Callable[[Table, str], R]) -> tuple[R, ...]:
