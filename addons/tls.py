@@ -5,7 +5,8 @@ from __future__ import annotations
 import asyncio
 import ssl
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -18,6 +19,7 @@ from service_identity import CertificateError, VerificationError
 from service_identity.cryptography import verify_certificate_hostname, verify_certificate_ip_address
 
 from ..egress.attempt import Refused
+from ..egress.errors import log_internal_error, refusal_for
 from ..egress.gate import EgressGate
 from ..egress.refusals import fail
 from ..egress.sniff import HTTP_PROTOCOLS
@@ -71,42 +73,37 @@ class Tls:
     def __init__(self, gate: EgressGate, upstream_cas: Sequence[str] = ()) -> None:
         self._gate = gate
         self._upstream_cas = upstream_cas
-        self._for_host = lru_cache(maxsize=1000)(self._client_context)
+        self._for_host = lru_cache(maxsize=1000)(self._context_facing_client)
         for path in upstream_cas:
             _trust(SSL.Context(SSL.TLS_CLIENT_METHOD), path)
 
     def tls_clienthello(self, data: tls.ClientHelloData) -> None:
-        # The origin goes first, so that the client is offered the protocol that the origin chose.
-        data.establish_server_tls_first = data.context.server.tls
-        raise AddonHalt
+        with _halting():
+            # The origin goes first, so that the client is offered the protocol that the origin chose.
+            data.establish_server_tls_first = data.context.server.tls
 
     def tls_start_client(self, data: tls.TlsData) -> None:
-        client, server = data.conn, data.context.server
-        if (session := session_of(data.context.client)) and (attempt := session.tunnel):
-            try:
-                name = (client.sni or attempt.target.host).lower().removesuffix(".")
-                normalise_host(name)
-                connection = SSL.Connection(self._for_host(name, int(time.time() // 86400)))
-                connection.set_app_data([server.alpn] if server.tls_established else [b"http/1.1", b"h2"])
-                connection.set_accept_state()
-                data.ssl_conn = connection
-            except Exception as error:
-                fail(self._gate, attempt, error)
-        raise AddonHalt
+        with _halting():
+            client, server = data.conn, data.context.server
+            if (session := session_of(data.context.client)) and (attempt := session.tunnel):
+                try:
+                    name = (client.sni or attempt.target.host).lower().removesuffix(".")
+                    normalise_host(name)
+                    connection = SSL.Connection(self._for_host(name, int(time.time() // 86400)))
+                    connection.set_app_data([server.alpn] if server.tls_established else [b"http/1.1", b"h2"])
+                    connection.set_accept_state()
+                    data.ssl_conn = connection
+                except Exception as error:
+                    fail(self._gate, attempt, error)
 
     def tls_start_server(self, data: tls.TlsData) -> None:
-        server = data.context.server
-        if (address := server.address) is not None and (session := session_of(data.context.client)):
-            host = address[0]
-            connection = SSL.Connection(self._server_context)
-            connection.set_app_data(_Origin(host, server, session))
-            if as_address(host) is None:
-                connection.set_tlsext_host_name(host.encode())
-            if offers := _protocols_to_offer(session):
-                connection.set_alpn_protos(offers)
-            connection.set_connect_state()
-            data.ssl_conn = connection
-        raise AddonHalt
+        with _halting():
+            server = data.context.server
+            if (address := server.address) is not None and (session := session_of(data.context.client)):
+                try:
+                    data.ssl_conn = self._connection_to_origin(address[0], server, session)
+                except Exception as error:
+                    session.origin_failure = refusal_for(error).decision.reason
 
     def tls_failed_client(self, data: tls.TlsData) -> None:
         session = session_of(data.context.client)
@@ -123,8 +120,21 @@ class Tls:
     def tls_failed_server(self, data: tls.TlsData) -> None:
         if data.ssl_conn:
             data.ssl_conn.get_app_data().fail(data.conn.error or "the TLS handshake failed")
+        elif (session := session_of(data.context.client)) and session.origin_failure:
+            # TLS was never set up, and mitmproxy knows only that the connection closed.
+            data.conn.error = session.origin_failure
 
-    def _client_context(self, host: str, _day: int) -> SSL.Context:
+    def _connection_to_origin(self, host: str, server: Server, session: Session) -> SSL.Connection:
+        connection = SSL.Connection(self._context_facing_origins)
+        if as_address(host) is None:
+            connection.set_tlsext_host_name(host.encode())
+        if offers := _protocols_to_offer(session):
+            connection.set_alpn_protos(offers)
+        connection.set_connect_state()
+        connection.set_app_data(_Origin(host, server, session))
+        return connection
+
+    def _context_facing_client(self, host: str, _day: int) -> SSL.Context:
         certificate, key = ca.issue(host, ca.load())
         context = SSL.Context(SSL.TLS_SERVER_METHOD)
         context.set_min_proto_version(SSL.TLS1_2_VERSION)
@@ -134,7 +144,7 @@ class Tls:
         return context
 
     @cached_property
-    def _server_context(self) -> SSL.Context:
+    def _context_facing_origins(self) -> SSL.Context:
         context = SSL.Context(SSL.TLS_CLIENT_METHOD)
         context.set_min_proto_version(SSL.TLS1_2_VERSION)
         context.set_verify(SSL.VERIFY_PEER, _verify)
@@ -142,6 +152,16 @@ class Tls:
         for path in (ca.system_roots(), *self._upstream_cas):
             _trust(context, path)
         return context
+
+
+@contextmanager
+def _halting() -> Iterator[None]:
+    """Keep a hook from later addons, however it ends. mitmproxy closes a connection that is left without TLS."""
+    try:
+        yield
+    except Exception as error:
+        log_internal_error(error)
+    raise AddonHalt
 
 
 def _trust(context: SSL.Context, path: str) -> None:

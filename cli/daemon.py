@@ -10,6 +10,7 @@ from typing import Any
 
 import click
 
+from ..guard.diagnostics import is_verbose
 from ..policy.errors import SbxError
 from ..proxy.options import Options, parse_address
 from ..store.daemon import control_client, spawn
@@ -73,7 +74,7 @@ def options_from(upstream_proxy: str | None, given: dict[str, Any]) -> Options:
         upstream_proxy,
         tuple(comma_list(given["upstream_bypass"])),
         not given["no_fast_path"],
-        given["verbose"],
+        given["verbose"] or is_verbose(),
     )
 
 

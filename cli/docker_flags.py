@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 
 import click
 
+from .. import __version__
+from ..guard import diagnostics
 from ..policy.errors import SbxError
+from ..store import paths
 from .output import forbid_input, note
 
 
@@ -20,13 +24,28 @@ def _cloud(_context: click.Context, _parameter: click.Parameter, given: bool) ->
         raise SbxError("there are no cloud sandboxes here", "leave --cloud out")
 
 
+def _verbose(_context: click.Context, _parameter: click.Parameter, given: bool) -> None:
+    if given:
+        diagnostics.turn_on_verbose()
+        # A daemon that this command starts inherits the variable.
+        os.environ.update(diagnostics.verbose_variables())
+        note(f"sbx {__version__}, with policies in {paths.policies_dir()} and state in {paths.state_dir()}")
+
+
+def verbose_flag(*, hidden: bool) -> click.Option:
+    meaning = "Show how commands are judged, also in `sbx run`, and have a daemon started now report each decision."
+    return click.Option(["--verbose"], is_flag=True, hidden=hidden, expose_value=False, callback=_verbose, help=meaning)
+
+
 def global_flags(command: click.Command) -> click.Command:
-    """Give a command, or a group, the flags that Docker takes everywhere. Doing so twice does no harm."""
+    """Give a command, or a group, the flags that are taken everywhere. Doing so twice does no harm."""
     if not any(parameter.name == "no_input" for parameter in command.params):
         command.params += [
             click.Option([flag], is_flag=True, hidden=True, expose_value=False, callback=callback)
             for flag, callback in (("--no-input", _no_input), ("--cloud", _cloud))
         ]
+    if not any(parameter.name == "verbose" for parameter in command.params):
+        command.params.append(verbose_flag(hidden=True))
     return command
 
 

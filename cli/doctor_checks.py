@@ -14,6 +14,7 @@ from importlib.metadata import version
 from typing import Literal, NamedTuple
 from urllib.parse import unquote, urlsplit
 
+from ..apis import org_hosts
 from ..credentials import index as secrets
 from ..egress.check import is_the_daemon
 from ..guard.integrations import agent_settings, agents, shims
@@ -150,13 +151,16 @@ def _policy_files() -> Iterator[Outcome]:
 
 
 def _settings() -> Iterator[Outcome]:
-    stored, governance = settings.load(), PolicySource().current().engine.governance
+    stored, engine = settings.load(), PolicySource().current().engine
+    governance = engine.governance
+    for gap in org_hosts.gaps(engine.policies, stored):
+        yield "warning" if gap.serious else "note", gap.sentence, gap.remedy
     for key, sentence in stored.inactive(governance).items():
         yield "warning", sentence, f"sbx settings unset {key}"
     if stored.in_force(governance).wire_decrypt == "never":
         yield (
             "note",
-            "wire.decrypt is never, so command rules do not stop calls to AWS",
+            "wire.decrypt is never, so command rules do not stop calls to endpoints such as AWS's",
             "sbx settings unset wire.decrypt",
         )
 

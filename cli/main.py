@@ -9,6 +9,7 @@ import click
 
 from .. import __version__
 from ..policy.errors import SbxError
+from .docker_flags import verbose_flag
 from .options import example
 from .output import report, report_internal_error
 from .tree import Branch
@@ -16,6 +17,7 @@ from .tree import Branch
 
 @click.group(
     cls=Branch,
+    params=[verbose_flag(hidden=False)],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
     epilog=example("sbx daemon start -d --policy balanced", 'eval "$(sbx env)"', "sbx policy log"),
 )

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from ..guard.diagnostics import verbose_variables
 from ..policy.network.hosts import parse_target
 from ..sandbox.registration import CreateOptions
 from ..store import sandboxes
@@ -111,7 +112,9 @@ def _run(
     from ..sandbox.workspaces import writable_paths
 
     engine = snapshot.engine
-    plan = planning.plan(engine, sandbox, workspaces, command, install_guard.VARIABLES | variables)
+    plan = planning.plan(
+        engine, sandbox, workspaces, command, install_guard.VARIABLES | verbose_variables() | variables
+    )
     path = plan.variables["PATH"].split(os.pathsep)
     for warning in (*planning.warnings(plan), *install_guard.warnings(plan.layout, path=path, command=command[0])):
         note(warning, "warning")

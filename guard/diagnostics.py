@@ -21,6 +21,11 @@ def turn_on_verbose() -> None:
     _verbose = True
 
 
+def verbose_variables() -> dict[str, str]:
+    """The variables that make another process, or a sandbox's guard, as verbose as this one."""
+    return {VERBOSE_VARIABLE: "1"} if _verbose else {}
+
+
 def is_verbose() -> bool:
     """Whether `trace` prints. Ask first when the text takes work to make."""
     return _verbose

@@ -46,7 +46,8 @@ def _built_in_refusal(path: str) -> Decision | None:
     if any(is_within(path, folder) for folder in state_folders()):
         return built_in_refusal("path-blocked", "the state of sbx is never mounted", remedy="name another folder")
     if is_reserved(path):
-        return built_in_refusal("path-blocked", "a sandbox has its own", remedy="name a project's folder")
+        reason = f"it would cover {', '.join(_KERNEL_FOLDERS)} or {RUNTIME}, which each sandbox makes for itself"
+        return built_in_refusal("path-blocked", reason, remedy="name a project's folder")
     return None
 
 

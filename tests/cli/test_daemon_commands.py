@@ -68,3 +68,12 @@ def test_bad_options_are_clear_errors(sbx, flags):
     assert done.returncode == 1
     assert "error: " in done.stderr
     assert "hush" not in done.stderr
+
+
+def test_the_global_verbose_flag_reaches_a_daemon_that_is_started(sbx):
+    sbx("--verbose", "daemon", "start", "-d", "--policy", "deny-all", "--listen", "127.0.0.1:0")
+    try:
+        sbx.curl("http://localhost:1/", proxy=f"http://{sbx.json('daemon', 'status')['listen']}")
+    finally:
+        sbx("daemon", "stop")
+    assert any("event=decided" in file.read_text() for file in sbx.home.glob("daemon*") if file.is_file())

@@ -6,6 +6,7 @@ import pytest
 from sbx.cli import doctor_checks
 from sbx.store.org import enrolment as org_enrolment
 from support.programs import BIN
+from support.teams import Admin
 from support.terminal import on_terminal, plain
 
 pytestmark = pytest.mark.slow
@@ -113,3 +114,11 @@ def test_the_report_fits_a_terminal(sbx):
     lines = plain(on_terminal(sbx, "doctor")).splitlines()
     assert max(map(len, lines)) <= 80
     assert lines[-1].startswith("1 problem, ")
+
+
+def test_an_organisation_s_rule_that_rests_on_a_local_setting_is_named(sbx, tmp_path):
+    admin = Admin(tmp_path / "admin")
+    admin.publish(text='[[rules]]\nid = "keep"\naction = "block"\ncommand = ["kubectl", "delete"]')
+    sbx("settings", "set", "wire.kubernetes_servers", "k8s.test:6443")
+    sbx("org", "join", admin.bundle, "--key", admin.key)
+    assert "rule keep stops API calls to k8s.test:6443 only while" in sbx("doctor", check=False).stdout

@@ -44,3 +44,16 @@ def test_the_dashboard_keeps_its_error_and_prints_no_values(monkeypatch, tmp_pat
     asyncio.run(app.run_async(headless=True))
     assert isinstance(app.crash, RuntimeError)
     assert "quotes-a-secret" not in "".join(capfd.readouterr())
+
+
+@pytest.mark.parametrize("place", [0, 1, 3])
+def test_verbose_is_taken_anywhere_and_traces_the_guard(sbx, place):
+    words = ["policy", "check", "command", "ls"]
+    assert sbx(*words).stderr == ""
+    said = sbx(*words[:place], "--verbose", *words[place:]).stderr
+    assert f"state in {sbx.home}" in said and "safebox: allow by no-rule: ls" in said
+
+
+def test_verbose_hides_no_command_from_the_guard(sbx):
+    for text in ("sbx --verbose policy allow network a.test", "sbx run --verbose --audit -- ls"):
+        assert "guard_loosen" in sbx("policy", "check", "command", text, check=False).stdout

@@ -116,3 +116,9 @@ def test_mounted_settings_that_lack_the_hook_are_warned_of(box, claude, tmp_path
     done = box("claude", env=variables)
     assert (json.loads(done.stdout)["hookSpecificOutput"]["permissionDecision"], done.stderr) == ("deny", "")
     box.logged("blocked", host="terraform destroy", proxy_type="guard")
+
+
+def test_verbose_reaches_the_guard_inside(box):
+    trace = "safebox: allow by no-rule: ls"
+    assert trace in box("safebox check ls", "--verbose").stderr
+    assert trace not in box("safebox check ls").stderr
