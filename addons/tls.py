@@ -7,7 +7,7 @@ import ssl
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any
 
 from cryptography.x509 import Certificate
@@ -72,10 +72,8 @@ class Tls:
 
     def __init__(self, gate: EgressGate, upstream_cas: Sequence[str] = ()) -> None:
         self._gate = gate
-        self._upstream_cas = upstream_cas
+        self._context_facing_origins = _context_facing_origins(upstream_cas)
         self._for_host = lru_cache(maxsize=1000)(self._context_facing_client)
-        for path in upstream_cas:
-            _trust(SSL.Context(SSL.TLS_CLIENT_METHOD), path)
 
     def tls_clienthello(self, data: tls.ClientHelloData) -> None:
         with _halting():
@@ -143,15 +141,15 @@ class Tls:
         context.set_alpn_select_callback(_choose_protocol)
         return context
 
-    @cached_property
-    def _context_facing_origins(self) -> SSL.Context:
-        context = SSL.Context(SSL.TLS_CLIENT_METHOD)
-        context.set_min_proto_version(SSL.TLS1_2_VERSION)
-        context.set_verify(SSL.VERIFY_PEER, _verify)
-        context.set_info_callback(_note_alert)
-        for path in (ca.system_roots(), *self._upstream_cas):
-            _trust(context, path)
-        return context
+
+def _context_facing_origins(upstream_cas: Sequence[str]) -> SSL.Context:
+    context = SSL.Context(SSL.TLS_CLIENT_METHOD)
+    context.set_min_proto_version(SSL.TLS1_2_VERSION)
+    context.set_verify(SSL.VERIFY_PEER, _verify)
+    context.set_info_callback(_note_alert)
+    for path in (ca.system_roots(), *upstream_cas):
+        _trust(context, path)
+    return context
 
 
 @contextmanager

@@ -19,7 +19,7 @@ _NOT_READABLE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EACCES, errno.E
 class ConfinedFolder:
     """A folder in which no link is ever followed, so that nothing outside it can be read or written through it.
 
-    Names are relative to it. A reader takes anything but a plain file for missing. A writer replaces what is in its way.
+    Names are relative to it. A reader takes anything but a plain file for missing. A writer replaces what it meets.
     """
 
     def __init__(self, path: str) -> None:

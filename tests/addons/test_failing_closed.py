@@ -79,22 +79,15 @@ def test_the_addons_enforce_inside_mitmdump(sbx, origin, tls_origin, authority, 
 
 
 @pytest.mark.parametrize("host", ["daemon", "mitmdump"])
-def test_roots_that_cannot_be_read_are_named_and_nothing_is_sent(sbx, tls_origin, tmp_path, host):
+def test_roots_that_cannot_be_read_stop_the_proxy_from_starting(sbx, tmp_path, host):
     sbx.write_policy(allow=["localhost"])
-    sbx("policy", "deny", "network", "localhost", "--method", "POST")
-    request = ("--cacert", sbx.json("env")["SSL_CERT_FILE"], tls_origin.url(host="localhost"))
-    junk, output = tmp_path / "junk.pem", tmp_path / "mitmdump.txt"
+    junk = tmp_path / "junk.pem"
     junk.write_text("junk")
-    own = {**sbx.env, "SSL_CERT_FILE": str(junk)}
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        sbx.port = free.getsockname()[1]
     script = sbx("daemon", "script").stdout.strip()
-    # With --ssl-insecure, the stock addon would reach the origin if it were let in.
-    mitmdump = [BIN / "mitmdump", "--listen-host", "127.0.0.1", "-p", str(sbx.port), "-s", script, "--ssl-insecure"]
-    daemon = [BIN / "sbx", "daemon", "start", "--listen", f"127.0.0.1:{sbx.port}"]
-    with output.open("w") as file:
-        sbx.daemon = subprocess.Popen(daemon if host == "daemon" else mitmdump, env=own, stdout=file, stderr=file)
-    eventually(lambda: sbx.curl(*request).returncode != 7, 60)
-    assert "junk.pem holds no certificate" in sbx.curl(*request).stdout
-    sbx.stop()
-    assert tls_origin.requests == [] and "Traceback" not in output.read_text()
+    mitmdump = [BIN / "mitmdump", "--listen-host", "127.0.0.1", "-p", "0", "-s", script]
+    daemon = [BIN / "sbx", "daemon", "start", "--listen", "127.0.0.1:0"]
+    own = {**sbx.env, "SSL_CERT_FILE": str(junk)}
+    done = subprocess.run(daemon if host == "daemon" else mitmdump, env=own, capture_output=True, text=True, timeout=60)
+    assert done.returncode == 1
+    assert "junk.pem holds no certificate" in done.stderr + done.stdout
+    assert "listening" not in done.stdout
