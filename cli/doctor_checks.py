@@ -17,7 +17,7 @@ from urllib.parse import unquote, urlsplit
 from ..apis import org_hosts
 from ..credentials import index as secrets
 from ..egress.check import is_the_daemon
-from ..guard.integrations import agent_settings, agents, shims
+from ..guard.integrations import agents, hook_status, shims
 from ..guard.integrations.locations import SHIM_FOLDER, is_shim
 from ..guard.rules.examples import refusal_for_examples
 from ..policy.errors import SbxError
@@ -222,12 +222,11 @@ def _shims() -> Iterator[Outcome]:
 
 
 def _agent_hooks() -> Iterator[Outcome]:
-    hooked = agent_settings.installed_hooks()
-    in_use = [agent.name for agent in agents.all_agents() if agent.is_set_up()]
-    for agent in in_use:
-        if agent not in hooked:
-            yield "warning", f"{agent} is set up here, but has no hook", f"safebox setup --agent {agent}"
-    if hooked:
+    in_use = [agent for agent in agents.agents_with_hooks() if agent.is_set_up()]
+    problems = {agent.name: hook_status.problems_on_host(agent) for agent in in_use}
+    for problem in (problem for found in problems.values() for problem in found):
+        yield "warning", str(problem), problem.remedy
+    if hooked := [name for name, found in problems.items() if not found]:
         yield "ok", f"installed for {', '.join(hooked)}", ""
     elif not in_use:
         yield "note", "no agent's settings were found", ""

@@ -24,6 +24,7 @@ from .output import note
 from .sandbox import create_options, register
 
 if TYPE_CHECKING:
+    from ..sandbox.request import RunRequest
     from ..sandbox.workspaces import Workspace
     from ..store.sandboxes import Sandbox
     from ..store.snapshot import Snapshot
@@ -43,7 +44,9 @@ def _variables(_context: click.Context, _parameter: click.Parameter, texts: Sequ
 @global_flags
 @click.command(
     context_settings={"allow_interspersed_args": False},
-    epilog=example("sbx run -- npm test", "sbx run --name build --workspace . --workspace ~/data:ro -- bash"),
+    epilog=example(
+        "sbx run claude", "sbx run -- npm test", "sbx run --name build --workspace . --workspace ~/data:ro -- bash"
+    ),
 )
 @click.option(
     "--name",
@@ -55,23 +58,39 @@ def _variables(_context: click.Context, _parameter: click.Parameter, texts: Sequ
 @click.option(
     "-e", "--env", "variables", multiple=True, metavar="NAME[=VALUE]", callback=_variables, help="Pass in a variable."
 )
+@click.option("--unattended", is_flag=True, help="Have the agent skip its own permission prompts.")
+@click.option(
+    "--home",
+    type=click.Choice(["kept", "fresh"], case_sensitive=False),
+    help="Keep the home folder until `sbx rm`, or start with an empty one.  [default: kept for an agent, else fresh]",
+)
 @create_options
 @click.argument("command", nargs=-1, required=True)
 def run(
-    name: str | None, variables: dict[str, str], workspaces: Sequence[str], command: Sequence[str], **options: Any
+    name: str | None,
+    variables: dict[str, str],
+    workspaces: Sequence[str],
+    command: Sequence[str],
+    unattended: bool,
+    home: str | None,
+    **options: Any,
 ) -> None:
-    """Run a command in a sandbox whose only way out is the proxy (Linux).
+    """Run an agent or any command in a sandbox whose only way out is the proxy (Linux).
 
     It sees the workspaces, by default the current folder, and read-only the system and the tools on PATH. The daemon is
     started if need be, and the exit status is the command's.
+
+    Claude Code, Codex, Gemini CLI, Copilot CLI, opencode, Cursor and aider start with copies of your settings for them.
     """
     from ..sandbox import naming, requirements
+    from ..sandbox.request import RunRequest
     from ..sandbox.supervisor import Interrupted
     from ..sandbox.workspaces import Workspace
     from ..store.snapshot import load_snapshot
 
     requirements.check_platform()
     _fill_closed_streams()
+    request = RunRequest.of(command, variables, unattended=unattended, home=home)
     given = [Workspace.parse(text) for text in workspaces]
     asked = CreateOptions(**options)
     existed = name is not None and sandboxes.exists(name)
@@ -83,7 +102,7 @@ def run(
             if name is None:
                 _warn_of_other_rules(sandbox, naming.stricter_neighbours(snapshot, sandbox))
             mounts = given or list(map(Workspace.parse, sandbox.workspaces))
-            status = _run(snapshot, sandbox, mounts, command, variables)
+            status = _run(snapshot, sandbox, mounts, request)
     except Interrupted as interrupt:
         interrupt.pass_on()
     sys.exit(status)
@@ -99,33 +118,39 @@ def _warn_of_other_rules(sandbox: Sandbox, stricter: Sequence[str]) -> None:
         )
 
 
-def _run(
-    snapshot: Snapshot,
-    sandbox: Sandbox,
-    workspaces: Sequence[Workspace],
-    command: Sequence[str],
-    variables: dict[str, str],
-) -> int:
+def _run(snapshot: Snapshot, sandbox: Sandbox, workspaces: Sequence[Workspace], request: RunRequest) -> int:
     from ..sandbox import install_guard, planning
     from ..sandbox.attachment import Attachment
-    from ..sandbox.linux.launch import launch
+    from ..sandbox.home.furnishing import Furnishing
+    from ..sandbox.linux.launch import Sockets, launch
+    from ..sandbox.linux.stage import StagingArea
     from ..sandbox.workspaces import writable_paths
 
-    engine = snapshot.engine
-    plan = planning.plan(
-        engine, sandbox, workspaces, command, install_guard.VARIABLES | verbose_variables() | variables
-    )
-    path = plan.variables["PATH"].split(os.pathsep)
-    for warning in (*planning.warnings(plan), *install_guard.warnings(plan.layout, path=path, command=command[0])):
-        note(warning, "warning")
-    install_files = partial(
-        install_guard.install_files,
-        path=path,
-        also=install_guard.named_programs(engine.command_policies(sandbox.subject)),
-        command=command[0],
-    )
+    engine, warn = snapshot.engine, partial(note, label="warning")
+    variables = install_guard.VARIABLES | verbose_variables() | request.variables
+    plan = planning.plan(engine, sandbox, workspaces, request.command, variables)
+    home = Furnishing(snapshot, sandbox, workspaces, plan, request.agent, is_kept=request.keeps_home)
+    if request.agent:
+        home.protect_hosts_settings()
+    for warning in (*planning.warnings(plan), *home.warnings):
+        warn(warning)
+    for text in request.agent.notes if request.agent else ():
+        note(text)
+
+    def install_files(stage: StagingArea) -> Sockets:
+        home.draft.apply(stage)
+        named = install_guard.named_programs(engine.command_policies(sandbox.subject))
+        return install_guard.install_files(stage, path=plan.variables["PATH"].split(os.pathsep), also=named)
+
     _start_daemon()
-    return launch(plan, install_files, Attachment(sandbox.name, writable_paths(workspaces)).begin)
+    attachment = Attachment(sandbox.name, writable_paths(workspaces))
+    with home.while_running(warn) as home_is_ready:
+
+        def serve(sockets: Sockets) -> None:
+            attachment.begin(sockets)
+            home_is_ready()
+
+        return launch(plan, install_files, serve)
 
 
 def _fill_closed_streams() -> None:

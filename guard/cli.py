@@ -15,7 +15,7 @@ from ..policy.text import printable
 from . import admission
 from .diagnostics import turn_on_verbose
 from .integrations import shims
-from .integrations.agents import agent_names, load_agent
+from .integrations.agents import agents_with_hooks, load_agent
 from .integrations.locations import SHIM_FOLDER, is_shim
 from .redact import join, redact, summary
 from .rules.judge import Report
@@ -30,6 +30,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def _parser() -> _Parser:
+    hooked = [agent.name for agent in agents_with_hooks()]
     parser = _Parser(prog="safebox", description="Stop destructive commands before a coding agent runs them.")
     commands = parser.add_subparsers(dest="action", required=True, metavar="COMMAND")
     check = commands.add_parser("check", help="say what would be decided; run and log nothing")
@@ -52,13 +53,13 @@ def _parser() -> _Parser:
         "--agent",
         action="append",
         default=[],
-        choices=agent_names(),
+        choices=hooked,
         type=str.lower,
         help="add the hook for this agent",
     )
     setup.add_argument("--remove", action="store_true", help="take the shims or the hook away again")
     hook = commands.add_parser("hook", help="answer an agent's pre-tool hook, on standard input and output")
-    hook.add_argument("agent", choices=agent_names(), type=str.lower)
+    hook.add_argument("agent", choices=hooked, type=str.lower)
     for one in (parser, check, run, setup, hook):
         # With a default, the subcommand's parser would undo a --verbose that came before it.
         one.add_argument(
@@ -139,6 +140,7 @@ def _setup(options: argparse.Namespace) -> int:
 
 def _set_up_hook(name: str, *, remove: bool) -> None:
     from .integrations.agent_settings import set_hook, settings_path
+    from .integrations.hook_status import problems_on_host
 
     agent = load_agent(name)
     if set_hook(agent, present=not remove):
@@ -146,8 +148,8 @@ def _set_up_hook(name: str, *, remove: bool) -> None:
     else:
         done = "Nothing to change in"
     print(printable(f"{done} {settings_path(agent)}"))
-    if agent.hook.setup_note and not remove:
-        print(agent.hook.setup_note)
+    for problem in () if remove else problems_on_host(agent):
+        print(f"warning: {printable(str(problem))}\n  try: {printable(problem.remedy)}", file=sys.stderr)
 
 
 def _set_up_shims(options: argparse.Namespace) -> int:

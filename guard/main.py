@@ -22,9 +22,9 @@ def main() -> None:
 
 
 def _is_agent(name: str) -> bool:
-    from .integrations.agents import agent_names
+    from .integrations.agents import agent_names, load_agent
 
-    return name in agent_names()
+    return name in agent_names() and load_agent(name).has_hook
 
 
 def _dispatch(words: list[str]) -> None:

@@ -6,10 +6,9 @@ import os
 import re
 import shlex
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
-from ..guard.integrations.agent_settings import has_hook, set_hook
-from ..guard.integrations.agents import Agent, all_agents
+from ..guard.integrations.agents import Agent, agents_with_hooks
 from ..guard.integrations.locations import SHIM_START, is_shim, launch_words
 from ..guard.integrations.shims import guarded_programs
 from ..guard.policy_client import SOCKET_VARIABLE
@@ -31,34 +30,24 @@ def named_programs(policies: Iterable[Policy]) -> set[str]:
     return {name for name in names if re.fullmatch(r"\w[\w.+-]*", name) and name not in ("sbx", "safebox")}
 
 
-def install_files(stage: StagingArea, *, path: Sequence[str], also: Iterable[str], command: str) -> Sockets:
+def install_files(stage: StagingArea, *, path: Sequence[str], also: Iterable[str]) -> Sockets:
     """Guard the packs' programs and `also` those that other rules name, where they are on `path` or in the system."""
     folders = _program_folders(path)
     copies = {tool: _copies(stage.layout, folders, tool) for tool in {*guarded_programs(), *also}}
     _shim(stage, {tool: found for tool, found in copies.items() if not all(map(is_shim, found))})
-    _hook(stage, _agents_present(stage.layout, path, command))
     return [("guard", stage.listen(SOCKET))]
-
-
-def warnings(layout: Layout, *, path: Sequence[str], command: str) -> Iterator[str]:
-    """The agents that will run without the hook, because a workspace supplies their settings."""
-    home = os.path.realpath(os.path.expanduser("~"))
-    for agent in _agents_present(layout, path, command):
-        if layout.shows(os.path.join(home, agent.hook.settings_file)) and not has_hook(agent):
-            remedy = f"add it with: safebox setup --agent {agent.name}"
-            yield f"{agent.name}'s settings come from a workspace, and lack the guard's hook; {remedy}"
 
 
 def _program_folders(path: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(map(os.path.realpath, (*path, *SYSTEM_PATH))))
 
 
-def _agents_present(layout: Layout, path: Sequence[str], command: str) -> list[Agent]:
-    """The agents that the sandbox starts, or could start."""
+def agents_present(layout: Layout, path: Sequence[str], command: str) -> list[Agent]:
+    """The agents with hooks that the sandbox starts, or could start."""
     folders, started = _program_folders(path), os.path.basename(command)
     return [
         agent
-        for agent in all_agents()
+        for agent in agents_with_hooks()
         if any(program == started or _copies(layout, folders, program) for program in agent.programs)
     ]
 
@@ -100,11 +89,3 @@ def _script(tool: str, real: str) -> bytes:
     """A shim for the sandbox. It names the daemon's socket itself, so that it also works under `env -i`."""
     command = shlex.join([*launch_words(), "shim", tool, real])
     return SHIM_START + os.fsencode(f'\nexport {SOCKET_VARIABLE}={SOCKET}\nexec {command} "$0" "$@"\n')
-
-
-def _hook(stage: StagingArea, agents: Sequence[Agent]) -> None:
-    """A hook sees the agent's whole shell command, and so also guards what has no shim, such as `rm`."""
-    # This process is about to become the sandbox, with an environment of its own.
-    os.environ["HOME"] = stage.home
-    for agent in agents:
-        set_hook(agent)

@@ -55,7 +55,7 @@ def plan(workspaces: Sequence[Workspace], judge: MountJudge, home: str, stage: s
     Toolchains(layout, home, judge.denies).show_all()
     _protect_state(layout)
     named = {workspace.path for workspace in workspaces}
-    for path in map(os.path.realpath, (*_logins(home), *_private_settings(), *_host_sockets(layout))):
+    for path in map(os.path.realpath, (*logins(home), *_private_settings(), *_host_sockets(layout))):
         layout.hide(path, but=named)
     for workspace in workspaces:
         judge.screen(workspace, layout)
@@ -82,7 +82,7 @@ def _protect_state(layout: Layout) -> None:
             layout.share(path, "read")
 
 
-def _logins(home: str) -> Iterator[str]:
+def logins(home: str) -> Iterator[str]:
     yield from (os.path.join(home, name) for name in _LOGINS)
     if cargo := os.environ.get("CARGO_HOME"):
         yield from (os.path.join(cargo, name) for name in ("credentials", "credentials.toml"))

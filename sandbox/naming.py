@@ -15,7 +15,7 @@ from contextlib import contextmanager, suppress
 from ..credentials import index as secrets
 from ..policy.errors import SbxError
 from ..policy.model import DEFAULT_SANDBOX, Policy
-from ..store import sandboxes
+from ..store import homes, sandboxes
 from ..store.sandboxes import Sandbox
 from ..store.snapshot import Snapshot
 from ..system.file_paths import is_within
@@ -131,6 +131,7 @@ def _kept(name: str, workspaces: Sequence[str], options: CreateOptions, register
         # Its local rules stay, as they may have been written before it was created.
         sandboxes.remove(name)
         secrets.forget_sandbox(name)
+        homes.remove(name)
         raise
 
 

@@ -1,4 +1,4 @@
-"""Making and removing a sandbox's record, together with its kits, rules, approvals and secrets."""
+"""Making and removing a sandbox's record, together with its kits, rules, approvals, secrets and home."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from ..credentials import index as secrets
 from ..policy.errors import SbxError
 from ..policy.model import NetworkRule
-from ..store import sandboxes
+from ..store import homes, sandboxes
 from ..store.approvals import grants as approvals
 from ..store.policies import profiles
 from ..store.policies.parse import check_name
@@ -81,6 +81,7 @@ def forget(name: str) -> None:
     sandboxes.remove(name)
     approvals.remove_all(name)
     secrets.forget_sandbox(name)
+    homes.remove(name)
 
 
 def differing_option(sandbox: Sandbox, options: CreateOptions) -> str | None:

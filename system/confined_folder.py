@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import errno
 import os
-import shutil
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -19,7 +18,8 @@ _NOT_READABLE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EACCES, errno.E
 class ConfinedFolder:
     """A folder in which no link is ever followed, so that nothing outside it can be read or written through it.
 
-    Names are relative to it. A reader takes anything but a plain file for missing. A writer replaces what it meets.
+    Names are relative to it. A reader takes anything but a plain file for missing. A writer replaces a file or a
+    link that is in its way, and moves a folder aside.
     """
 
     def __init__(self, path: str) -> None:
@@ -71,7 +71,7 @@ class ConfinedFolder:
                 yield folder, temporary
                 with suppress(FileNotFoundError):
                     if stat.S_ISDIR(os.lstat(last, dir_fd=folder).st_mode):
-                        shutil.rmtree(last, dir_fd=folder)
+                        os.rename(last, f"{last}.moved{temporary}", src_dir_fd=folder, dst_dir_fd=folder)
                 os.replace(temporary, last, src_dir_fd=folder, dst_dir_fd=folder)
             finally:
                 with suppress(FileNotFoundError):

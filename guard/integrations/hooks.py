@@ -71,12 +71,15 @@ def _decide(agent: Agent) -> tuple[dict[str, Any], Report]:
 def _shell_request(payload: Any, form: RequestFormat) -> tuple[str, str | None] | None:
     """The command and its folder; None for a tool that is not a shell."""
     tool = _first_present(payload, form.tool_keys)
-    if tool is not None and tool.lower() not in form.shell_tools:
+    is_sometimes_shell = tool is not None and tool.lower() in form.sometimes_shell_tools
+    if tool is not None and tool.lower() not in form.shell_tools and not is_sometimes_shell:
         return None
     tool_input = _first_present(payload, form.input_keys, default=payload)
     if isinstance(tool_input, str):
         tool_input = json.loads(tool_input)
     command = _first_present(tool_input, form.command_keys)
+    if command is None and is_sometimes_shell:
+        return None
     if isinstance(command, list):
         import shlex
 

@@ -9,12 +9,13 @@ SHIM_START = b"#!/bin/sh\n# A safebox shim."
 
 
 def is_shim(path: str) -> bool:
+    if not os.path.isfile(path):
+        return False
     try:
-        if not os.path.isfile(path):
-            return False
         with open(path, "rb") as file:
             return file.read(len(SHIM_START)) == SHIM_START
-    except (OSError, ValueError):
+    except (PermissionError, FileNotFoundError):
+        # A shim is a script, which cannot run unless it can be read.
         return False
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from ...policy.commands import fits
 from ...store import paths
 from ...store.policies.packs import shipped_table
-from ..integrations.agents import all_agents
+from ..integrations.agents import agents_with_hooks
 from ..integrations.locations import SHIM_FOLDER, is_shim
 from ..shell.analyser import listed
 from ..shell.argv import edits_in_place, operands_of, values_of
@@ -137,7 +137,7 @@ def _changed_files(call: Call) -> list[str]:
 def _belongs_to_guard(path: str, call: Call) -> bool:
     home = os.path.expanduser("~")
     folders = [paths.config_dir(), paths.state_dir(), os.path.dirname(os.path.expanduser(SHIM_FOLDER)), paths.shipped()]
-    files = [os.path.join(home, agent.hook.settings_file) for agent in all_agents()]
+    files = [path for agent in agents_with_hooks() for path in agent.hook_paths()]
     removes = call.program in ("rm", "mv") and not f"{home}/".startswith(f"{path}/")
     for one in {path, os.path.realpath(path) if is_known(path) else path}:
         if any(f"{one}/".startswith(f"{folder}/") for folder in folders):

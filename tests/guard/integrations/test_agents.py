@@ -15,7 +15,7 @@ programs = ["newcomer"]
 home_folder = ".newcomer"
 
 [hook]
-settings_file = ".newcomer/hooks.json"
+settings_file = "hooks.json"
 event = "before_shell"
 can_ask = false
 entry = { run = "{command}", limit = "{seconds}" }
@@ -51,7 +51,7 @@ def test_a_new_agent_is_one_data_file(sbx, tmp_path):
 
 def test_no_two_agents_claim_one_program_or_settings_file():
     programs = [program for agent in all_agents() for program in agent.programs]
-    files = [agent.hook.settings_file for agent in agents_with_hooks()]
+    files = [agent.hook_paths()[0] for agent in agents_with_hooks()]
     assert len(set(programs)) == len(programs) >= 5
     assert len(set(files)) == len(files)
 

@@ -1,0 +1,40 @@
+"""Copying the user's instructions, skills and commands into a sandbox's home."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from ..home.draft import HomeDraft
+from .host_files import HostFiles
+from .record import SandboxRecord
+from .scrub import scrub_text
+
+
+def copy_files(
+    record: SandboxRecord,
+    home: HomeDraft,
+    host: HostFiles,
+    variables: Mapping[str, str],
+    earlier: Mapping[str, Any],
+    left_out: list[str],
+) -> dict[str, str]:
+    """Give the digest of each copy, by its path in the sandbox. `earlier` is what the last start gave.
+
+    A copy is made again only when the user's file has changed, so what the agent added to one lasts until then.
+    """
+    digests = {}
+    for name in record.copies:
+        source, target = record.path(name, os.environ), record.path(name, variables)
+        for path, file in host.walk(source) if home.holds(target) else ():
+            inside, content = target + path.removeprefix(source), scrub_text(file.content)
+            digests[inside] = hashlib.sha256(content).hexdigest()
+            if digests[inside] != earlier.get(inside) or home.read(inside) is None:
+                home.write(inside, content, is_program=file.is_program)
+                left_out += [f"a part of {path}"] if content != file.content else []
+    host.check_limit()
+    for gone in earlier.keys() - digests.keys():
+        home.remove(gone)
+    return digests
