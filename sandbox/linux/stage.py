@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from contextlib import chdir, suppress
 from pathlib import Path
 
+from ...system.confined_folder import ConfinedFolder
 from ...system.file_paths import ancestors
 from ...system.trusted_programs import DISTRIBUTION_FOLDERS
 from ..layout import RUNTIME, Layout
@@ -43,9 +44,8 @@ class StagingArea:
         return str(staged)
 
     def write_home(self, name: str, text: str) -> None:
-        path = Path(self.home, name)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(os.fsencode(text))
+        # A kept home holds whatever links an earlier run left.
+        ConfinedFolder(self.home).write(name, os.fsencode(text), 0o644)
 
     def write_script(self, path: str, script: str, *arguments: str) -> None:
         """A program that runs one of this package's scripts, whatever Python settings the sandbox has."""
