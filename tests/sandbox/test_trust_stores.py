@@ -103,6 +103,20 @@ def test_chromium_trusts_the_ca_and_the_users_roots_and_no_other(box, tls_origin
     box.logged("allowed", host=f"origin.test:{tls_origin.port}", proxy_type="forward")
 
 
-def test_chromium_needs_no_database_of_the_users(box, tls_origin):
-    need("chromium")
-    assert ">hello<" in box(f"{CHROMIUM} {tls_origin.url()}").stdout
+def test_a_kept_home_trusts_the_ca_at_each_start_and_keeps_the_roots_that_it_added(box, tls_origin, company):
+    need("chromium", "certutil")
+    shutil.copy(company.file, box.workspace / "company.pem")
+    add_root = "certutil -A -n company -t C,, -i company.pem -d sql:$HOME/.pki/nssdb"
+    first = box(f"{CHROMIUM} {tls_origin.url()} && {add_root}", "--home", "kept")
+    second = box(f"{CHROMIUM} {tls_origin.url()}; {CHROMIUM} {company.url}", "--home", "kept")
+    assert [done.stdout.count(">hello<") for done in (first, second)] == [1, 2]
+
+
+@pytest.mark.parametrize("home", ["kept", "fresh"])
+def test_a_jdk_under_the_home_folder_trusts_the_ca(box, tls_origin, tmp_path, home):
+    jdk = unpack_jdk(tmp_path / "user" / ".sdkman" / "candidates" / "java" / "17")
+    shutil.copy("/etc/ssl/certs/java/cacerts", jdk / "lib" / "security")
+    (current := jdk.with_name("current")).symlink_to("17")
+    variables = {"HOME": str(tmp_path / "user"), "PATH": f"{current}/bin:{box.sbx.env['PATH']}"}
+    done = box(f"command -v java; {fetcher('java', box.workspace)} {tls_origin.url()}", "--home", home, env=variables)
+    assert (done.stdout, done.stderr) == (f"{current}/bin/java\nhello\n", "")
