@@ -76,7 +76,11 @@ def _set_options(command: F) -> F:
 @_set_options
 def set_(service: str, hosts: Sequence[str], **options: Any) -> None:
     """Store the key of a known service, such as anthropic, aws, github, google or openai."""
-    _store(secrets.service_secret(service, hosts=hosts), **options)
+    secret = secrets.service_secret(service, hosts=hosts)
+    # Before the key is asked for, so that the user can still decide against it.
+    if warning := services.get(secret.name).warning:
+        note(warning, "warning")
+    _store(secret, **options)
 
 
 @click.command(

@@ -19,6 +19,7 @@ class Service(NamedTuple):
     headers: tuple[str, ...] = ()
     git_hosts: tuple[str, ...] = ()
     git_user: str = ""
+    warning: str = ""
 
 
 @cache
@@ -33,6 +34,7 @@ def shipped() -> dict[str, Service]:
             table.texts("headers", ()),
             table.texts("git_hosts", ()),
             table.text("git_user", ""),
+            table.text("warning", ""),
         )
         for table in read_toml(files.read_text(path), path).tables("service")
     }

@@ -47,6 +47,12 @@ def test_with_no_keyring_a_secret_goes_to_one_private_file(sbx):
     assert (stored(sbx), "ANTHROPIC_API_KEY" in sbx.json("env")) == ([], False)
 
 
+def test_a_service_that_trades_its_key_for_real_tokens_is_stored_with_a_warning(sbx):
+    warned = sbx("secret", "set", "Cursor", input=REAL).stderr
+    assert warned.startswith("warning: Cursor trades this key for real access and refresh tokens")
+    assert (stored(sbx), sbx("secret", "set", "groq", input=REAL).stderr) == ([REAL], "")
+
+
 def test_a_secret_in_the_keyring_is_injected_unless_that_is_locked(sbx, tls_origin, authority, tmp_path):
     (ring := tmp_path / "ring").mkdir()
     sbx.env |= {"PYTHON_KEYRING_BACKEND": "support.file_keyring.FileKeyring", "KEYRING_FOLDER": str(ring)}
