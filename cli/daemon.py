@@ -12,10 +12,12 @@ import click
 
 from ..guard.diagnostics import is_verbose
 from ..policy.errors import SbxError
+from ..proxy import autostart
 from ..proxy.options import Options, parse_address
 from ..store.daemon import control_client, spawn
 from ..store.daemon import info as daemon_info
 from ..store.daemon.info import DEFAULT_LISTEN, DaemonInfo
+from ..store.daemon.last_start import PROXY_VARIABLE
 from ..store.policies import presets
 from ..store.snapshot import PolicySource
 from .env import reachable
@@ -24,7 +26,6 @@ from .output import note, print_fields, print_json, report, say, short_time, tim
 from .policy.add import comma_list
 from .policy.init import PRESET, begin_with
 
-PROXY_VARIABLE = "SBX_UPSTREAM_PROXY"
 _FILE = click.Path(exists=True, dir_okay=False, resolve_path=True)
 
 
@@ -42,11 +43,20 @@ _FILE = click.Path(exists=True, dir_okay=False, resolve_path=True)
 @click.option("--no-fast-path", is_flag=True, help="Send all traffic through the mitmproxy addons.")
 @click.option("-v", "--verbose", is_flag=True, help="Also report each decision and each dropped connection.")
 def start(detach: bool, preset: str | None, upstream_proxy: str | None, **given: Any) -> None:
-    """Start the proxy. It stays in the foreground unless -d is given."""
+    """Start the proxy. It stays in the foreground unless -d is given.
+
+    After a crash, -d with no other option starts it as it was.
+    """
     options = options_from(upstream_proxy, given)
     if daemon_info.is_running():
         raise SbxError("the daemon is already running", "sbx daemon status, or sbx daemon stop")
     check_policy(preset)
+    is_bare = not any(given.values()) and upstream_proxy == (os.environ.get(PROXY_VARIABLE) or None)
+    if detach and is_bare and (restarted := autostart.restart_after_crash(note)):
+        _announce(restarted)
+        return
+    if not upstream_proxy and (proxy := autostart.shell_proxy()):
+        note(f"{proxy.variable} names a proxy that the daemon does not use; --upstream-proxy would go through it")
     if detach:
         # The URL may hold a password, so it is kept off the command line that `ps` shows.
         _announce(spawn.start(as_arguments(given), {PROXY_VARIABLE: upstream_proxy or ""}))

@@ -13,6 +13,7 @@ import click
 from ..policy.errors import SbxError
 from ..store import files, paths
 from ..store.daemon import info as daemon_info
+from ..store.daemon.last_start import PROXY_VARIABLE
 from . import daemon
 from .options import example
 from .output import say
@@ -53,7 +54,7 @@ def install(only_print: bool, preset: str | None, upstream_proxy: str | None, **
         "SBX_HOME": os.environ.get("SBX_HOME") and paths.state_dir(),
         **{name: os.environ.get(name) for name in ("XDG_CONFIG_HOME", "XDG_STATE_HOME")},
         **{name: value for name, value in sorted(os.environ.items()) if name.startswith("OTEL_")},
-        daemon.PROXY_VARIABLE: upstream_proxy,
+        PROXY_VARIABLE: upstream_proxy,
     }
     environment = {name: value for name, value in variables.items() if value}
     if not "".join([*command, *environment.values()]).isprintable():

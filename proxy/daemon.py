@@ -21,6 +21,7 @@ from ..egress.resolver import Resolver
 from ..policy.model import Subject
 from ..store import paths
 from ..store.daemon import info as daemon_info
+from ..store.daemon import last_start
 from ..store.log import schema as log_schema
 from ..store.log.writer import lost_by_append
 from . import logging as daemon_logging
@@ -36,6 +37,8 @@ from .telemetry.otlp_export import export_decisions
 from .transparent.rejected_packets import log_rejected
 
 _MAX_DESCRIPTORS = 1 << 18
+# How the names begin of the variables that work as options: the export, the roots for origins, and the browser.
+_OPTION_VARIABLES = ("OTEL_", "SSL_CERT_FILE", "BROWSER")
 
 log = structlog.get_logger()
 
@@ -103,6 +106,8 @@ def run(options: Options, on_ready: Callable[[daemon_info.DaemonInfo], None]) ->
             asyncio.run(_serve(options, on_ready))
         finally:
             daemon_info.withdraw()
+        # Only a daemon that was asked to stop gets here.
+        last_start.forget()
 
 
 def _raise_descriptor_limit() -> None:
@@ -134,11 +139,18 @@ async def _serve(options: Options, on_ready: Callable[[daemon_info.DaemonInfo], 
         # What is loaded by now stays for good, so the collector need not walk it again.
         gc.freeze()
         info = daemon_info.DaemonInfo(os.getpid(), time.time(), runtime.listeners)
+        _remember_start(options, info)
         daemon_info.publish(info)
         log.info("started", pid=info.pid, **{role: ",".join(bound) for role, bound in info.listeners.items()})
         on_ready(info)
         await stopping.wait()
     log.info("stopped")
+
+
+def _remember_start(options: Options, info: daemon_info.DaemonInfo) -> None:
+    variables = {name: value for name, value in os.environ.items() if name.startswith(_OPTION_VARIABLES)}
+    variables[last_start.PROXY_VARIABLE] = options.upstream_proxy or ""
+    last_start.save(last_start.Start(options.arguments(info.listeners), variables))
 
 
 def _report_stray_error(_loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:

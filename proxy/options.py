@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from ..policy.errors import SbxError
@@ -19,6 +20,27 @@ class Options(NamedTuple):
     upstream_bypass: tuple[str, ...] = ()
     fast_path: bool = True
     verbose: bool = False
+
+    def arguments(self, bound: Mapping[str, Sequence[str]]) -> tuple[str, ...]:
+        """The command line for another daemon like this one, on the addresses that it has `bound`.
+
+        The upstream proxy is left out, as its URL may hold a password.
+        """
+        values = {
+            **{listener_option(role): addresses for role, addresses in bound.items()},
+            "--resolver": [str(self.resolver)] if self.resolver else [],
+            "--upstream-ca": self.upstream_cas,
+            "--upstream-bypass": self.upstream_bypass,
+        }
+        flags = {"--no-fast-path": not self.fast_path, "--verbose": self.verbose}
+        return (
+            *(f"{option}={value}" for option, given in values.items() for value in given),
+            *(flag for flag, is_set in flags.items() if is_set),
+        )
+
+
+def listener_option(role: str) -> str:
+    return "--listen" if role == "forward" else f"--{role}"
 
 
 def parse_address(text: str, default_port: int | None = None) -> Target:

@@ -15,7 +15,7 @@ from ..store.daemon.outbound import OutboundRoute, environment_proxy
 from ..store.daemon.own_listeners import OwnListeners
 from .control import Handler
 from .listener import Acceptor
-from .options import Options
+from .options import Options, listener_option
 
 _BACKLOG = 4096
 
@@ -60,8 +60,7 @@ class Runtime:
                 sock.listen(_BACKLOG)
         except OSError as error:
             sock.close()
-            option = "listen" if role == "forward" else role
-            remedy = f"choose another address with --{option}" if error.errno == errno.EADDRINUSE else ""
+            remedy = f"choose another address with {listener_option(role)}" if error.errno == errno.EADDRINUSE else ""
             raise SbxError(f"cannot listen on {address}: {os.strerror(error.errno or 0)}", remedy) from None
         bound = str(Target(address.host, sock.getsockname()[1]))
         if bound not in self.listeners.setdefault(role, []):

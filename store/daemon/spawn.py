@@ -13,6 +13,7 @@ from contextlib import suppress
 from ...policy.errors import SbxError
 from .. import files, paths
 from . import info as daemon_info
+from . import last_start
 from .info import DaemonInfo
 
 _START_SECONDS = 60
@@ -53,7 +54,7 @@ def start(arguments: Sequence[str] = (), environment: Mapping[str, str] | None =
 
 
 def stop() -> bool:
-    """Stop the daemon and wait until its log is written. False if none was running."""
+    """Stop the daemon and wait until its log is written. False if none was running; a killed one is then forgotten."""
     deadline, signalled = time.monotonic() + _STOP_SECONDS, False
     while daemon_info.is_running():
         if not signalled and (info := daemon_info.read()):
@@ -63,6 +64,8 @@ def stop() -> bool:
         if time.monotonic() > deadline:
             raise SbxError(f"the daemon has not stopped after {_STOP_SECONDS} s")
         time.sleep(0.02)
+    if not signalled:
+        last_start.forget()
     return signalled
 
 
