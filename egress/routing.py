@@ -13,6 +13,7 @@ from .attempt import Attempt, Caller, Inspection, Refused
 from .dns_history import HOST_ADDRESS
 from .gate import UNREADABLE, EgressGate
 from .sniff import SniffResult
+from .stand_ins import STAND_INS
 
 # After `decrypt` only HTTP may follow. After `decrypt-any`, another protocol is relayed.
 TunnelRoute = Literal["relay", "http", "decrypt", "decrypt-any"]
@@ -61,10 +62,12 @@ def redirected_attempt(gate: EgressGate, caller: Caller, address: Address, port:
     if name is not None:
         return Attempt(caller, Target(host_of(name), port), "transparent")
     itself = LOCALHOST if address == HOST_ADDRESS else str(address)
-    hosts = (*gate.dns_history.names(caller.sandbox, address), itself)
+    names = gate.dns_history.names(caller.sandbox, address)
+    is_stand_in = bool(names) and address in STAND_INS
+    hosts = names if is_stand_in else [*names, itself]
     attempts = [Attempt(caller, Target(host, port), "network") for host in hosts]
     attempt = next((attempt for attempt in attempts if gate.view(attempt).connect(attempt.target).allowed), attempts[0])
-    attempt.addresses = None if address == HOST_ADDRESS else [address]
+    attempt.addresses = None if is_stand_in or address == HOST_ADDRESS else [address]
     return attempt
 
 
