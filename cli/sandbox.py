@@ -11,9 +11,10 @@ import click
 
 from ..policy.errors import SbxError
 from ..policy.model import DEFAULT_SANDBOX
-from ..sandbox import registration
+from ..sandbox import registration, stopping
 from ..sandbox.registration import CreateOptions
-from ..store import ca, files, sandboxes
+from ..store import ca, files, live_runs, sandboxes
+from ..store.live_runs import Run
 from ..store.org import state as org_state
 from ..store.sandboxes import Sandbox
 from .docker_flags import global_flags
@@ -101,27 +102,44 @@ def create(name: str, workspaces: Sequence[str], **options: Any) -> None:
 @click.command(epilog=example("sbx ls"))
 @json_option
 def ls(as_json: bool) -> None:
-    """List the sandboxes."""
-    found = sandboxes.load_all()
+    """List the sandboxes, and say which have a live `sbx run`."""
+    found, live = sandboxes.load_all(), live_runs.load_all()
+    if not sandboxes.exists(DEFAULT_SANDBOX) and any(run.sandbox == DEFAULT_SANDBOX for run in live):
+        found.append(sandboxes.get(DEFAULT_SANDBOX)._replace(created_at=live[0].started_at))
+    listed = [(sandbox, [run for run in live if run.sandbox == sandbox.name]) for sandbox in found]
     if as_json:
-        entries = [{**one._asdict(), "created_at": timestamp(one.created_at)} for one in found]
-        print_json({"sandboxes": [{key: value for key, value in one.items() if key != "token"} for one in entries]})
+        print_json({"sandboxes": [_entry(*one) for one in listed]})
     elif found:
-        print_table(["SANDBOX", "MODE", "PROFILE", "KITS", "SOURCES", "WORKSPACES", "CREATED"], map(_cells, found))
+        headers = ["SANDBOX", "STATUS", "MODE", "PROFILE", "KITS", "SOURCES", "WORKSPACES", "CREATED"]
+        print_table(headers, (_cells(*one) for one in listed))
     else:
         say("There are no sandboxes. Make one with: sbx create NAME")
 
 
-def _cells(sandbox: Sandbox) -> list[str]:
+def _entry(sandbox: Sandbox, runs: Sequence[Run]) -> dict[str, object]:
+    return {
+        **{key: value for key, value in sandbox._asdict().items() if key != "token"},
+        "created_at": timestamp(sandbox.created_at),
+        "status": "running" if runs else "stopped",
+        "runs": [
+            {"pid": run.launcher.pid, "program": run.program, "started_at": timestamp(run.started_at)} for run in runs
+        ],
+    }
+
+
+def _cells(sandbox: Sandbox, runs: Sequence[Run]) -> list[str]:
     lists = [",".join(values) or "-" for values in (sandbox.kits, sandbox.sources, sandbox.workspaces)]
+    status = {0: "stopped", 1: "running"}.get(len(runs), f"running ({len(runs)})")
     mode = "audit" if sandbox.audit else "enforce"
-    return [sandbox.name, mode, sandbox.profile or "-", *lists, short_time(sandbox.created_at)]
+    return [sandbox.name, status, mode, sandbox.profile or "-", *lists, short_time(sandbox.created_at)]
 
 
 @global_flags
 @click.command(epilog=example("sbx rm build"))
 @click.argument("names", metavar="NAME...", nargs=-1, required=True, shell_complete=complete_sandbox)
-@click.option("-f", "--force", is_flag=True, help="Say nothing of a sandbox that does not exist.")
+@click.option(
+    "-f", "--force", is_flag=True, help="Stop one that is running, and say nothing of one that does not exist."
+)
 def rm(names: Sequence[str], force: bool) -> None:
     """Remove sandboxes with their rules, kits, approvals and secrets. Their log rows stay."""
     if DEFAULT_SANDBOX in names:
@@ -129,6 +147,8 @@ def rm(names: Sequence[str], force: bool) -> None:
     for name in () if force else names:
         if not sandboxes.exists(name):
             raise sandboxes.unknown(name)
+        if live_runs.of_sandbox(name):
+            raise SbxError(f'the sandbox "{name}" is running', f"sbx stop {name}, or sbx rm -f {name}")
     # A list, so that `all` does not stop at the first failure.
     removed = [_remove(name) for name in names]
     if not all(removed):
@@ -139,6 +159,7 @@ def _remove(name: str) -> bool:
     """Remove one sandbox, and say whether nothing of it is left. A failure is reported, so that the others still go."""
     existed, failure = sandboxes.exists(name), None
     try:
+        stopping.stop(live_runs.of_sandbox(name))
         registration.forget(name)
     except SbxError as error:
         failure = error

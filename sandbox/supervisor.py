@@ -32,10 +32,13 @@ class Interrupted(Exception):
 
 
 class Supervisor:
-    """The launcher's event loop. `channel` leads to the sandbox's first process, `linux/init.py`."""
+    """The event loop of the launcher, and of `sbx exec`. `channel` leads to `linux/init.py` in the sandbox.
+
+    `status` is the exit status of a command that `sbx exec` started, once that has ended.
+    """
 
     def __init__(self, channel: socket.socket, terminal: Terminal | None) -> None:
-        self.started = False
+        self.status: int | None = None
         self._channel, self._terminal = channel, terminal
         self._suspending = self._got_interrupt = self._died_of_interrupt = False
 
@@ -55,7 +58,7 @@ class Supervisor:
             # What the caller ignores, as nohup does, stays ignored.
             if signal.getsignal(number) != signal.SIG_IGN:
                 signal.signal(number, lambda *_: None)
-        self._tell(init.GO)
+        self._tell(init.GO if self._terminal and self._terminal.wanted else init.GO_BEHIND)
         try:
             while self._turn(woken):
                 pass
@@ -101,11 +104,12 @@ class Supervisor:
 
     def _on_message(self) -> bool:
         try:
-            message = self._channel.recv(1)
-        except ConnectionError:
-            return False
-        if message == init.STARTED:
-            self.started = True
+            message = self._channel.recv(2)
+        except ConnectionResetError:
+            # The other end closed with a signal unread. The kernel says so once, ahead of the last messages.
+            return True
+        if len(message) == 2 and message.startswith(init.ENDED):
+            self.status = message[1]
         elif message == init.INTERRUPTED:
             self._died_of_interrupt = True
         elif message == init.WANTS_TERMINAL and self._terminal:

@@ -18,8 +18,13 @@ from typing import Any
 from ..system.os_errors import ignoring
 
 _CHUNK = 65536
+_USUAL_SIZE = (24, 80)
 # What a terminal gives once it has hung up, or when it was opened for the other direction only.
 _UNUSABLE = (errno.EIO, errno.ENXIO, errno.ENOTTY, errno.EBADF)
+
+
+def terminal_streams() -> list[int]:
+    return [stream for stream in (0, 1, 2) if os.isatty(stream)]
 
 
 class Terminal:
@@ -29,9 +34,9 @@ class Terminal:
     keyboard is `wanted` if the command is to get the keys, and `held` while it is in raw mode for that.
     """
 
-    def __init__(self, streams: list[int]) -> None:
+    def __init__(self, streams: list[int], master: int, slave: int) -> None:
         self.streams = streams
-        self.master, self.slave = os.openpty()
+        self.master, self.slave = master, slave
         # In a pipeline the keys may be meant for another program, so they are taken only once the command asks.
         output = os.fstat(1).st_mode
         self.wanted = 0 in streams and not (stat.S_ISFIFO(output) or stat.S_ISSOCK(output))
@@ -41,14 +46,14 @@ class Terminal:
         self._screen = streams[-1]
         self._saved: list[Any] | None = None
         os.set_blocking(self.master, False)
-        if self._in_foreground():
+        if os.isatty(self.keyboard) and self._in_foreground():
             termios.tcsetattr(self.slave, termios.TCSANOW, termios.tcgetattr(self.keyboard))
         self.resize()
 
     @classmethod
     def open(cls) -> Terminal | None:
-        streams = [stream for stream in (0, 1, 2) if os.isatty(stream)]
-        return cls(streams) if streams else None
+        streams = terminal_streams()
+        return cls(streams, *os.openpty()) if streams else None
 
     @property
     def held(self) -> bool:
@@ -110,8 +115,7 @@ class Terminal:
             if error.errno in (errno.EAGAIN, errno.EIO):
                 return False
             raise
-        if not (self.held and 1 in self.streams):
-            # Both terminals would add a carriage return.
+        if self._wants_bare_line_ends:
             data = data.replace(b"\r\n", b"\n")
         # A terminal that has hung up takes nothing, and the command hears of that by SIGHUP.
         with ignoring(*_UNUSABLE):
@@ -121,6 +125,11 @@ class Terminal:
                     data = data[os.write(self._screen, data) :]
         return True
 
+    @property
+    def _wants_bare_line_ends(self) -> bool:
+        """Unless it is in raw mode, the user's terminal adds a carriage return of its own."""
+        return not (self.held and 1 in self.streams)
+
     def _in_foreground(self) -> bool:
         try:
             return os.tcgetpgrp(self.keyboard) == os.getpgrp()
@@ -129,3 +138,29 @@ class Terminal:
                 raise
             # Not the controlling terminal, so job control does not apply.
             return True
+
+
+class PipedTerminal(Terminal):
+    """A pseudo-terminal for a caller that has no terminal: stdin is typed into it, and its screen goes to stdout."""
+
+    def __init__(self, streams: list[int], master: int, slave: int) -> None:
+        super().__init__(streams, master, slave)
+        self.wanted, self._screen = True, 1
+        termios.tcsetwinsize(master, _USUAL_SIZE)
+
+    @property
+    def held(self) -> bool:
+        return self.wanted
+
+    def take(self) -> None:
+        """There is no keyboard to put in raw mode."""
+
+    def read_keys(self) -> None:
+        super().read_keys()
+        if not self.wanted:
+            # The first Ctrl-D may only end a line that has no line break.
+            self.unsent = termios.tcgetattr(self.master)[tty.CC][termios.VEOF] * 2
+
+    @property
+    def _wants_bare_line_ends(self) -> bool:
+        return True

@@ -2,8 +2,8 @@
 
 The launcher forks. The child enters new user, mount and network namespaces, where it is root. It sets up routes and
 firewall rules, makes the listening sockets, sends them to the launcher for the daemon, stages the sandbox's own files,
-and becomes bubblewrap. That builds the file tree, enters a further user namespace, from which the rules cannot be
-changed, drops every capability and runs `init.py`, which starts the command.
+forks the port forwarder, and becomes bubblewrap. That builds the file tree, enters a further user namespace, from which
+the rules cannot be changed, drops every capability and runs `init.py`, which starts the command.
 """
 
 from __future__ import annotations
@@ -15,19 +15,20 @@ import os
 import pwd
 import signal
 import socket
-from collections.abc import Callable
+import struct
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import NamedTuple, NoReturn
 
 from ...policy.errors import SbxError
-from ...store import files
+from ...store import files, live_runs
 from ...store.daemon import info as daemon_info
 from ...system.os_errors import ignoring
-from .. import failures, requirements
+from .. import failures, ports, requirements
 from ..layout import RUNTIME, Layout
 from ..supervisor import Supervisor
 from ..terminal import Terminal
-from . import init, kernel, network, seccomp, xdg_open
+from . import forwarder, init, kernel, network, seccomp, xdg_open
 from .stage import BIN, StagingArea, python
 
 CA_BUNDLE = f"{RUNTIME}/ca-bundle.pem"
@@ -47,7 +48,10 @@ _ISOLATION = (
 )
 # The host's own device files, which bubblewrap shows inside.
 _DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty")
-_MAX_SOCKETS = 16
+# The sender's credentials share the room that this makes for descriptors.
+_MAX_SOCKETS = 64
+# struct ucred: a process ID, a user ID and a group ID.
+_CREDENTIALS = struct.Struct("iII")
 # The real program would edit a policy in the sandbox's own home folder, and seem to have worked.
 _SBX_INSIDE = """#!/bin/sh
 echo "error: this is a sandbox, and its policy and log are out of reach" >&2
@@ -71,34 +75,86 @@ class Plan(NamedTuple):
     warnings: tuple[str, ...] = ()
 
 
+class _Inherited(NamedTuple):
+    """What the launcher opens for its child: the far end of their channel, the run's two sockets, and a pipe.
+
+    Only the launcher holds the other end of `lifeline`, so the forwarder sees when it has ended.
+    """
+
+    channel: socket.socket
+    joiners: socket.socket
+    port_requests: socket.socket
+    lifeline: int
+
+    def close(self) -> None:
+        for sock in (self.channel, self.joiners, self.port_requests):
+            sock.close()
+        os.close(self.lifeline)
+
+
 def stage_folder() -> str:
     """The mount point of each sandbox's `StagingArea`. The host sees it empty, as each mounts in its own namespace."""
     return os.path.realpath(files.make_private(daemon_info.run_path("stage")))
 
 
-def launch(plan: Plan, install_files: InstallFiles, serve: Callable[[Sockets], None]) -> int:
-    """Run the command, and give its exit status or raise `Interrupted`. It starts once `serve` has returned."""
+def launch(
+    plan: Plan,
+    install_files: InstallFiles,
+    serve: Callable[[Sockets], None],
+    *,
+    name: str | None = None,
+    publish: Sequence[ports.Opened] = (),
+) -> int:
+    """Run the command, and give its exit status or raise `Interrupted`.
+
+    It starts once `serve` has been given the sandbox's sockets. `name` is the sandbox's, where that is not its host
+    name. The ports in `publish` lead into the sandbox from its start.
+    """
     terminal = Terminal.open()
-    channel, far_end = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-    if (pid := os.fork()) == 0:
-        channel.close()
-        _child(plan, install_files, far_end, terminal)
-    far_end.close()
-    supervisor = Supervisor(channel, terminal)
-    try:
-        serve(_receive_sockets(channel))
-        supervisor.run()
-    except BaseException:
-        os.kill(pid, signal.SIGKILL)
-        raise
-    finally:
-        channel.close()
-        status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
-    if not supervisor.started:
+    with live_runs.new_folder() as folder:
+        pid, channel, lifeline = _fork(plan, install_files, terminal, folder)
+        supervisor = Supervisor(channel, terminal)
+        try:
+            serve(_receive_sockets(channel))
+            if first_pid := _await_first_process(channel):
+                ports.publish(folder, publish)
+                live_runs.announce(folder, name or plan.hostname, os.path.basename(plan.command[0]), first_pid)
+            # If bubblewrap failed, this still shows what it wrote to the terminal.
+            supervisor.run()
+        except BaseException:
+            os.kill(pid, signal.SIGKILL)
+            raise
+        finally:
+            channel.close()
+            os.close(lifeline)
+            status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+    if not first_pid:
         raise SbxError("bubblewrap could not build the sandbox", "sbx doctor")
     if interrupt := supervisor.interrupt():
         raise interrupt
     return status if status >= 0 else 128 - status
+
+
+def _fork(
+    plan: Plan, install_files: InstallFiles, terminal: Terminal | None, folder: str
+) -> tuple[int, socket.socket, int]:
+    """Gives the child's process ID, and the launcher's ends of the channel and of the lifeline."""
+    channel, far_end = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+    channel.setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, 1)
+    watched, lifeline = os.pipe()
+    joiners, port_requests = (live_runs.listen(folder, one) for one in (live_runs.EXEC_SOCKET, live_runs.PORTS_SOCKET))
+    inherited = _Inherited(far_end, joiners, port_requests, watched)
+    if (pid := os.fork()) == 0:
+        channel.close()
+        _child(plan, install_files, inherited, terminal)
+    inherited.close()
+    return pid, channel, lifeline
+
+
+def _await_first_process(channel: socket.socket) -> int | None:
+    """Wait until the sandbox is built. Gives the host's ID of its process 1, which the kernel adds to the message."""
+    message, attached, _, _ = channel.recvmsg(1, socket.CMSG_SPACE(_CREDENTIALS.size))
+    return int(_CREDENTIALS.unpack(attached[0][2])[0]) if message == init.READY else None
 
 
 def _receive_sockets(channel: socket.socket) -> Sockets:
@@ -109,18 +165,20 @@ def _receive_sockets(channel: socket.socket) -> Sockets:
     return [(role, socket.socket(fileno=fd)) for role, fd in zip(report["roles"], descriptors, strict=True)]
 
 
-def _child(plan: Plan, install_files: InstallFiles, channel: socket.socket, terminal: Terminal | None) -> NoReturn:
+def _child(plan: Plan, install_files: InstallFiles, inherited: _Inherited, terminal: Terminal | None) -> NoReturn:
+    channel, joiners = inherited.channel, inherited.joiners.fileno()
     try:
         # Out of the terminal's reach: the launcher decides which signals go on.
         os.setsid()
-        arguments, sockets = _set_up(plan, install_files, terminal)
+        arguments, sockets = _set_up(plan, install_files, terminal, joiners)
+        forwarder.start(inherited.port_requests, inherited.lifeline)
         filter_file = os.memfd_create("seccomp")
         os.pwrite(filter_file, seccomp.program(os.uname().machine), 0)
         report = json.dumps({"roles": [role for role, _ in sockets]})
         socket.send_fds(channel, [report.encode()], [sock.fileno() for _, sock in sockets])
         if terminal:
             terminal.replace_streams()
-        _pass_only(filter_file, channel.fileno())
+        _pass_only(filter_file, channel.fileno(), joiners)
         first = [*python(init.__file__), str(channel.fileno()), _ORDERS]
         os.execve(plan.bwrap, ["bwrap", *arguments, "--seccomp", str(filter_file), "--", *first], {})
     except Exception as error:
@@ -130,7 +188,9 @@ def _child(plan: Plan, install_files: InstallFiles, channel: socket.socket, term
         os._exit(1)
 
 
-def _set_up(plan: Plan, install_files: InstallFiles, terminal: Terminal | None) -> tuple[list[str], Sockets]:
+def _set_up(
+    plan: Plan, install_files: InstallFiles, terminal: Terminal | None, joiners: int
+) -> tuple[list[str], Sockets]:
     uid, gid, accounts = os.geteuid(), os.getegid(), _accounts(plan.variables)
     folder = stage_folder()
     try:
@@ -157,8 +217,8 @@ def _set_up(plan: Plan, install_files: InstallFiles, terminal: Terminal | None) 
     }
     for path, text in system_files.items():
         stage.replace(path, text)
-    on_terminal = (terminal.streams[0], terminal.wanted) if terminal else (None, False)
-    stage.write(_ORDERS, marshal.dumps((plan.command, plan.variables, *on_terminal)), 0o600)
+    on_terminal = terminal.streams[0] if terminal else None
+    stage.write(_ORDERS, marshal.dumps((plan.command, plan.variables, on_terminal, joiners)), 0o600)
     identity = ("--uid", str(uid), "--gid", str(gid), "--hostname", plan.hostname, "--chdir", plan.folder)
     return [*_ISOLATION, *identity, *plan.layout.arguments(stage.write(f"{RUNTIME}/empty", b"", 0o444))], sockets
 

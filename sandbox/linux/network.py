@@ -61,6 +61,12 @@ def own_names(hostname: str) -> list[str]:
     return ["0.0.0.0", "127.0.0.0/8", _OWN_ADDRESSES[socket.AF_INET], *named]
 
 
+def refuse_own_port(port: int) -> None:
+    """Whoever reached one of these from the host would have the sandbox's rules and secrets."""
+    if port in (53, FORWARD_PORT, TRANSPARENT_PORT, DNS_PORT):
+        raise SbxError(f"port {port} is the proxy's own in a sandbox, and cannot be published", "use another port")
+
+
 def set_up(nft: str) -> list[tuple[str, socket.socket]]:
     """Set up a new network namespace, and give its listening sockets, each with its role."""
     families = _add_routes()

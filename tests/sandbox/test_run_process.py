@@ -1,67 +1,19 @@
 """Streams, signals, the terminal and the exit status of `sbx run`, and what it leaves behind."""
 
-import fcntl
 import os
-import pty
-import re
-import select
 import signal
-import struct
-import subprocess
 import termios
 from pathlib import Path
 
 import pytest
 
+from support.live_runs import Shell, processes_with
 from support.waiting import eventually
-
-
-class Shell:
-    """An interactive bash on a terminal, as a person has one."""
-
-    def __init__(self, box):
-        self.terminal, theirs = pty.openpty()
-        self.resize(24, 80)
-        self._unread = ""
-        command = ["setsid", "--ctty", "bash", "--norc", "--noediting", "-i"]
-        variables = {**box.sbx.env, "PS1": "host> ", "TERM": "dumb"}
-        streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
-        self._process = subprocess.Popen(command, env=variables, cwd=box.workspace, **streams)
-        os.close(theirs)
-        self.expect("host> ")
-
-    def resize(self, rows, columns):
-        fcntl.ioctl(self.terminal, termios.TIOCSWINSZ, struct.pack("4H", rows, columns, 0, 0))
-
-    def type(self, keys, until):
-        os.write(self.terminal, keys.encode())
-        return self.expect(until)
-
-    def expect(self, pattern):
-        while not (found := re.search(pattern, self._unread, re.DOTALL)):
-            assert select.select([self.terminal], [], [], 30)[0], f"no {pattern!r} in {self._unread!r}"
-            self._unread += os.read(self.terminal, 65536).decode()
-        self._unread = self._unread[found.end() :]
-        return found
-
-    def close(self):
-        os.close(self.terminal)
-        self._process.wait(30)
 
 
 @pytest.fixture
 def shell(box, closing):
     return closing(Shell(box))
-
-
-def processes_with(marker):
-    found = []
-    for path in Path("/proc").glob("[0-9]*/cmdline"):
-        try:
-            found += [path] * (marker.encode() in path.read_bytes())
-        except OSError:
-            continue
-    return found
 
 
 def test_streams_arguments_and_the_exit_status_pass_through(box):
