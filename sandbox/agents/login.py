@@ -64,6 +64,12 @@ class SharedLogin:
                 self._write(*target, tokens)
             files.write_atomic(self._agreed_file, _digest(tokens))
 
+    def set_aside(self, content: Tokens) -> None:
+        """Put something else in this home's file. It is not shared, and the next `sync` brings the login back."""
+        with files.locked(os.path.dirname(self.folder)):
+            self._write(*self._own, content)
+            files.write_atomic(self._agreed_file, _digest(content))
+
     @contextmanager
     def following(self) -> Iterator[threading.Thread]:
         """Give a thread that syncs until the block ends. The caller starts it, once it has no more to fork."""

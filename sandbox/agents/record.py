@@ -24,11 +24,19 @@ class Login(NamedTuple):
     """Where the agent keeps a subscriber's tokens: a JSON file, or only some `keys` of one.
 
     With a `folder_variable`, the agent can be told to keep that file, and its lock for refreshing, in another folder.
+    `with_key` is the file's content while the agent has an API key, if it needs one there. Its blank is {key}.
     """
 
     file: str
     keys: tuple[str, ...]
     folder_variable: str
+    with_key: Mapping[str, str]
+
+    @classmethod
+    def read(cls, table: Table) -> Login:
+        table.only(*cls._fields)
+        with_key = section(table, "with_key", required=False).values
+        return cls(table.text("file"), table.texts("keys", ()), table.text("folder_variable", ""), with_key)
 
 
 class SettingsFile:
@@ -72,11 +80,7 @@ class SandboxRecord:
         self.hosts = table.texts("hosts", ())
         self.login_hosts = table.texts("login_hosts", ())
         login = section(table, "login", required=False)
-        self.login = (
-            Login(login.text("file"), login.texts("keys", ()), login.text("folder_variable", ""))
-            if login.values
-            else None
-        )
+        self.login = Login.read(login) if login.values else None
         # The user's files and folders that come along.
         self.copies = table.texts("copies", ())
         # The note joins the first of these instruction files that is there, or else the last.

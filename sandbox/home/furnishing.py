@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -16,6 +17,7 @@ from ..agents.hooks import put_hook
 from ..agents.host_files import HostFiles
 from ..agents.login import SharedLogin
 from ..agents.record import SandboxRecord
+from ..agents.settings import fill
 from ..install_guard import agents_present
 from ..linux.launch import Plan
 from ..mount_decision import state_folders
@@ -82,12 +84,22 @@ class Furnishing:
 
     def _share_login(self, start: AgentStart) -> SharedLogin | None:
         login, variables = start.record.login, self._plan.variables
-        if login is None or self.draft.kept is None:
+        if login is None or not self.draft.holds(path := start.record.path(login.file, variables)):
             return None
-        if not self.draft.holds(path := start.record.path(login.file, variables)):
+        keys = start.keys(variables)
+        with_key = fill(dict(login.with_key), {"key": variables[keys[0].variable]}) if keys else {}
+        if self.draft.kept is None:
+            if with_key:
+                self.draft.write(path, json.dumps(with_key))
             return None
         shared = SharedLogin(start.agent.name, login, self._sandbox.name, self.draft.name(path))
         shared.sync()
+        if keys and shared.exists():
+            name = keys[0].variable
+            start.notes.append(f"{start.agent.name} may use {name} in place of your login; to avoid that: -e {name}=")
+        if with_key:
+            shared.set_aside(with_key)
+            return None
         if login.folder_variable:
             self._plan.layout.own(_LOGIN_FOLDER, "--bind", shared.folder)
             variables.setdefault(login.folder_variable, _LOGIN_FOLDER)
