@@ -15,7 +15,7 @@ from ..store.log import writer as log_writer
 from ..store.sandboxes import Sandbox
 from ..system.file_paths import is_within
 from ..system.trusted_programs import find_program, search_path
-from . import host_settings, mount_plan, requirements
+from . import host_settings, mount_plan, requirements, trust_stores
 from .layout import Layout
 from .linux import launch, network
 from .linux.launch import Plan
@@ -63,17 +63,19 @@ def plan(
         **given,
     }
     home_files = host_settings.home_files(find_program("git", writable))
-    notices = list(home_files.warnings)
+    bundle = ca.bundle()
+    trust = trust_stores.add_to(layout, variables, bundle)
+    notices = [*home_files.warnings, *trust.warnings]
     if not is_logged:
         notices.append("the log cannot be written, so this run's mounts are not in it; try: sbx doctor")
     return Plan(
         hostname=hostname,
         command=list(command),
-        variables=variables,
+        variables=variables | trust.variables,
         folder=folder,
         layout=layout,
-        home_files=home_files.texts,
-        ca_bundle=ca.bundle(),
+        home_files=home_files.texts | trust.home_files,
+        ca_bundle=bundle,
         bwrap=bwrap,
         nft=nft,
         warnings=tuple(notices),
