@@ -22,8 +22,9 @@ from ..guard.integrations.locations import SHIM_FOLDER, is_shim
 from ..guard.rules.examples import refusal_for_examples
 from ..policy.errors import SbxError
 from ..policy.network.hosts import parse_target
+from ..proxy import autostart
 from ..store import ca, files, paths, sandboxes, settings
-from ..store.daemon import control_client
+from ..store.daemon import control_client, last_start
 from ..store.daemon import info as daemon_info
 from ..store.log import reader as log_reader
 from ..store.log import writer as log_writer
@@ -37,6 +38,7 @@ from ..store.variable_names import CA_VARIABLES
 Status = Literal["ok", "note", "warning", "problem"]
 Outcome = tuple[Status, str, str]
 
+_START = "sbx daemon start -d"
 _USE_ENV = 'eval "$(sbx env)"'
 _PROXY_VARIABLES = ("HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy")
 
@@ -49,20 +51,28 @@ class Result(NamedTuple):
 
 
 def _daemon() -> Iterator[Outcome]:
+    unused = autostart.unused_shell_proxy()
+    start = unused.start_command if unused else _START
     if (info := daemon_info.read()) is None:
+        if last_start.load():
+            yield "problem", "not running, as it was killed; it starts again with the options that it had", _START
+            return
         with socket.socket() as probe:
             probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
             try:
                 probe.bind(parse_target(daemon_info.DEFAULT_LISTEN))
             except OSError:
                 taken = f"not running, and another program holds {daemon_info.DEFAULT_LISTEN}"
-                yield "problem", taken, "sbx daemon start -d --listen 127.0.0.1:3129"
+                yield "problem", taken, start if "--listen" in start else f"{start} --listen 127.0.0.1:3129"
             else:
-                yield "problem", "not running", "sbx daemon start -d"
+                yield "problem", "not running", start
         return
     live = control_client.call({"op": "status"})
     listening = "; ".join(f"{role} on {', '.join(bound)}" for role, bound in info.listeners.items())
     yield "ok", f"running as pid {info.pid}; {listening}", ""
+    if unused:
+        detail = f"it does not go through the proxy that {unused.variable} names, so it may reach nothing outside"
+        yield "warning", detail, f"sbx daemon stop && {start}"
     if live["log_error"]:
         yield "problem", f"it cannot write the log: {live['log_error']}", f"free some space for {paths.log_path()}"
     export = live.get("export", {})
@@ -77,6 +87,10 @@ def _proxy_variables() -> Iterator[Outcome]:
     given = {name: value for name in _PROXY_VARIABLES if (value := os.environ.get(name))}
     if not given:
         yield "note", "not set, so this shell's programs do not go through the proxy", _USE_ENV
+    elif proxy := autostart.shell_proxy():
+        # Pointing the shell at a daemon that has no way out would only cut the shell off too.
+        remedy = "" if autostart.unused_shell_proxy() else _USE_ENV
+        yield "warning", f"{proxy.variable} names another proxy, so only programs in sbx run are policed", remedy
     elif other := [name for name, url in given.items() if not _is_ours(url)]:
         # The value is not shown, as it may hold a password.
         yield "warning", f"{', '.join(other)}: not the address of the running daemon", _USE_ENV

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import errno
 import os
 import re
-import socket
 import sys
 from collections.abc import Sequence
 from functools import partial
@@ -14,10 +12,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ..guard.diagnostics import verbose_variables
-from ..policy.network.hosts import parse_target
 from ..sandbox.registration import CreateOptions
 from ..store import sandboxes
-from ..store.daemon import info as daemon_info
 from .docker_flags import global_flags
 from .options import complete_sandbox, example, sandbox_name
 from .output import note
@@ -119,6 +115,7 @@ def _warn_of_other_rules(sandbox: Sandbox, stricter: Sequence[str]) -> None:
 
 
 def _run(snapshot: Snapshot, sandbox: Sandbox, workspaces: Sequence[Workspace], request: RunRequest) -> int:
+    from ..proxy import autostart
     from ..sandbox import install_guard, planning
     from ..sandbox.attachment import Attachment
     from ..sandbox.home.furnishing import Furnishing
@@ -142,7 +139,7 @@ def _run(snapshot: Snapshot, sandbox: Sandbox, workspaces: Sequence[Workspace], 
         named = install_guard.named_programs(engine.command_policies(sandbox.subject))
         return install_guard.install_files(stage, path=plan.variables["PATH"].split(os.pathsep), also=named)
 
-    _start_daemon()
+    autostart.ensure_running(note, warn)
     attachment = Attachment(sandbox.name, writable_paths(workspaces))
     with home.while_running(warn) as home_is_ready:
 
@@ -158,23 +155,3 @@ def _fill_closed_streams() -> None:
     while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
         os.set_inheritable(descriptor, True)
     os.close(descriptor)
-
-
-def _start_daemon() -> None:
-    if daemon_info.read():
-        return
-    from ..store.daemon import spawn
-
-    # A sandbox has listeners of its own, so it does not matter if another program holds the usual port.
-    info = spawn.start([] if _is_free(daemon_info.DEFAULT_LISTEN) else ["--listen", "127.0.0.1:0"])
-    note(f"started the daemon on {info.listeners['forward'][0]}; stop it with: sbx daemon stop")
-
-
-def _is_free(address: str) -> bool:
-    try:
-        socket.create_server(parse_target(address)).close()
-    except OSError as error:
-        if error.errno != errno.EADDRINUSE:
-            raise
-        return False
-    return True
