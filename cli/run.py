@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import sys
 from collections.abc import Sequence
 from functools import partial
@@ -14,27 +13,19 @@ import click
 from ..guard.diagnostics import verbose_variables
 from ..sandbox.registration import CreateOptions
 from ..store import sandboxes
+from . import ports
 from .docker_flags import global_flags
+from .live_runs import fill_closed_streams, variables_option
 from .options import complete_sandbox, example, sandbox_name
 from .output import note
 from .sandbox import create_options, register
 
 if TYPE_CHECKING:
+    from ..sandbox.ports import Opened, Spec
     from ..sandbox.request import RunRequest
     from ..sandbox.workspaces import Workspace
     from ..store.sandboxes import Sandbox
     from ..store.snapshot import Snapshot
-
-
-def _variables(_context: click.Context, _parameter: click.Parameter, texts: Sequence[str]) -> dict[str, str]:
-    variables = {}
-    for name, has_value, value in (text.partition("=") for text in texts):
-        if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
-            # It is not quoted, as it may be a secret that was given without a name.
-            raise click.BadParameter("write NAME, to pass a variable on, or NAME=VALUE")
-        if has_value or name in os.environ:
-            variables[name] = value if has_value else os.environ[name]
-    return variables
 
 
 @global_flags
@@ -51,9 +42,8 @@ def _variables(_context: click.Context, _parameter: click.Parameter, texts: Sequ
     shell_complete=complete_sandbox,
     help="Run as this sandbox, which is created if need be.  [default: one named after the workspace]",
 )
-@click.option(
-    "-e", "--env", "variables", multiple=True, metavar="NAME[=VALUE]", callback=_variables, help="Pass in a variable."
-)
+@variables_option
+@ports.publish_option
 @click.option("--unattended", is_flag=True, help="Have the agent skip its own permission prompts.")
 @click.option(
     "--home",
@@ -65,6 +55,7 @@ def _variables(_context: click.Context, _parameter: click.Parameter, texts: Sequ
 def run(
     name: str | None,
     variables: dict[str, str],
+    publish: Sequence[Spec],
     workspaces: Sequence[str],
     command: Sequence[str],
     unattended: bool,
@@ -85,20 +76,23 @@ def run(
     from ..store.snapshot import load_snapshot
 
     requirements.check_platform()
-    _fill_closed_streams()
+    fill_closed_streams()
     request = RunRequest.of(command, variables, unattended=unattended, home=home)
     given = [Workspace.parse(text) for text in workspaces]
     asked = CreateOptions(**options)
     existed = name is not None and sandboxes.exists(name)
     try:
-        with naming.sandbox_for(name, list(map(str, given)), asked, register) as sandbox:
+        with (
+            ports.opening(publish) as opened,
+            naming.sandbox_for(name, list(map(str, given)), asked, register) as sandbox,
+        ):
             snapshot = load_snapshot()
             if existed and asked.mentions_kits:
                 note(f"{name} keeps its kits as they were when it was created; to read them again: sbx rm {name}")
             if name is None:
                 _warn_of_other_rules(sandbox, naming.stricter_neighbours(snapshot, sandbox))
             mounts = given or list(map(Workspace.parse, sandbox.workspaces))
-            status = _run(snapshot, sandbox, mounts, request)
+            status = _run(snapshot, sandbox, mounts, request, opened)
     except Interrupted as interrupt:
         interrupt.pass_on()
     sys.exit(status)
@@ -114,7 +108,9 @@ def _warn_of_other_rules(sandbox: Sandbox, stricter: Sequence[str]) -> None:
         )
 
 
-def _run(snapshot: Snapshot, sandbox: Sandbox, workspaces: Sequence[Workspace], request: RunRequest) -> int:
+def _run(
+    snapshot: Snapshot, sandbox: Sandbox, workspaces: Sequence[Workspace], request: RunRequest, opened: Sequence[Opened]
+) -> int:
     from ..proxy import autostart
     from ..sandbox import install_guard, planning
     from ..sandbox.attachment import Attachment
@@ -147,11 +143,4 @@ def _run(snapshot: Snapshot, sandbox: Sandbox, workspaces: Sequence[Workspace], 
             attachment.begin(sockets)
             home_is_ready()
 
-        return launch(plan, install_files, serve)
-
-
-def _fill_closed_streams() -> None:
-    """Open /dev/null on each closed standard stream. Else our next file would take its number and reach the command."""
-    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
-        os.set_inheritable(descriptor, True)
-    os.close(descriptor)
+        return launch(plan, install_files, serve, name=sandbox.name, publish=opened)

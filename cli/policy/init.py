@@ -5,6 +5,8 @@ from __future__ import annotations
 import click
 
 from ...policy.errors import SbxError
+from ...sandbox import stopping
+from ...store import live_runs
 from ...store.approvals import grants as approvals
 from ...store.org import state as org_state
 from ...store.policies import edit as policy_edit
@@ -58,9 +60,15 @@ def init(preset: str) -> None:
 def reset(force: bool) -> None:
     """Remove every local rule and approval, and pull the organisation's policy if there is one.
 
-    The policy files are kept in a backup folder.
+    Running sandboxes are stopped. The policy files are kept in a backup folder.
     """
-    confirm("Remove every local rule and approval?", force)
+    runs = live_runs.load_all()
+    running = ", ".join(sorted({run.sandbox for run in runs}))
+    confirm(f"Remove every local rule and approval{f', and stop {running}' if runs else ''}?", force)
+    # A sandbox would otherwise keep the mounts that these rules allowed.
+    stopping.stop(runs)
+    if runs:
+        say(f"Stopped {running}")
     backup = policy_edit.set_aside_all()
     approvals.remove_all()
     say(f"Removed the local rules. The old files are in {backup}" if backup else "There were no local rules.")
