@@ -9,6 +9,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 import pytest
+from agents.commands import RULE
 from agents.model_apis import HOSTS, ModelApis
 
 import sbx as package
@@ -52,7 +53,7 @@ class World:
         found = [Path(shutil.which(name, path=PATH)) for name in (*PROGRAMS, "node")]
         folders = list(dict.fromkeys(str(path.parent.resolve()) for path in found))
         self.sbx.env["PATH"] = os.pathsep.join([str(BIN), *folders, "/usr/bin", "/bin", "/usr/sbin"])
-        self.sbx.write_policy(allow=HOSTS, text=MOUNT_ALL)
+        self.sbx.write_policy(allow=HOSTS, text=MOUNT_ALL + RULE)
         self.give(self.folder)
         prefixes = {Path(folder).parent for folder in folders}
         self.machine.open_to_all(sys.prefix, sys.base_prefix, Path(package.__file__).parent, *prefixes)
@@ -80,6 +81,9 @@ class World:
         self.give(folder)
         self.sbx.run("git", "init", "-q", cwd=folder)
         return folder
+
+    def sandbox_of(self, project):
+        return next(one["name"] for one in self.sbx.json("ls")["sandboxes"] if str(project) in one["workspaces"])
 
     @contextmanager
     def terminal(self, command, folder, env=None):
