@@ -72,6 +72,7 @@ class Plan(NamedTuple):
     ca_bundle: str
     bwrap: str
     nft: str
+    host_ports: tuple[int, ...] = ()
     warnings: tuple[str, ...] = ()
 
 
@@ -201,7 +202,8 @@ def _set_up(
     os.chdir("/")
     for device in _DEVICES if uid == 0 else ():
         kernel.freeze(device)
-    sockets = [*network.set_up(plan.nft), ("browser", stage.listen(_BROWSER_SOCKET)), *install_files(stage)]
+    listeners = network.set_up(plan.nft, plan.host_ports)
+    sockets = [*listeners, ("browser", stage.listen(_BROWSER_SOCKET)), *install_files(stage)]
     for name in _BROWSER_NAMES:
         stage.write_script(f"{BIN}/{name}", xdg_open.__file__, _BROWSER_SOCKET)
     stage.write(f"{BIN}/sbx", _SBX_INSIDE, 0o755)

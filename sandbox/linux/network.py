@@ -6,6 +6,7 @@ import errno
 import socket
 import struct
 import subprocess
+from collections.abc import Collection
 from ipaddress import ip_address
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from ...system.os_errors import ignoring
 
 # Above the range that the kernel hands out, and far from the ports of development servers.
 FORWARD_PORT, TRANSPARENT_PORT, DNS_PORT = 61080, 61081, 61053
+_OWN_PORTS = {53, FORWARD_PORT, TRANSPARENT_PORT, DNS_PORT}
 FORWARD_ADDRESS = f"127.0.0.1:{FORWARD_PORT}"
 
 # With no address but loopback, resolvers conclude that there is no network. The first is RFC 7600's dummy address.
@@ -63,17 +65,21 @@ def own_names(hostname: str) -> list[str]:
 
 def refuse_own_port(port: int) -> None:
     """Whoever reached one of these from the host would have the sandbox's rules and secrets."""
-    if port in (53, FORWARD_PORT, TRANSPARENT_PORT, DNS_PORT):
+    if port in _OWN_PORTS:
         raise SbxError(f"port {port} is the proxy's own in a sandbox, and cannot be published", "use another port")
 
 
-def set_up(nft: str) -> list[tuple[str, socket.socket]]:
-    """Set up a new network namespace, and give its listening sockets, each with its role."""
+def set_up(nft: str, host_ports: Collection[int] = ()) -> list[tuple[str, socket.socket]]:
+    """Set up a new network namespace, and give its listening sockets, each with its role.
+
+    On `host_ports`, loopback leads to the proxy as any other address does, and so to the host if the policy allows.
+    """
     families = _add_routes()
     for name, value in _SETTINGS.items():
         with ignoring(*_NOT_SETTABLE):
             Path("/proc/sys/net/ipv4", name).write_text(value)
-    done = subprocess.run([nft, "-f", "-"], input=_RULES, capture_output=True, text=True, env={})
+    rules = _RULES + _leading_to_host(host_ports)
+    done = subprocess.run([nft, "-f", "-"], input=rules, capture_output=True, text=True, env={})
     if done.returncode:
         cause = done.stderr.strip().partition("\n")[0]
         raise SbxError(f"nft could not load the sandbox's rules: {cause}", "check that the kernel has nftables and NAT")
@@ -82,6 +88,14 @@ def set_up(nft: str) -> list[tuple[str, socket.socket]]:
         sockets.append(("transparent", _listen(family, socket.SOCK_STREAM, TRANSPARENT_PORT)))
         sockets += [("dns", _listen(family, kind, DNS_PORT)) for kind in (socket.SOCK_STREAM, socket.SOCK_DGRAM)]
     return sockets
+
+
+def _leading_to_host(ports: Collection[int]) -> str:
+    return "".join(
+        f"insert rule inet sbx steer {loopback} tcp dport {port:d} redirect to :{TRANSPARENT_PORT}\n"
+        for port in sorted(set(ports) - _OWN_PORTS)
+        for loopback in ("ip daddr 127.0.0.1", "ip6 daddr ::1")
+    )
 
 
 def _add_routes() -> list[socket.AddressFamily]:
