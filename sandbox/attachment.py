@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 import threading
 import time
@@ -24,7 +25,7 @@ class Attachment:
     """
 
     def __init__(self, sandbox: str, writable: list[str]) -> None:
-        self._request = {"op": "attach", "sandbox": sandbox, "writable": writable}
+        self._request = {"op": "attach", "sandbox": sandbox, "writable": writable, "launcher": os.getpid()}
         self._held = ExitStack()
         self._daemon: daemon_info.DaemonInfo | None = None
 

@@ -6,7 +6,7 @@ import asyncio
 import socket
 from collections import Counter
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager, closing
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager, closing
 from functools import partial
 from typing import Any
 
@@ -24,25 +24,29 @@ from ..runtime import Runtime
 from ..stream_server import serve_streams
 from ..transparent.rejected_packets import record_packets
 from .browser import Browser
+from .login_callbacks import LoginCallbacks, RunName
 
 log = structlog.get_logger()
 
 
 @asynccontextmanager
 async def serve_sandboxes(runtime: Runtime) -> AsyncIterator[None]:
-    attached = _Attached(runtime)
+    callbacks = LoginCallbacks()
+    attached = _Attached(runtime, callbacks)
     runtime.handlers["attach"] = attached.attach
     runtime.status.append(lambda: {"runs": dict(attached.runs)})
-    yield
+    async with aclosing(callbacks):
+        yield
 
 
 class _Attached:
     """The sandboxes that are running. `runs` counts the commands that are running in each sandbox."""
 
-    def __init__(self, runtime: Runtime) -> None:
+    def __init__(self, runtime: Runtime, callbacks: LoginCallbacks) -> None:
         self.runs: Counter[str] = Counter()
         self._gate, self._acceptor = runtime.gate, runtime.acceptor
-        self._browser = Browser(runtime.gate)
+        self._browser = Browser(runtime.gate, callbacks)
+        self._callbacks = callbacks
         # The guard in a sandbox reads the policy exactly as the guard on the host does.
         self._command_source = PolicySource(commands_only=True)
 
@@ -57,11 +61,14 @@ class _Attached:
             log.warning("took folders that a sandbox can write to off PATH", sandbox=name, folders=dropped)
         self.runs[name] += 1
         stack.callback(self._leave, name)
+        run = RunName(name, request.get("launcher"))
+        stack.callback(self._callbacks.forget, run)
         for role, sock in zip(request["roles"], sockets, strict=True):
-            await self._serve(role, sock, Caller(name, trusts_ca=True), stack)
+            await self._serve(role, sock, run, stack)
         return {}
 
-    async def _serve(self, role: str, sock: socket.socket, caller: Caller, stack: AsyncExitStack) -> None:
+    async def _serve(self, role: str, sock: socket.socket, run: RunName, stack: AsyncExitStack) -> None:
+        caller = Caller(run.sandbox, trusts_ca=True)
         match role:
             case "forward" | "transparent":
                 stack.enter_context(
@@ -72,7 +79,7 @@ class _Attached:
             case "dns":
                 await stack.enter_async_context(answer_lookups(self._gate, sock, caller))
             case "browser":
-                await stack.enter_async_context(serve_streams(sock, partial(self._browser.talk, caller)))
+                await stack.enter_async_context(serve_streams(sock, partial(self._browser.talk, caller, run)))
             case "guard":
                 await stack.enter_async_context(serve_streams(sock, partial(self._answer_guard, caller)))
             case _:

@@ -20,6 +20,7 @@ from ...policy.errors import SbxError
 from ...policy.model import built_in_refusal
 from ...policy.network.hosts import Target, parse_target
 from ...system.trusted_programs import find_program
+from .login_callbacks import LoginCallbacks, RunName
 
 MAX_URL = 8192
 OPENS_PER_MINUTE = 6
@@ -42,18 +43,20 @@ _TOO_MANY = built_in_refusal(
 class Browser:
     """The service that judges a sandbox's URL, and opens it in the host's browser at a limited rate."""
 
-    def __init__(self, gate: EgressGate) -> None:
-        self._gate = gate
+    def __init__(self, gate: EgressGate, callbacks: LoginCallbacks) -> None:
+        self._gate, self._callbacks = gate, callbacks
         self._opened: deque[tuple[float, str]] = deque()
 
-    async def talk(self, caller: Caller, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    async def talk(
+        self, caller: Caller, run: RunName, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+    ) -> None:
         """Serve one request from `sandbox/linux/xdg_open.py`."""
         url = b""
         while len(url) <= MAX_URL and (more := await reader.read(MAX_URL)):
             url += more
-        writer.write((await self._open(caller, url.decode(errors="replace"))).encode())
+        writer.write((await self._open(caller, run, url.decode(errors="replace"))).encode())
 
-    async def _open(self, caller: Caller, text: str) -> str:
+    async def _open(self, caller: Caller, run: RunName, text: str) -> str:
         gate, attempt = self._gate, Attempt(caller, _NOWHERE, "browser-open")
         try:
             scheme, attempt.target, rest = _read_url(text)
@@ -64,12 +67,14 @@ class Browser:
             gate.check_host(attempt)
             await gate.check_addresses(attempt)
             self._check_rate(caller.sandbox)
+            # This comes first, and stays if no browser starts, since the user may then open the URL by hand.
+            warning = await self._callbacks.expect(run, text)
             # The browser gets the host as it was judged, not as it was spelt.
             await _show(f"{scheme}://{str(attempt.target).removesuffix(f':{_PORTS[scheme]}')}{rest}")
         except Exception as error:
             return fail(gate, attempt, error).body
         gate.record(attempt)
-        return "ok\n"
+        return f"ok\nwarning: {warning}\n" if warning else "ok\n"
 
     def _check_rate(self, sandbox: str) -> None:
         now = time.monotonic()

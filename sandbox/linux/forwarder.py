@@ -16,7 +16,7 @@ import resource
 import socket
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -45,7 +45,7 @@ class Mapping(NamedTuple):
     sandbox_port: int
 
 
-def start(requests: socket.socket, lifeline: int) -> None:
+def start(requests: socket.socket, lifeline: int, host_ports: Collection[int]) -> None:
     """Fork the forwarder. It ends when the other end of the pipe `lifeline` is closed."""
     if os.fork() != 0:
         return
@@ -53,7 +53,7 @@ def start(requests: socket.socket, lifeline: int) -> None:
         _keep_only(requests.fileno(), lifeline)
         _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-        threading.Thread(target=_Forwarder().serve, args=(requests,), daemon=True).start()
+        threading.Thread(target=_Forwarder(host_ports).serve, args=(requests,), daemon=True).start()
         os.read(lifeline, 1)
     finally:
         os._exit(0)
@@ -75,7 +75,8 @@ def _keep_only(*kept: int) -> None:
 class _Forwarder:
     """The published ports of a run, and the answers to `live_runs.ask_forwarder`."""
 
-    def __init__(self) -> None:
+    def __init__(self, host_ports: Collection[int]) -> None:
+        self._host_ports = host_ports
         self._published: dict[Mapping, _Listener] = {}
 
     def serve(self, requests: socket.socket) -> None:
@@ -90,10 +91,13 @@ class _Forwarder:
     def _answer(self, caller: socket.socket) -> None:
         caller.settimeout(_REQUEST_SECONDS)
         message, descriptors, _, _ = socket.recv_fds(caller, MAX_MESSAGE, len(LOOPBACKS))
+        listeners = [socket.socket(fileno=one) for one in descriptors]
         try:
-            made = self._carry_out(json.loads(message), [socket.socket(fileno=one) for one in descriptors])
+            made = self._carry_out(json.loads(message), listeners)
             answer: dict[str, Any] = {"ports": list(self._published)}
         except Exception as error:
+            for sock in listeners:
+                sock.close()
             known = failures.explain(error, "the sandbox's port cannot be reached")
             made, answer = [], {"error": str(known), "remedy": known.remedy}
         socket.send_fds(caller, [json.dumps(answer).encode()], [sock.fileno() for sock in made])
@@ -101,6 +105,8 @@ class _Forwarder:
             sock.close()
 
     def _carry_out(self, request: dict[str, Any], listeners: list[socket.socket]) -> list[socket.socket]:
+        if "port" in request:
+            network.refuse_own_port(request["port"], self._host_ports)
         match request["op"]:
             case "connect":
                 return [_connect(request["port"])]
@@ -169,7 +175,6 @@ class _Listener:
 
 def _connect(port: int) -> socket.socket:
     """A server inside may listen on either loopback address alone."""
-    network.refuse_own_port(port)
     for address in LOOPBACKS:
         with ignoring(errno.ECONNREFUSED, *NO_IPV6):
             sock = socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET)

@@ -172,7 +172,7 @@ def _child(plan: Plan, install_files: InstallFiles, inherited: _Inherited, termi
         # Out of the terminal's reach: the launcher decides which signals go on.
         os.setsid()
         arguments, sockets = _set_up(plan, install_files, terminal, joiners)
-        forwarder.start(inherited.port_requests, inherited.lifeline)
+        forwarder.start(inherited.port_requests, inherited.lifeline, plan.host_ports)
         filter_file = os.memfd_create("seccomp")
         os.pwrite(filter_file, seccomp.program(os.uname().machine), 0)
         report = json.dumps({"roles": [role for role, _ in sockets]})

@@ -63,8 +63,10 @@ def own_names(hostname: str) -> list[str]:
     return ["0.0.0.0", "127.0.0.0/8", _OWN_ADDRESSES[socket.AF_INET], *named]
 
 
-def refuse_own_port(port: int) -> None:
-    """Whoever reached one of these from the host would have the sandbox's rules and secrets."""
+def refuse_own_port(port: int, host_ports: Collection[int] = ()) -> None:
+    """These lead to the proxy, so whoever reached one from the host would have the sandbox's rules and secrets."""
+    if port in host_ports:
+        raise SbxError(f"port {port} of this sandbox leads to the host, and cannot be published", "use another port")
     if port in _OWN_PORTS:
         raise SbxError(f"port {port} is the proxy's own in a sandbox, and cannot be published", "use another port")
 

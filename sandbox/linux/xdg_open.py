@@ -20,7 +20,8 @@ def main(address: str, *arguments: str) -> int:
             answer = daemon.makefile(encoding="utf-8").read()
     except OSError as error:
         answer = f"error: the sbx daemon did not answer: {error.strerror or error}\n"
-    if answer == "ok\n":
+    if answer.startswith("ok\n"):
+        print(answer.removeprefix("ok\n"), end="", file=sys.stderr)
         return 0
     print(answer or "error: the sbx daemon did not answer\n", end="", file=sys.stderr)
     # xdg-open's status for an action that failed.

@@ -44,7 +44,7 @@ def test_a_named_sandbox_cannot_seem_to_gain_a_deny(state):
 
 def test_a_run_warns_of_the_deny_that_it_leaves_behind(box):
     box.sbx("run", "--", "true", cwd=box.workspace)
-    (first,) = (one["name"] for one in box.sbx.json("ls")["sandboxes"] if one["name"] != box.name)
+    (first,) = (one["name"] for one in box.sbx.json("ls")["sandboxes"] if one["workspaces"] == [str(box.workspace)])
     box.sbx("policy", "deny", "network", "a.test", "--sandbox", first)
     assert f"--name {first}" not in box.sbx("run", "--", "true", cwd=box.workspace).stderr
     for options in (("--workspace", ".:ro"), ("--audit",), ("--deny-network", "b.test")):

@@ -14,7 +14,7 @@ from websockets.sync.client import connect
 
 from sbx.policy.errors import SbxError
 from sbx.sandbox.ports import Spec
-from support.live_runs import UNPRIVILEGED, free_port, ordinary_user, running
+from support.live_runs import UNPRIVILEGED, free_port, is_closed, ordinary_user, running
 from support.runs import Box
 from support.waiting import eventually
 
@@ -54,14 +54,6 @@ def is_served(port, address="127.0.0.1", data=b"x"):
         sock.sendall(data)
         sock.shutdown(socket.SHUT_WR)
         return sock.makefile("rb").read() == hashlib.sha256(data).digest()
-
-
-def is_closed(port, address="127.0.0.1"):
-    try:
-        socket.create_connection((address, port), timeout=30).close()
-    except ConnectionRefusedError:
-        return True
-    return False
 
 
 def published(box, *options):

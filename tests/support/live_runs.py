@@ -87,6 +87,14 @@ def free_port():
         return sock.getsockname()[1]
 
 
+def is_closed(port, address="127.0.0.1"):
+    try:
+        socket.create_connection((address, port), timeout=30).close()
+    except (ConnectionRefusedError, ConnectionResetError):
+        return True
+    return False
+
+
 @contextmanager
 def ordinary_user(folder, closing, **daemon_variables):
     """A sandbox of a user who is not root, and the machine that it is on. That has only loopback, and a daemon."""
