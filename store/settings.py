@@ -33,9 +33,14 @@ class Settings(NamedTuple):
     browser_enabled: bool = True
     wire_decrypt: str = DEFAULT_DECRYPT
     api_hosts: Mapping[str, tuple[str, ...]] = MappingProxyType({})
+    dns_stand_ins: bool = False
 
     def value(self, key: str) -> Value:
-        switches: dict[str, Value] = {"browser.enabled": self.browser_enabled, "wire.decrypt": self.wire_decrypt}
+        switches: dict[str, Value] = {
+            "browser.enabled": self.browser_enabled,
+            "dns.stand_ins": self.dns_stand_ins,
+            "wire.decrypt": self.wire_decrypt,
+        }
         return switches[key] if key in switches else self.api_hosts.get(key, ())
 
     def in_force(self, governance: Governance | None) -> Settings:
@@ -66,6 +71,7 @@ def meanings() -> dict[str, str]:
     """Each setting's key and meaning."""
     return {
         "browser.enabled": "Let a sandbox open allowed URLs in this machine's browser",
+        "dns.stand_ins": "Give a made-up address for a name that no rule allows, so that an approval names the port",
         "wire.decrypt": "Decrypt the API endpoints known by name, such as AWS's: run (in `sbx run`), always or never",
         **{family.setting: f"{family.meaning}, always decrypted" for family in API_FAMILIES},
     }
@@ -167,6 +173,7 @@ def _parse(text: str) -> Settings:
         table.only(*(key.partition(".")[2] for key in meanings() if key.startswith(f"{name}.")))
     return Settings(
         browser_enabled=sections["browser"].flag("enabled", defaults.browser_enabled),
+        dns_stand_ins=sections["dns"].flag("stand_ins", defaults.dns_stand_ins),
         wire_decrypt=sections["wire"].choice("decrypt", DECRYPT_CHOICES, defaults.wire_decrypt),
         api_hosts={
             one.setting: sections["wire"].each(one.setting.partition(".")[2], _host, ()) for one in API_FAMILIES
