@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import ExitStack
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -50,6 +51,12 @@ if TYPE_CHECKING:
     type=click.Choice(["kept", "fresh"], case_sensitive=False),
     help="Keep the home folder until `sbx rm`, or start with an empty one.  [default: kept for an agent, else fresh]",
 )
+@click.option(
+    "--protect/--no-protect",
+    default=None,
+    help="Protect git's hooks and config, and the project's agent and editor settings.  [default: for an agent]",
+)
+@click.option("--ssh-agent", is_flag=True, help="Let your ssh agent sign commits and log in to allowed hosts.")
 @create_options
 @click.argument("command", nargs=-1, required=True)
 def run(
@@ -60,6 +67,8 @@ def run(
     command: Sequence[str],
     unattended: bool,
     home: str | None,
+    protect: bool | None,
+    ssh_agent: bool,
     **options: Any,
 ) -> None:
     """Run an agent or any command in a sandbox whose only way out is the proxy (Linux).
@@ -77,7 +86,7 @@ def run(
 
     requirements.check_platform()
     fill_closed_streams()
-    request = RunRequest.of(command, variables, unattended=unattended, home=home)
+    request = RunRequest.of(command, variables, unattended=unattended, home=home, protect=protect, ssh_agent=ssh_agent)
     given = [Workspace.parse(text) for text in workspaces]
     asked = CreateOptions(**options)
     existed = name is not None and sandboxes.exists(name)
@@ -92,7 +101,7 @@ def run(
             if name is None:
                 _warn_of_other_rules(sandbox, naming.stricter_neighbours(snapshot, sandbox))
             mounts = given or list(map(Workspace.parse, sandbox.workspaces))
-            status = _run(snapshot, sandbox, mounts, request, opened)
+            status = _run(stack, snapshot, sandbox, mounts, request, opened)
     except Interrupted as interrupt:
         interrupt.pass_on()
     sys.exit(status)
@@ -109,7 +118,12 @@ def _warn_of_other_rules(sandbox: Sandbox, stricter: Sequence[str]) -> None:
 
 
 def _run(
-    snapshot: Snapshot, sandbox: Sandbox, workspaces: Sequence[Workspace], request: RunRequest, opened: Sequence[Opened]
+    stack: ExitStack,
+    snapshot: Snapshot,
+    sandbox: Sandbox,
+    workspaces: Sequence[Workspace],
+    request: RunRequest,
+    opened: Sequence[Opened],
 ) -> int:
     from ..proxy import autostart
     from ..sandbox import install_guard, planning
@@ -117,12 +131,17 @@ def _run(
     from ..sandbox.home.furnishing import Furnishing
     from ..sandbox.linux.launch import Sockets, launch
     from ..sandbox.linux.stage import StagingArea
+    from ..sandbox.projects import Projects
+    from ..sandbox.remote_access import RemoteAccess
     from ..sandbox.workspaces import writable_paths
 
     engine, warn = snapshot.engine, partial(note, label="warning")
     variables = install_guard.VARIABLES | verbose_variables() | request.variables
     plan = planning.plan(engine, sandbox, workspaces, request.command, variables)
+    projects = Projects(stack, snapshot, sandbox, workspaces, plan, warn, protect=request.protect)
     home = Furnishing(snapshot, sandbox, workspaces, plan, request.agent, is_kept=request.keeps_home)
+    access = RemoteAccess(stack, snapshot, sandbox, workspaces, plan, warn)
+    access.add(projects, home.draft, ssh_agent=request.ssh_agent)
     if request.agent:
         home.protect_hosts_settings()
     for warning in (*planning.warnings(plan), *home.warnings):
@@ -131,6 +150,8 @@ def _run(
         note(text)
 
     def install_files(stage: StagingArea) -> Sockets:
+        projects.install(stage)
+        access.install(stage)
         home.draft.apply(stage)
         named = install_guard.named_programs(engine.command_policies(sandbox.subject))
         return install_guard.install_files(stage, path=plan.variables["PATH"].split(os.pathsep), also=named)
@@ -142,5 +163,7 @@ def _run(
         def serve(sockets: Sockets) -> None:
             attachment.begin(sockets)
             home_is_ready()
+            projects.begin()
+            access.begin()
 
         return launch(plan, install_files, serve, name=sandbox.name, publish=opened)

@@ -21,12 +21,14 @@ class _Mount(NamedTuple):
     """One mount in a sandbox.
 
     `read` and `write` show a host path at the same place, and `hidden` covers one with an empty file or folder. `own`
-    is a mount that the sandbox has of its own, such as /tmp, and that bubblewrap builds from `arguments`.
+    is a mount that the sandbox has of its own, such as /tmp, and that bubblewrap builds from `arguments`. One that
+    `is_sealed` is made read-only once the mount points in it exist.
     """
 
     kind: Kind
     arguments: tuple[str, ...] = ()
     is_shared: bool = False
+    is_sealed: bool = False
 
 
 class Layout:
@@ -78,6 +80,18 @@ class Layout:
     def own(self, path: str, *arguments: str) -> None:
         self._mounts[path] = _Mount("own", arguments)
 
+    def own_read_only(self, path: str, source: str) -> None:
+        """Show a file or folder of sbx, in which other mounts may lie."""
+        self._mounts[path] = _Mount("own", ("--bind", source), is_sealed=True)
+
+    def own_already(self, path: str) -> None:
+        """Record a mount that is made before bubblewrap starts, so that the folders above it are pinned too."""
+        self._mounts[path] = _Mount("own")
+
+    def places_within(self, folder: str) -> list[str]:
+        """The mounts and links below a folder, at any depth."""
+        return [path for path in (*self._mounts, *self._links) if path != folder and is_within(path, folder)]
+
     def link(self, path: str, text: str) -> None:
         self._links[path] = text
 
@@ -115,7 +129,10 @@ class Layout:
                 arguments += ["--ro-bind", path, path]
             elif mount.kind == "own":
                 pins = self._pins(path, mount.arguments[-1]) if mount.is_shared else []
-                arguments += [*pins, *mount.arguments, path]
+                if mount.arguments:
+                    arguments += [*pins, *mount.arguments, path]
+                if mount.is_sealed:
+                    sealed.append(path)
             elif os.path.isdir(path):
                 arguments += ["--tmpfs", path]
                 sealed.append(path)

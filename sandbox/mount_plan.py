@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 
 from ..policy.errors import SbxError
 from ..store import files, paths
-from ..system.file_paths import links_on_the_way
+from ..system.file_paths import is_within, links_on_the_way
 from ..system.os_errors import NO_SUCH_PATH, ignoring
 from ..system.trusted_programs import DISTRIBUTION_FOLDERS, search_path
 from .layout import RUNTIME, Layout
@@ -63,6 +63,19 @@ def plan(workspaces: Sequence[Workspace], judge: MountJudge, home: str, stage: s
     spared = [os.path.realpath(path) for path in (*_SYSTEM, *DISTRIBUTION_FOLDERS, *SBX_FOLDERS)]
     judge.screen_system(layout, [one for one in search_path() if one not in DISTRIBUTION_FOLDERS], spared)
     return layout
+
+
+def screen_added(folder: Workspace, layout: Layout, judge: MountJudge) -> None:
+    """Hide what must stay out of a folder that was mounted after `plan`."""
+    for path in private_paths(judge.home):
+        if is_within(path, folder.path):
+            layout.hide(path)
+    judge.screen(folder, layout)
+
+
+def private_paths(home: str) -> list[str]:
+    """The real paths of the user's logins and of the state of sbx."""
+    return [*map(os.path.realpath, logins(home)), *state_folders()]
 
 
 def _protect_state(layout: Layout) -> None:

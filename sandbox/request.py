@@ -13,16 +13,28 @@ if TYPE_CHECKING:
 
 
 class RunRequest(NamedTuple):
-    """A command with the variables that it is given. `agent` is set for an agent run."""
+    """A command with the variables that it is given. `agent` is set for an agent run.
+
+    `protect` is None where the user did not say and no agent runs.
+    """
 
     command: Sequence[str]
     variables: dict[str, str]
     agent: AgentStart | None
     keeps_home: bool
+    protect: bool | None
+    ssh_agent: bool
 
     @classmethod
     def of(
-        cls, command: Sequence[str], variables: Mapping[str, str], *, unattended: bool, home: str | None
+        cls,
+        command: Sequence[str],
+        variables: Mapping[str, str],
+        *,
+        unattended: bool,
+        home: str | None,
+        protect: bool | None = None,
+        ssh_agent: bool = False,
     ) -> RunRequest:
         """`home` is "kept", "fresh", or None for what suits the command."""
         if (agent := agent_started_by(command)) is None:
@@ -31,8 +43,9 @@ class RunRequest(NamedTuple):
                     "--unattended is for an agent, and this command is not one that sbx knows",
                     f"leave it out, or run one of {', '.join(agent_names())}",
                 )
-            return cls(command, dict(variables), None, home == "kept")
+            return cls(command, dict(variables), None, home == "kept", protect, ssh_agent)
         from .agents.start import AgentStart
 
         start = AgentStart(agent, unattended=unattended)
-        return cls(start.command(command), {**start.record.variables, **variables}, start, home != "fresh")
+        given = {**start.record.variables, **variables}
+        return cls(start.command(command), given, start, home != "fresh", protect is not False, ssh_agent)

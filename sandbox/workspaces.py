@@ -63,7 +63,7 @@ class MountJudge:
     def __init__(self, engine: Engine, subject: Subject, home: str) -> None:
         self.events: list[Event] = []
         self._engine, self._subject = engine, subject
-        self._policies, self._home = engine.policies_for(subject), home
+        self._policies, self.home = engine.policies_for(subject), home
         names = denied_names(self._policies, home)
         # Matches the names at which a deny can begin. None when there is no deny, and so nothing to look for.
         self._suspect = re.compile("|".join(map(fnmatch.translate, names))) if names else None
@@ -87,6 +87,11 @@ class MountJudge:
             return None
         decision = self._decide(path, action)
         return None if decision.allowed or decision.cause is Cause.NO_RULE else decision
+
+    def denies_within(self, folder: str, name: str) -> bool:
+        """Whether a path from a folder that was admitted may not be read. It is quick enough to ask of every file."""
+        suspect = self._suspect
+        return bool(suspect and any(map(suspect.match, name.split("/"))) and self.denies(f"{folder}/{name}"))
 
     def screen_system(self, layout: Layout, program_folders: Iterable[str], spared: Sequence[str]) -> None:
         """Hide the denied paths outside the workspaces, but none that holds one of the `spared` real paths.
@@ -113,7 +118,7 @@ class MountJudge:
             for pattern in rule.resources if rule.decision == "deny" and "read" in rule.actions else ():
                 base, *rest = re.split(r"(?:^|/)[^/]*[*?\[{]", pattern.removesuffix("/**"), maxsplit=1)
                 if base:
-                    yield self._home + base[1:] if base.startswith("~") else base, bool(rest)
+                    yield self.home + base[1:] if base.startswith("~") else base, bool(rest)
 
     def screen(self, workspace: Workspace, layout: Layout) -> None:
         """Hide the denied paths, sockets and pipes in a workspace. Links are not followed."""

@@ -11,7 +11,7 @@ from ...policy.model import (
 from ...policy.text import printable
 
 EventType = Literal["network", "command", "filesystem"]
-Channel = Literal["forward", "forward-bypass", "transparent", "network", "browser-open", "guard", "mount"]
+Channel = Literal["forward", "forward-bypass", "transparent", "network", "browser-open", "guard", "mount", "ssh-agent"]
 
 
 class Event(NamedTuple):
