@@ -1,30 +1,23 @@
-"""The user's variables and settings that are copied into a sandbox: git identity and package mirrors, never a login."""
+"""The user's variables and settings that are copied into a sandbox: terminal, locale and git identity."""
 
 from __future__ import annotations
 
-import configparser
 import os
 import re
 import stat
 import subprocess
-import tomllib
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from ..policy.errors import SbxError
 from ..store import files
-from .toolchains import ROOT_VARIABLES
 
 _VARIABLES = re.compile(
     "|".join(
         (
-            *ROOT_VARIABLES,
             "TERM|COLORTERM|TERM_PROGRAM|NO_COLOR|FORCE_COLOR|LANG|LANGUAGE|LC_(ALL|CTYPE|COLLATE|MESSAGES|NUMERIC|TIME)",
-            "TZ|SHELL|(GIT_)?(EDITOR|PAGER)|VISUAL|LESS|VIRTUAL_ENV|CONDA_PREFIX|PYENV_VERSION|RUSTUP_TOOLCHAIN",
+            "TZ|SHELL|(GIT_)?(EDITOR|PAGER)|VISUAL|LESS|VIRTUAL_ENV|CONDA_PREFIX",
             "GIT_(AUTHOR|COMMITTER)_(NAME|EMAIL)",
-            "(PIP|UV)_((EXTRA_)?INDEX_URL|FIND_LINKS)|PIP_(NO_INDEX|TRUSTED_HOST)|UV_(DEFAULT_)?INDEX",
-            "NPM_CONFIG_REGISTRY|npm_config_registry|COREPACK_NPM_REGISTRY|YARN_(REGISTRY|NPM_REGISTRY_SERVER)",
-            "GO(NO)?(PROXY|SUMDB)|GOPRIVATE",
         )
     )
 )
@@ -32,7 +25,6 @@ _GIT_KEYS = re.compile(
     r"user\.(name|email)|init\.defaultbranch|core\.(autocrlf|editor)|pull\.(rebase|ff)|push\.(default|autosetupremote)"
     r"|merge\.conflictstyle|rebase\.auto(squash|stash)|filter\.lfs\.(clean|smudge|process|required)"
 )
-_PIP_KEYS = re.compile("(extra.)?index.url|trusted.host|find.links|no.index")
 
 
 def variables() -> dict[str, str]:
@@ -57,15 +49,12 @@ def home_files(git: str | None) -> HomeFiles:
     makers: dict[str, Callable[[], Iterator[str]]] = {
         ".gitconfig": lambda: _git(git_settings),
         ".config/git/ignore": lambda: _texts(ignored),
-        ".config/pip/pip.conf": _pip,
-        ".npmrc": _npm,
-        ".cargo/config.toml": _cargo,
     }
     for name, lines in makers.items():
         try:
             if text := _without_logins("".join(f"{line}\n" for line in lines())):
                 made.texts[name] = text
-        except (SbxError, ValueError, configparser.Error) as error:
+        except (SbxError, ValueError) as error:
             made.warnings.append(f"your settings for ~/{name} are not copied into the sandbox: {_cause(error)}")
     return made
 
@@ -108,35 +97,3 @@ def _git(settings: list[tuple[str, str]]) -> Iterator[str]:
             section, name = key.rsplit(".", 1)
             quoted = re.sub(r'["\\]', r"\\\g<0>", value).replace("\n", r"\n")
             yield f'[{section}]\n\t{name} = "{quoted}"'
-
-
-def _pip() -> Iterator[str]:
-    settings = configparser.RawConfigParser(strict=False)
-    for text in _texts("~/.pip/pip.conf", _in_config_folder("pip/pip.conf"), os.environ.get("PIP_CONFIG_FILE", "")):
-        settings.read_string(text)
-    for section in filter(settings.has_section, ("global", "install")):
-        wanted = (item for item in settings.items(section) if _PIP_KEYS.fullmatch(item[0]))
-        if lines := [f"{key} = {' '.join(value.split())}" for key, value in wanted]:
-            yield from (f"[{section}]", *lines)
-
-
-def _npm() -> Iterator[str]:
-    for text in _texts(os.environ.get("NPM_CONFIG_USERCONFIG", "~/.npmrc")):
-        yield from re.findall(r"(?m)^[ \t]*((?:@[\w.-]+:)?registry[ \t]*=[ \t]*\S+)", text)
-
-
-def _cargo() -> Iterator[str]:
-    for text in _texts(os.path.join(os.environ.get("CARGO_HOME", "~/.cargo"), "config.toml")):
-        import tomlkit
-
-        settings, wanted = tomllib.loads(text), ("replace-with", "registry", "index")
-        mirrors = {
-            table: {
-                name: {key: value for key, value in entry.items() if key in wanted}
-                for name, entry in settings[table].items()
-                if isinstance(entry, dict)
-            }
-            for table in ("source", "registries")
-            if isinstance(settings.get(table), dict)
-        }
-        yield from tomlkit.dumps(mirrors).splitlines()

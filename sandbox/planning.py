@@ -22,6 +22,7 @@ from .linux.launch import Plan
 from .linux.stage import BIN
 from .mount_decision import is_reserved
 from .toolchains import SBX_FOLDERS
+from .toolchains.settings import carry
 from .workspaces import MountJudge, Workspace, writable_paths
 
 # For a user whose home folder is the root or is missing, as a service account's may be.
@@ -63,9 +64,11 @@ def plan(
         **given,
     }
     home_files = host_settings.home_files(find_program("git", writable))
-    bundle = ca.bundle()
+    toolchains = carry(layout, [folder, *(workspace.path for workspace in workspaces)], variables, judge.denies)
+    variables = toolchains.variables | variables
+    bundle = ca.bundle() + toolchains.certificates
     trust = trust_stores.add_to(layout, variables, bundle)
-    notices = [*home_files.warnings, *trust.warnings]
+    notices = [*home_files.warnings, *toolchains.warnings, *trust.warnings]
     if not is_logged:
         notices.append("the log cannot be written, so this run's mounts are not in it; try: sbx doctor")
     return Plan(
@@ -74,10 +77,11 @@ def plan(
         variables=variables | trust.variables,
         folder=folder,
         layout=layout,
-        home_files=home_files.texts | trust.home_files,
+        home_files=home_files.texts | toolchains.home_files | trust.home_files,
         ca_bundle=bundle,
         bwrap=bwrap,
         nft=nft,
+        host_ports=toolchains.host_ports,
         warnings=tuple(notices),
     )
 

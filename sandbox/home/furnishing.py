@@ -24,6 +24,7 @@ from ..mount_decision import state_folders
 from ..mount_plan import logins
 from ..workspaces import MountJudge, Workspace, writable_paths
 from .draft import HomeDraft
+from .following import follow_host
 
 if TYPE_CHECKING:
     from ..agents.start import AgentStart
@@ -48,6 +49,7 @@ class Furnishing:
         self._sandbox, self._plan = sandbox, plan
         kept = os.path.realpath(files.make_private(homes.home_of(sandbox.name))) if is_kept else None
         self.draft = HomeDraft(plan.variables["HOME"], kept, plan.layout)
+        follow_host(self.draft, plan.home_files)
         self._host = _host_files(snapshot, sandbox, workspaces)
         self._login = self._share_login(start) if start else None
         self.warnings: list[str] = []

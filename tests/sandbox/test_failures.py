@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from sbx.sandbox import failures, host_settings
+from sbx.sandbox import failures
 from sbx.sandbox.layout import Layout
 from sbx.sandbox.linux import init
 from sbx.sandbox.linux.stage import python
@@ -16,8 +16,6 @@ from support.unprivileged import reachable_folder, with_mode
 def home(monkeypatch):
     with reachable_folder() as folder:
         monkeypatch.setenv("HOME", str(folder))
-        for name in ("XDG_CONFIG_HOME", "CARGO_HOME", "NPM_CONFIG_USERCONFIG", "PIP_CONFIG_FILE"):
-            monkeypatch.delenv(name, raising=False)
         yield folder
 
 
@@ -45,16 +43,3 @@ def test_a_login_behind_a_closed_folder_is_hidden_with_that_folder(home):
         layout.hide(str(home / ".config" / "gh"))
         layout.hide(str(home / ".netrc"))
     assert [layout.kind(str(home / name)) for name in (".config", ".netrc")] == ["hidden", "write"]
-
-
-def test_settings_that_are_left_behind_are_named_and_not_quoted(home):
-    assert host_settings.home_files(None) == ({}, [])
-    (home / ".pip").mkdir()
-    (home / ".pip" / "pip.conf").write_text("index-url = https://me:hunter2@mirror.test\n")
-    (home / ".cargo").mkdir()
-    (home / ".npmrc").write_text("registry=https://mirror.test\n")
-    with with_mode(home / ".cargo", 0, home):
-        texts, (pip, cargo) = host_settings.home_files(None)
-    assert texts == {".npmrc": "registry=https://mirror.test\n"}
-    assert "pip.conf" in pip and "hunter2" not in pip
-    assert "config.toml: cannot be read: Permission denied" in cargo
