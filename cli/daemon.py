@@ -10,6 +10,7 @@ from typing import Any
 
 import click
 
+from ..authoring.registries.catching_up import catch_up
 from ..guard.diagnostics import is_verbose
 from ..policy.errors import SbxError
 from ..proxy import autostart
@@ -114,6 +115,8 @@ def check_policy(preset: str | None) -> None:
             begin_with(preset)
     elif not snapshot.engine.policies:
         note("there is no policy yet, so every request is refused; choose one with: sbx policy init balanced")
+    else:
+        catch_up(note)
 
 
 def _announce(info: DaemonInfo) -> None:

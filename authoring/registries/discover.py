@@ -2,27 +2,26 @@
 
 from __future__ import annotations
 
-import os
 import re
 import socket
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from ipaddress import ip_address
 from typing import NamedTuple
+from urllib.parse import urlsplit
 
 from ...policy.errors import SbxError
 from ...policy.network.addresses import carried, classify
 from ...policy.network.hosts import LOCALHOST, Target, as_address, parse_target
-from ...store.toml_reader import suggestion
+from ...store.policies import presets
+from . import installed
 from .indexes import Index, walk
 from .managers import MANAGERS
 
 SECONDS = 6.0
-# Names the managers to ask, with commas between them. Unset, all are asked; empty, none.
-CHOICE_VARIABLE = "SBX_PACKAGE_MANAGERS"
 
 # Storage services that take the bucket from the path, so that allowing the host would allow everyone's buckets.
 _SHARED_STORAGE = r"storage\.googleapis\.com|s3([.-][a-z0-9-]+){0,2}\.amazonaws\.com"
@@ -38,22 +37,18 @@ class Finding(NamedTuple):
     hosts: tuple[str, ...]
     gap: str
 
+    def lines(self) -> list[str]:
+        allowed = [f"Allowed for {self.manager}: {', '.join(self.hosts)}"] if self.hosts else []
+        return [*allowed, *([f"Could not learn for {self.manager}: {self.gap}"] if self.gap else [])]
 
-def discover(seconds: float = SECONDS) -> list[Finding]:
-    """Ask every installed manager, and then its indexes, all at once. What is known at the deadline is the answer."""
+
+def discover(seconds: float = SECONDS, managers: Sequence[str] | None = None) -> list[Finding]:
+    """Ask the managers, and then their indexes, all at once. What is known at the deadline is the answer."""
     deadline = time.monotonic() + seconds
-    inquiries = [_Inquiry(manager, deadline) for manager in _chosen()]
+    inquiries = [_Inquiry(manager, deadline) for manager in (installed.chosen() if managers is None else managers)]
     for inquiry in inquiries:
         inquiry.wait()
     return [finding for inquiry in inquiries if (finding := inquiry.finding()).hosts or finding.gap]
-
-
-def _chosen() -> list[str]:
-    names = os.environ.get(CHOICE_VARIABLE, ",".join(MANAGERS)).lower().replace(",", " ").split()
-    for name in names:
-        if name not in MANAGERS:
-            raise SbxError(f'{CHOICE_VARIABLE} names "{name}", which cannot be asked', suggestion(name, MANAGERS))
-    return list(dict.fromkeys(names))
 
 
 class _Task(threading.Thread):
@@ -119,7 +114,15 @@ class _Inquiry:
         hosts += _patterns(own, configured, trusted=configured)
         for url in walk(index, self._deadline):
             target = _target(url)
+            if _is_listed_storage(target, url):
+                return
             hosts += _patterns(target, _special_places(target), trusted=configured)
+
+
+def _is_listed_storage(target: Target, url: str) -> bool:
+    """Whether Balanced already lets this URL be read, in a bucket that it names."""
+    rules = (rule for rule in presets.load("balanced").network if str(target) in rule.resources)
+    return any(urlsplit(url).path.startswith(path.removesuffix("**")) for rule in rules for path in rule.paths)
 
 
 def _target(url: str) -> Target:

@@ -19,6 +19,8 @@ from typing import Any
 from ...policy.errors import SbxError
 from ...store import files
 from ...store.toml_reader import read_toml
+from ...store.toolchain_settings import catalogue
+from ...store.toolchain_settings.cleaning import Cleaner
 from .indexes import Index, cargo_index, conda_index, go_index, npm_index, python_index
 
 # Cargo is the one manager that has no command to print its default.
@@ -33,7 +35,9 @@ def _which(*names: str) -> str | None:
 
 def _run(deadline: float, *command: str) -> str:
     """Run a manager in the root folder, where it finds no project whose settings it would follow."""
-    quiet = {"COLUMNS": "1000", "NO_COLOR": "1", "LC_ALL": "C", "GOTOOLCHAIN": "local", "PWD": "/"}
+    quiet = {"COLUMNS": "1000", "NO_COLOR": "1", "LC_ALL": "C", "PWD": "/"}
+    # These would otherwise download another version of themselves first.
+    quiet |= {"GOTOOLCHAIN": "local", "COREPACK_ENABLE_NETWORK": "0"}
     name = os.path.basename(command[0])
     try:
         process = subprocess.Popen(
@@ -120,6 +124,33 @@ def _npm(deadline: float) -> Iterator[Index]:
     yield from (Index(url) for key, url in settings.items() if key.endswith(":registry"))
 
 
+def _pnpm(deadline: float) -> Iterator[Index]:
+    if pnpm := _which("pnpm"):
+        yield npm_index(_run(deadline, pnpm, "config", "get", "registry").strip(), _variable("NODE_EXTRA_CA_CERTS"))
+        yield from _in_settings("pnpm")(deadline)
+
+
+def _yarn(deadline: float) -> Iterator[Index]:
+    if yarn := _which("yarn"):
+        key = "registry" if _run(deadline, yarn, "--version").startswith("1.") else "npmRegistryServer"
+        yield npm_index(_run(deadline, yarn, "config", "get", key).strip(), _variable("NODE_EXTRA_CA_CERTS"))
+        yield from _in_settings("yarn")(deadline)
+
+
+def _in_settings(manager: str) -> Callable[[float], Iterator[Index]]:
+    """For a manager that cannot print its indexes quickly: the mirrors that the user's settings files name."""
+
+    def indexes(_deadline: float) -> Iterator[Index]:
+        cleaner = Cleaner()
+        for file in catalogue.settings_files():
+            if file.manager == manager:
+                for path in (*file.user_files(), *filter(os.path.isfile, file.system)):
+                    file.cleaned([path], cleaner)
+        yield from map(Index, cleaner.urls)
+
+    return indexes
+
+
 def _apt(deadline: float) -> Iterator[Index]:
     if not (apt := _which("apt-get")):
         return
@@ -181,8 +212,11 @@ MANAGERS: dict[str, Callable[[float], Iterator[Index]]] = {
     "pip": _pip,
     "uv": _uv,
     "npm": _npm,
+    "pnpm": _pnpm,
+    "yarn": _yarn,
     "apt": _apt,
     **{program: _conda(program) for program in ("conda", "mamba", "micromamba")},
     "cargo": _cargo,
     "go": _go,
+    **{name: _in_settings(name) for name in ("bun", "poetry", "pdm", "maven", "gradle", "gem", "nuget", "composer")},
 }

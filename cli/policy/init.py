@@ -22,24 +22,24 @@ PRESET = click.Choice(list(presets.TITLES), case_sensitive=False)
 def begin_with(preset: str) -> None:
     """Write a preset as the local policy, and say what it holds."""
     presets.refuse_second(presets.chosen())
-    registries = _learn_registries() if preset == "balanced" else []
-    presets.apply(preset, registries)
+    if preset == "balanced":
+        _begin_balanced()
+    else:
+        presets.apply(preset)
     say(f"Wrote the {presets.TITLES[preset]} preset to {policy_edit.local_path()}")
     if governance := org_state.load().governance:
         note(f"{governance.organization} manages this machine, so a local allow has no effect", "warning")
 
 
-def _learn_registries() -> list[str]:
-    from ...authoring.registries.discover import discover
+def _begin_balanced() -> None:
+    from ...authoring.registries import learning
 
-    hosts: list[str] = []
-    for finding in discover():
-        if finding.hosts:
-            say(f"Allowed for {finding.manager}: {', '.join(finding.hosts)}")
-        if finding.gap:
-            say(f"Could not learn for {finding.manager}: {finding.gap}")
-        hosts += finding.hosts
-    return list(dict.fromkeys(hosts))
+    findings = learning.begin()
+    for finding in findings:
+        for line in finding.lines():
+            say(line)
+    if any(finding.gap for finding in findings):
+        say("What could not be learned is tried again when a sandbox or the daemon starts.")
 
 
 @global_flags
@@ -48,8 +48,8 @@ def _learn_registries() -> list[str]:
 def init(preset: str) -> None:
     """Begin the local policy from a preset.
 
-    `balanced` allows AI services, code hosts, container registries, toolchains, certificate checks, and the package
-    registries that this machine's package managers use.
+    `balanced` allows AI services, code hosts, container registries, toolchains, certificate checks, the public
+    registries of most languages, and those that this machine's package managers use.
     """
     begin_with(preset)
 

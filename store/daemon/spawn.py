@@ -27,7 +27,8 @@ def start(arguments: Sequence[str] = (), environment: Mapping[str, str] | None =
     path = daemon_info.output_path()
     if files.size(path) > _MAX_OUTPUT:
         os.replace(path, f"{path}.1")
-    variables = {**os.environ, **(environment or {})}
+    # The caller has asked the package managers, and can tell the user what they said.
+    variables = {**os.environ, "SBX_PACKAGE_MANAGERS": "", **(environment or {})}
     if variables.get("SBX_HOME"):
         variables["SBX_HOME"] = paths.state_dir()
     with open(os.open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600), "a+", errors="replace") as output:

@@ -91,6 +91,15 @@ class Draft:
         _drop(table[section][0]["resources"], unwanted)
         self._tables[place] = table.as_string()
 
+    def add_resources(self, section: Section, position: int, resources: Sequence[str]) -> None:
+        if section in self.document:
+            self._inline_rules(section)[position]["resources"].extend(resources)
+            return
+        place = self._places[section][position]
+        table: Any = tomlkit.parse(self._tables[place])
+        table[section][0]["resources"].extend(resources)
+        self._tables[place] = table.as_string()
+
     def text(self) -> str:
         added = (_GAP + table for table in self._added)
         whole = "".join([self.document.as_string(), self._introduction, *self._tables, *added])

@@ -51,3 +51,17 @@ def apply(preset: str, registries: Sequence[str] = ()) -> None:
             draft.add("network", network_rule._asdict())
         for filesystem_rule in policy.filesystem:
             draft.add("filesystem", filesystem_rule._asdict())
+
+
+def add_registries(hosts: Sequence[str], *, may_create: bool) -> bool:
+    """Add to the rule for the machine's package registries. False if that is gone, or no longer allows."""
+    with editing(local_path()) as draft:
+        rules = draft.policy.network
+        position = next((place for place, rule in enumerate(rules) if rule.id == REGISTRIES_RULE), None)
+        if position is None and may_create:
+            draft.add("network", NetworkRule(REGISTRIES_RULE, "allow", tuple(hosts), REGISTRIES_RULE)._asdict())
+        elif position is not None and rules[position].decision == "allow":
+            draft.add_resources("network", position, [one for one in hosts if one not in rules[position].resources])
+        else:
+            return False
+    return True
