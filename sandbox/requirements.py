@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 from ..policy.errors import SbxError
 from ..system.trusted_programs import find_program
+from .linux import apparmor
 from .linux.seccomp import MACHINES
 
 _PACKAGES = {"bwrap": "bubblewrap", "nft": "nftables"}
@@ -47,8 +48,13 @@ def program(name: str, distrusted: Sequence[str] = ()) -> str:
 
 
 def no_namespaces(cause: str) -> SbxError:
+    if apparmor.restricts_namespaces():
+        return SbxError(
+            f"sbx run needs user namespaces, which AppArmor grants only to programs with a profile ({cause}); "
+            "this gives one to the sbx command alone, and is untested on Ubuntu",
+            apparmor.install_command(apparmor.launcher()),
+        )
     return SbxError(
         f"sbx run needs user namespaces, which this machine refuses ({cause})",
-        "look at the sysctls user.max_user_namespaces and kernel.apparmor_restrict_unprivileged_userns, "
-        "or at the container's seccomp profile",
+        "look at the sysctl user.max_user_namespaces, or at the container's seccomp profile",
     )
