@@ -78,6 +78,7 @@ def run(
 
     Claude Code, Codex, Gemini CLI, Copilot CLI, opencode, Cursor and aider start with copies of your settings for them.
     """
+    from ..authoring.registries.catching_up import catch_up
     from ..sandbox import naming, requirements
     from ..sandbox.request import RunRequest
     from ..sandbox.supervisor import Interrupted
@@ -94,13 +95,15 @@ def run(
         with (
             ports.opening(publish) as opened,
             naming.sandbox_for(name, list(map(str, given)), asked, register) as sandbox,
+            ExitStack() as stack,
         ):
+            mounts = given or list(map(Workspace.parse, sandbox.workspaces))
+            catch_up(note, [one.path for one in mounts if one.writable])
             snapshot = load_snapshot()
             if existed and asked.mentions_kits:
                 note(f"{name} keeps its kits as they were when it was created; to read them again: sbx rm {name}")
             if name is None:
                 _warn_of_other_rules(sandbox, naming.stricter_neighbours(snapshot, sandbox))
-            mounts = given or list(map(Workspace.parse, sandbox.workspaces))
             status = _run(stack, snapshot, sandbox, mounts, request, opened)
     except Interrupted as interrupt:
         interrupt.pass_on()
@@ -133,6 +136,7 @@ def _run(
     from ..sandbox.linux.stage import StagingArea
     from ..sandbox.projects import Projects
     from ..sandbox.remote_access import RemoteAccess
+    from ..sandbox.stray_work import StrayWork
     from ..sandbox.workspaces import writable_paths
 
     engine, warn = snapshot.engine, partial(note, label="warning")
@@ -142,6 +146,7 @@ def _run(
     home = Furnishing(snapshot, sandbox, workspaces, plan, request.agent, is_kept=request.keeps_home)
     access = RemoteAccess(stack, snapshot, sandbox, workspaces, plan, warn)
     access.add(projects, home.draft, ssh_agent=request.ssh_agent)
+    stray = StrayWork(stack, plan.layout, workspaces, home.draft, warn)
     if request.agent:
         home.protect_hosts_settings()
     for warning in (*planning.warnings(plan), *home.warnings):
@@ -166,4 +171,4 @@ def _run(
             projects.begin()
             access.begin()
 
-        return launch(plan, install_files, serve, name=sandbox.name, publish=opened)
+        return launch(plan, install_files, serve, name=sandbox.name, publish=opened, on_built=stray.begin)

@@ -105,11 +105,13 @@ def launch(
     *,
     name: str | None = None,
     publish: Sequence[ports.Opened] = (),
+    on_built: Callable[[int], None] = lambda _pid: None,
 ) -> int:
     """Run the command, and give its exit status or raise `Interrupted`.
 
     It starts once `serve` has been given the sandbox's sockets. `name` is the sandbox's, where that is not its host
-    name. The ports in `publish` lead into the sandbox from its start.
+    name. The ports in `publish` lead into the sandbox from its start. `on_built` is given the host's ID of the
+    sandbox's process 1, just before the command starts.
     """
     terminal = Terminal.open()
     with live_runs.new_folder() as folder:
@@ -118,6 +120,7 @@ def launch(
         try:
             serve(_receive_sockets(channel))
             if first_pid := _await_first_process(channel):
+                on_built(first_pid)
                 ports.publish(folder, publish)
                 live_runs.announce(folder, name or plan.hostname, os.path.basename(plan.command[0]), first_pid)
             # If bubblewrap failed, this still shows what it wrote to the terminal.
