@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import errno
 import os
+
+from ...system.os_errors import ignoring
 
 SHIM_FOLDER = "~/.safebox/bin"
 SHIM_START = b"#!/bin/sh\n# A safebox shim."
@@ -11,12 +14,10 @@ SHIM_START = b"#!/bin/sh\n# A safebox shim."
 def is_shim(path: str) -> bool:
     if not os.path.isfile(path):
         return False
-    try:
-        with open(path, "rb") as file:
-            return file.read(len(SHIM_START)) == SHIM_START
-    except (PermissionError, FileNotFoundError):
-        # A shim is a script, which cannot run unless it can be read.
-        return False
+    # A shim is a script, which cannot run unless it can be read.
+    with ignoring(errno.EACCES, errno.EPERM, errno.ENOENT, errno.EIO, errno.EINVAL), open(path, "rb") as file:
+        return file.read(len(SHIM_START)) == SHIM_START
+    return False
 
 
 def launch_words() -> list[str]:

@@ -110,7 +110,7 @@ def test_run_starts_no_part_of_a_blocked_text(sbx, stubs):
 
 
 def test_run_passes_signals_and_streams_output(sbx):
-    text = "trap 'exit 9' TERM; yes | head -1; read -r line"
+    text = "trap 'exit 9' TERM; yes | head -1; while :; do sleep 0.05; done"
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     with Process([BIN / "safebox", "run", text], env=sbx.env, cwd=sbx.folder, **pipes) as process:
         assert process.stdout.readline() == b"y\n"
