@@ -37,3 +37,10 @@ def test_every_imported_library_is_declared():
     outside = {name for name in imported_modules() if name.partition(".")[0] not in {"sbx", *sys.stdlib_module_names}}
     assert "OpenSSL" in outside
     assert outside - provided == set()
+
+
+def test_every_package_of_the_source_is_built():
+    listed = set(PROJECT["tool"]["setuptools"]["packages"])
+    tops = [ROOT / name.split(".")[1] for name in listed if name.count(".") == 1]
+    found = (path.parent.relative_to(ROOT).parts for top in tops for path in top.rglob("__init__.py"))
+    assert {".".join(("sbx", *parts)) for parts in found} == listed - {"sbx"}

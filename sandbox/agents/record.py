@@ -45,7 +45,7 @@ class SettingsFile:
     def __init__(self, table: Table) -> None:
         table.only(
             *("file", "moves_with_folder", "allows_trailing_commas", "copy", "leave_out"),
-            *("forced", "unattended", "with_key", "without_key"),
+            *("forced", "unattended", "with_key", "without_key", "with_login"),
         )
         self.name = table.text("file")
         # A file in the home folder that goes into the agent's folder when a variable moves that.
@@ -59,6 +59,8 @@ class SettingsFile:
         self.forced, self.unattended, self.with_key, self.without_key = (
             section(table, key, required=False).values for key in ("forced", "unattended", "with_key", "without_key")
         )
+        # What is set last, if there is no key and a subscriber has logged in.
+        self.with_login = section(table, "with_login", required=False).values
 
 
 class SandboxRecord:

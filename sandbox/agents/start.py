@@ -31,6 +31,7 @@ class AgentStart:
     def __init__(self, agent: Agent, *, unattended: bool) -> None:
         self.agent, self.record, self._unattended = agent, SandboxRecord(agent), unattended
         self.notes: list[str] = []
+        self.has_login = False
 
     def command(self, given: Sequence[str]) -> list[str]:
         program, *arguments = given
@@ -129,7 +130,8 @@ class AgentStart:
         text = home.read_text(path)
         values = settings.own_settings(text, path)
         settings.follow_user(values, *users)
-        for more in (file.forced, file.with_key if keys else file.without_key, self._unattended and file.unattended):
+        of_account = [file.with_key] if keys else [file.without_key, file.with_login if self.has_login else {}]
+        for more in (file.forced, *of_account, self._unattended and file.unattended):
             settings.merge(values, settings.fill(more or {}, blanks))
         if values != settings.own_settings(text, path):
             home.write(path, settings_files.render(values, path))

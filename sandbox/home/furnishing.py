@@ -96,7 +96,8 @@ class Furnishing:
             return None
         shared = SharedLogin(start.agent.name, login, self._sandbox.name, self.draft.name(path))
         shared.sync()
-        if keys and shared.exists():
+        start.has_login = shared.exists()
+        if keys and start.has_login:
             name = keys[0].variable
             start.notes.append(f"{start.agent.name} may use {name} in place of your login; to avoid that: -e {name}=")
         if with_key:

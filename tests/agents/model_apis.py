@@ -5,13 +5,14 @@ is a shell command, or a tool's name with its input.
 """
 
 import base64
-import gzip
 import json
 import re
 import time
 import uuid
 from typing import NamedTuple
 from urllib.parse import parse_qsl
+
+from mitmproxy.net.encoding import decode
 
 from support.origins import HttpOrigin
 
@@ -21,7 +22,7 @@ HOSTS = (
     *("api.openai.com", "auth.openai.com", "chatgpt.com"),
     *("generativelanguage.googleapis.com", "cloudcode-pa.googleapis.com", "oauth2.googleapis.com"),
     *("www.googleapis.com", "github.com", "api.github.com"),
-    *("api.githubcopilot.com", "api.individual.githubcopilot.com"),
+    *("api.githubcopilot.com", *(f"api.{plan}.githubcopilot.com" for plan in ("individual", "business", "enterprise"))),
 )
 # The shell tool of each agent, with its input for a command.
 _SHELLS = {
@@ -78,14 +79,12 @@ def jwt(**claims):
 
 
 class Tokens:
-    """An OAuth server's memory. As with the real ones, a refresh token works once."""
+    """An OAuth server's memory. As with the real ones, a refresh token works once, unless it is Google's."""
 
     def __init__(self):
         self.issued, self.refused, self._unused = [], [], set()
-        self.lifetime = 28_800
 
-    def issue(self, lifetime=None):
-        lifetime = lifetime or self.lifetime
+    def issue(self, lifetime=28_800):
         account = {"chatgpt_plan_type": "plus", "chatgpt_account_id": "account", "chatgpt_user_id": "user"}
         claims = {"exp": int(time.time() + lifetime), "email": "user@example.com"}
         claims["https://api.openai.com/auth"] = account
@@ -101,12 +100,13 @@ class Tokens:
         self._unused.add(tokens["refresh_token"])
         return tokens
 
-    def answer(self, request):
+    def answer(self, request, *, rotates):
         if request.get("grant_type") == "refresh_token":
             if request["refresh_token"] not in self._unused:
                 self.refused.append(request["refresh_token"])
                 return None
-            self._unused.remove(request["refresh_token"])
+            if rotates:
+                self._unused.remove(request["refresh_token"])
         return self.issue()
 
 
@@ -129,7 +129,7 @@ class ModelApis(HttpOrigin):
 
     def _answer(self, handler):
         path = handler.path.partition("?")[0]
-        raw = gzip.decompress(handler.body) if handler.headers["Content-Encoding"] == "gzip" else handler.body
+        raw = decode(handler.body, handler.headers["Content-Encoding"] or "identity")
         if handler.headers["Upgrade"]:
             # Codex tries a WebSocket first, and takes this status as the sign to use plain requests.
             _send(handler, {}, 426)
@@ -140,7 +140,8 @@ class ModelApis(HttpOrigin):
         elif path.lower().endswith("generatecontent"):
             self._google(handler, json.loads(raw))
         elif path.endswith("/token"):
-            tokens = self.tokens.answer(json.loads(raw) if raw.startswith(b"{") else dict(parse_qsl(raw.decode())))
+            request = json.loads(raw) if raw.startswith(b"{") else dict(parse_qsl(raw.decode()))
+            tokens = self.tokens.answer(request, rotates="google" not in _host(handler))
             _send(handler, tokens or {"error": "invalid_grant"}, 200 if tokens else 400)
         elif (fixed := _FIXED.get(f"{_host(handler)}{path}")) is not None:
             _send(handler, fixed)
@@ -242,6 +243,11 @@ _FIXED = {
         "endpoints": {"api": "https://api.individual.githubcopilot.com"},
     },
     "api.individual.githubcopilot.com/models": {"data": [_COPILOT_MODEL]},
+    "chatgpt.com/backend-api/wham/accounts/check": {
+        "accounts": [
+            {"id": "account", "workspace_backend_origin": "NO_CONSTRAINT", "account_routing_override": "NO_CONSTRAINT"}
+        ]
+    },
     "oauth2.googleapis.com/tokeninfo": {"expires_in": 3600, "scope": "email"},
     "www.googleapis.com/oauth2/v2/userinfo": {"email": "user@example.com"},
     "cloudcode-pa.googleapis.com/v1internal:loadCodeAssist": {

@@ -5,7 +5,7 @@ import shlex
 import shutil
 import sys
 import tempfile
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -53,6 +53,8 @@ class World:
         found = [Path(shutil.which(name, path=PATH)) for name in (*PROGRAMS, "node")]
         folders = list(dict.fromkeys(str(path.parent.resolve()) for path in found))
         self.sbx.env["PATH"] = os.pathsep.join([str(BIN), *folders, "/usr/bin", "/bin", "/usr/sbin"])
+        # The servers that get no secret are not decrypted, so the agents meet their certificates.
+        self.sbx.env["SSL_CERT_FILE"] = str(self.authority.file)
         self.sbx.write_policy(allow=HOSTS, text=MOUNT_ALL + RULE)
         self.give(self.folder)
         prefixes = {Path(folder).parent for folder in folders}
@@ -94,7 +96,17 @@ class World:
         try:
             yield tmux
         finally:
+            shell = tmux("display-message", "-p", "#{pane_pid}").strip()
+            started = Path(f"/proc/{shell}/task/{shell}/children").read_text().split()
             tmux("kill-server")
+            # `sbx run` still writes to the state as it ends.
+            eventually(lambda: not any(map(_is_running, started)), 60)
+
+
+def _is_running(pid):
+    with suppress(FileNotFoundError, ProcessLookupError):
+        return bool(Path(f"/proc/{pid}/cmdline").read_bytes())
+    return False
 
 
 class Tmux:

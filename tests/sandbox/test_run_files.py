@@ -131,8 +131,8 @@ def test_without_a_rule_nothing_is_mounted(lone_box):
     [
         ("missing", "does not exist"),
         ("", "is empty"),
-        ("/", "has its own"),
-        ("/proc", "has its own"),
+        ("/", "makes for itself"),
+        ("/proc", "makes for itself"),
         ("{state}/run", "never mounted"),
     ],
 )
@@ -154,7 +154,7 @@ def test_the_environment_is_clean_but_for_what_is_passed(box):
     outside = {"TOKEN": "private", "SSH_AUTH_SOCK": "/private", "WANTED": "a b", "TERM": "vt100"}
     outside["PIP_INDEX_URL"] = "https://me:private@index.test/simple"
     options = ("--env", "WANTED", "-e", "GIVEN=x=y", "--env", "UNSET")
-    shown = box("env; cat /proc/*/environ", *options, env=outside).stdout
+    shown = box("env; cat /proc/*/environ || true", *options, env=outside).stdout
     assert {"WANTED=a b", "GIVEN=x=y", "TERM=vt100", f"SANDBOX_NAME={box.name}"} <= set(shown.splitlines())
     assert "PIP_INDEX_URL=https://index.test/simple" in shown
     assert not any(word in shown for word in ("private", "UNSET", "SBX_HOME"))

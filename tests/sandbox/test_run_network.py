@@ -149,7 +149,8 @@ def test_raw_tcp_goes_through_the_upstream_proxy_too(lone_box, origin, closing):
 def test_a_removed_sandbox_reaches_nothing(box, origin):
     box.sbx.write_policy("everyone", allow=["everyone.test", f"localhost:{origin.port}"])
     with box.start(f"echo; read; curl -sS {origin.url(host='everyone.test')}; getent hosts everyone.test") as process:
-        box.sbx("rm", box.name)
+        # `sbx rm` would stop the run first.
+        next((box.sbx.home / "sandboxes").glob(f"{box.name}.*")).unlink()
         shown = process.communicate("\n")[0]
     assert ("the sandbox was removed" in shown, process.returncode, origin.connections) == (True, 2, 0)
 

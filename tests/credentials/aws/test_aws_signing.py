@@ -128,7 +128,7 @@ def test_aws_s_own_hosts_need_not_be_named(aws, moto, bucket):
     assert (moto.calls[-1].target, moto.calls[-1].verified) == ("/key", True)
 
 
-def test_inside_sbx_run_only_the_forward_proxy_signs(aws, moto, tmp_path):
+def test_inside_sbx_run_a_call_is_signed_whether_or_not_it_uses_the_proxy(aws, moto, tmp_path):
     need_sandboxes()
     aws.box.rules(MOUNT_ALL)
     aws.box.allow("**.amazonaws.com")
@@ -137,8 +137,7 @@ def test_inside_sbx_run_only_the_forward_proxy_signs(aws, moto, tmp_path):
     call = f"curl -sS -m 60 {login} https://{host}:{moto.port} -d 'Action=GetCallerIdentity&Version=2011-06-15'"
     script = f"{call}; {call} --noproxy '*'; env; grep -rs '' {aws.box.sbx.home}/secrets"
     done = aws.box.sbx("run", "--name", aws.box.name, "--", "sh", "-c", script, cwd=tmp_path, check=False)
-    assert [call.verified for call in moto.calls] == [True, False], done.stderr
-    assert "Credential=SBXPROXYMANAGEDKEYID/" in moto.calls[1].headers["authorization"]
+    assert [call.verified for call in moto.calls] == [True, True], done.stderr
     assert not [value for value in (KEY_ID, SECRET_KEY, TOKEN) if value in done.stdout]
 
 

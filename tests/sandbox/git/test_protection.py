@@ -8,7 +8,7 @@ from support.waiting import eventually
 
 PATHS = [
     *(".git/hooks/pre-commit", ".git/commondir", ".claude/settings.json", ".claude/settings.local.json", ".mcp.json"),
-    *(".codex/config.toml", ".gemini/settings.json", ".cursor/hooks.json", ".opencode/plugin/a.js", "opencode.json"),
+    *(".codex/config.toml", ".gemini/settings.json", ".cursor/hooks.json", "opencode.json"),
     *(".github/hooks/a.json", ".vscode/tasks.json", ".vscode/settings.json", ".idea/workspace.xml", ".envrc"),
 ]
 LISTING = "find . -path ./.git/objects -prune -o -type f ! -name index -exec md5sum {} + -o -print | sort"
@@ -44,6 +44,12 @@ def test_an_agent_run_is_protected_unless_the_user_lifts_that(dev, command, is_p
     dev.env["PATH"] = f"{dev.home}/bin:{dev.sbx.env['PATH']}"
     assert dev.run(*command.split()).stdout == "ran\n"
     assert (dev.project / ".git/hooks/pre-commit").exists() != is_protected
+
+
+def test_opencode_s_folder_can_be_written_but_the_host_s_stays_as_it_is(dev):
+    dev.write({"project/.opencode/plugin/a.js": "old"})
+    assert dev.inside("echo new > .opencode/plugin/a.js; cat .opencode/plugin/*", "--protect").stdout == "new\n"
+    assert (dev.project / ".opencode/plugin/a.js").read_text() == "old"
 
 
 def test_a_path_that_is_named_as_a_workspace_stays_writable(dev):
