@@ -138,6 +138,7 @@ def _run(
     from ..sandbox.remote_access import RemoteAccess
     from ..sandbox.stray_work import StrayWork
     from ..sandbox.workspaces import writable_paths
+    from ..store import written_folders
 
     engine, warn = snapshot.engine, partial(note, label="warning")
     variables = install_guard.VARIABLES | verbose_variables() | request.variables
@@ -161,6 +162,7 @@ def _run(
         named = install_guard.named_programs(engine.command_policies(sandbox.subject))
         return install_guard.install_files(stage, path=plan.variables["PATH"].split(os.pathsep), also=named)
 
+    written_folders.add(writable_paths(workspaces))
     autostart.ensure_running(note, warn)
     attachment = Attachment(sandbox.name, writable_paths(workspaces))
     with home.while_running(warn) as home_is_ready:
@@ -168,7 +170,10 @@ def _run(
         def serve(sockets: Sockets) -> None:
             attachment.begin(sockets)
             home_is_ready()
-            projects.begin()
             access.begin()
 
-        return launch(plan, install_files, serve, name=sandbox.name, publish=opened, on_built=stray.begin)
+        def on_built(first_pid: int) -> None:
+            stray.begin(first_pid)
+            projects.begin(first_pid)
+
+        return launch(plan, install_files, serve, name=sandbox.name, publish=opened, on_built=on_built)

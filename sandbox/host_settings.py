@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from ..policy.errors import SbxError
 from ..store import files
+from .git.program import config_text
 
 _VARIABLES = re.compile(
     "|".join(
@@ -24,6 +25,7 @@ _VARIABLES = re.compile(
 _GIT_KEYS = re.compile(
     r"user\.(name|email)|init\.defaultbranch|core\.(autocrlf|editor)|pull\.(rebase|ff)|push\.(default|autosetupremote)"
     r"|merge\.conflictstyle|rebase\.auto(squash|stash)|filter\.lfs\.(clean|smudge|process|required)"
+    r"|url\.https?://.+\.insteadof"
 )
 
 
@@ -94,6 +96,4 @@ def _git_settings(git: str | None) -> list[tuple[str, str]]:
 def _git(settings: list[tuple[str, str]]) -> Iterator[str]:
     for key, value in settings:
         if _GIT_KEYS.fullmatch(key):
-            section, name = key.rsplit(".", 1)
-            quoted = re.sub(r'["\\]', r"\\\g<0>", value).replace("\n", r"\n")
-            yield f'[{section}]\n\t{name} = "{quoted}"'
+            yield config_text([(key, value)]).rstrip()

@@ -13,20 +13,25 @@ from ..policy.text import printable
 from ..store.log import writer as log_writer
 from ..store.sandboxes import Sandbox
 from ..store.snapshot import Snapshot
+from ..system import real_paths
 from ..system.file_paths import is_within
 from ..system.trusted_programs import find_program
+from .git.index import Index
 from .git.mounts import RepositoryMounts
 from .git.program import Git, Setting, config_text
 from .linux.launch import Plan
 from .linux.stage import StagingArea
 from .protection.link_mounts import cover_with_links
 from .protection.mounts import MAX_MOUNTS, ProtectedMounts
+from .protection.renewal import Renewal
 from .protection.report import Baseline
 from .protection.survey import MAX_NAMES, Survey
+from .protection.tracked import TrackedFiles
 from .run_folder import RunFolder
 from .workspaces import MountJudge, Workspace, writable_paths
 
 _POLL_SECONDS = 0.2
+_GLOBAL_IGNORES = ".config/git/ignore"
 # A run that protects nothing looks only for repositories with worktrees, which is not worth a long wait.
 _QUICK_SEARCH_NAMES = 5000
 
@@ -66,6 +71,7 @@ class Projects:
         self._failures: dict[Follower, str] = {}
         self._repositories: RepositoryMounts | None = None
         self._baseline: Baseline | None = None
+        self._renewal = Renewal((), {})
         self._protects_all = bool(protect)
         self._protected = ProtectedMounts(self.git, plan.layout, self.run_folder, {one.path for one in workspaces})
         if self.git:
@@ -82,8 +88,9 @@ class Projects:
     def install(self, stage: StagingArea) -> None:
         cover_with_links(stage, self._protected.links)
 
-    def begin(self) -> None:
-        """Call this once the sandbox is forked."""
+    def begin(self, first_pid: int) -> None:
+        """Call this once the sandbox is built, with the host's ID of its process 1."""
+        self._renewal.first_pid = first_pid
         self._stack.callback(self._report)
         if self._followers:
             ended = threading.Event()
@@ -110,10 +117,21 @@ class Projects:
         files[".gitconfig"] = files.get(".gitconfig", "") + config_text(mounts.settings)
 
     def _protect(self) -> None:
-        survey = self._survey()
-        self._protected.add(survey, self._repositories.repositories if self._repositories else [])
+        survey, known = self._survey(), self._repositories.repositories if self._repositories else []
+        self._protected.add(survey, known)
         self._followers += self._protected.configs
-        self._baseline = Baseline(self.git, self._plan.layout, survey, self._protected.mounted)
+        self._baseline = Baseline(self.git, self._plan.layout, survey)
+        self._renewal = Renewal(self._protected.mounted, self._protected.links)
+        self._stack.callback(self._renewal.close)
+        self._followers.append(self._renewal)
+        for repository in known:
+            if self.git:
+                index = Index(self.git, repository, self.run_folder.make("index"))
+                self._followers.append(TrackedFiles(index, repository, self._protected.mounted, self._renewal.lost))
+        # These keep the placeholders out of a repository that is made during the run.
+        if patterns := self._protected.ignore_patterns:
+            files = self._plan.home_files
+            files[_GLOBAL_IGNORES] = "\n".join([files.get(_GLOBAL_IGNORES, ""), *patterns, ""])
         for folder in survey.unfinished:
             self._warn(f"hooks and settings deep in {folder} stay writable, as it has more than {MAX_NAMES:,} files")
         if left_out := self._protected.left_out:
@@ -133,7 +151,8 @@ class Projects:
             return survey
         tops = [repository.top for repository in known]
         for folder in (self._plan.folder, *self._folders):
-            if is_within(self._plan.folder, folder) or folder in tops:
+            # `git clone URL .` and the tools that begin a project want an empty folder to be empty.
+            if (is_within(self._plan.folder, folder) or folder in tops) and real_paths.children(folder):
                 survey.add_project(folder)
         for folder in self._folders:
             survey.search(folder)
@@ -153,6 +172,6 @@ class Projects:
 
     def _report(self) -> None:
         reports = [text for follower in self._followers for text in follower.report()]
-        changes = self._baseline.changes(self._survey()) if self._baseline else ()
+        changes = self._baseline.changes(self._survey(), self._renewal.lost) if self._baseline else ()
         for text in (*self._failures.values(), *reports, *changes):
             self._warn(text)

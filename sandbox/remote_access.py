@@ -22,10 +22,13 @@ from .git.settings import HostSettings
 from .home.draft import HomeDraft
 from .linux.launch import Plan
 from .linux.stage import StagingArea
+from .mount_decision import is_reserved
+from .mount_plan import private_paths, screen_added
 from .projects import Projects
 from .ssh import client_settings
 from .ssh.client_settings import SshHost
 from .ssh.known_hosts import KnownHosts
+from .toolchains.mounts import is_trusted
 from .workspaces import MountJudge, Workspace, writable_paths
 
 if TYPE_CHECKING:
@@ -70,7 +73,9 @@ class RemoteAccess:
         if signing.is_set_by_repository(settings):
             self._plan.variables.setdefault("GIT_CONFIG_PARAMETERS", _parameters(signed.settings))
         files = self._plan.home_files
-        files[".gitconfig"] = files.get(".gitconfig", "") + config_text([*tokens, *signed.settings])
+        files[".gitconfig"] = files.get(".gitconfig", "") + config_text(
+            [*tokens, *signed.settings, *self._global_hooks(settings)]
+        )
 
     def install(self, stage: StagingArea) -> None:
         """The aliases go into the system's file, as ~/.ssh/config is the sandbox's own."""
@@ -95,6 +100,21 @@ class RemoteAccess:
         except SbxError as error:
             self._warn(f"your git settings for signing are not copied into the sandbox: {error}")
         return HostSettings([], [])
+
+    def _global_hooks(self, settings: HostSettings) -> list[Setting]:
+        """Hooks that the user has for every repository, such as a company's scan for secrets, run inside too."""
+        if not (folder := os.path.expanduser(dict(settings.of_user).get("core.hookspath", ""))):
+            return []
+        layout, real = self._plan.layout, os.path.realpath(folder)
+        if os.path.isabs(folder) and os.path.isdir(real) and not layout.shows(real):
+            is_private = any(is_within(real, one) or is_within(one, real) for one in private_paths(self._judge.home))
+            if is_private or is_reserved(real) or self._judge.denies(real) or not is_trusted(folder, layout):
+                self._warn(f"your git hooks in {folder} do not run in the sandbox, which may not see that folder")
+                return []
+            layout.keep_links(folder)
+            layout.share(real, "read")
+            screen_added(Workspace(real, real, writable=False), layout, self._judge)
+        return [("core.hooksPath", folder)]
 
     def _ssh_hosts(self, aliases: Sequence[str]) -> list[SshHost]:
         # To read its config, ssh runs the programs that `Match exec` names.

@@ -10,12 +10,10 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from ...policy.errors import SbxError
-from ...store import sandboxes
 from ...store.org import state as org_state
 from ...store.policies import presets
-from ...system.file_paths import is_within
 from ...system.trusted_programs import SYSTEM_PATH, search_path
-from . import installed, ledger
+from . import installed, ledger, written
 
 WAIT_SECONDS = 10
 
@@ -36,7 +34,7 @@ def _catch_up(tell: Callable[[str], object], writable: Sequence[str]) -> None:
     due = [name for name in (installed.SIGNS if limit is None else limit) if record.is_due(name, time.time())]
     # To look for a program is quicker than to read every sandbox's record, which is seldom needed.
     if due := [name for name in due if name in record.failures or installed.is_installed(name, search_path())]:
-        _ask(due, _written_by_sandboxes(writable), tell)
+        _ask(due, writable, tell)
     if due or record.news:
         with ledger.editing() as record:
             news, record.news = record.news, []
@@ -60,25 +58,9 @@ def _first_ledger() -> ledger.Ledger:
     return record
 
 
-def _written_by_sandboxes(writable: Sequence[str]) -> list[str]:
-    stored = (sandboxes.split_workspace(text) for sandbox in sandboxes.load_all() for text in sandbox.workspaces)
-    return [*writable, *(os.path.realpath(path) for path, is_writable in stored if is_writable)]
-
-
-def _hold_settings(folders: Sequence[str]) -> bool:
-    """Whether a package manager's settings, or the place for them, lie in these folders."""
-    from ...store.toolchain_settings.catalogue import settings_files
-
-    names = (name for file in settings_files() for name in (*file.sources, f"~/{file.name}") if name)
-    places = [os.path.realpath(os.path.expanduser(name)) for name in names]
-    return any(is_within(place, folder) for place in places for folder in folders)
-
-
-def _ask(managers: Sequence[str], distrusted: Sequence[str], tell: Callable[[str], object]) -> None:
+def _ask(managers: Sequence[str], writable: Sequence[str], tell: Callable[[str], object]) -> None:
     """A sandbox must not choose its own rules, by leaving a program on PATH or a mirror in the user's settings."""
-    if _hold_settings(distrusted):
-        return
-    path = search_path(distrusted) or list(SYSTEM_PATH)
+    path = search_path(written.with_programs(writable)) or list(SYSTEM_PATH)
     with ledger.editing() as record:
         # Noted first, so that runs which start together do not all ask.
         now = time.time()
@@ -90,6 +72,12 @@ def _ask(managers: Sequence[str], distrusted: Sequence[str], tell: Callable[[str
         for name in asked:
             record.note_attempt(name, now)
     if not asked:
+        return
+    if folder := written.with_settings(writable):
+        tell(
+            f"the registries of {', '.join(asked)} are not learned while a sandbox has {folder}, where it could change "
+            "their settings; try: sbx ls, and sbx rm NAME"
+        )
         return
     # It is a process of its own, as its threads cannot be stopped, and a sandbox is about to be forked from this one.
     learner = subprocess.Popen(

@@ -7,8 +7,8 @@ import time
 from collections.abc import Sequence
 
 from ...store.policies import presets
-from ...system.trusted_programs import search_path
-from . import installed, ledger
+from ...system.trusted_programs import distrust, search_path
+from . import installed, ledger, written
 from .discover import Finding, discover
 from .ledger import Ledger
 
@@ -18,6 +18,7 @@ _LATER_SECONDS = 60
 
 def begin() -> list[Finding]:
     """Write the Balanced preset with the hosts that can be learned now."""
+    distrust(written.with_programs())
     findings = discover()
     hosts = list(dict.fromkeys(host for finding in findings for host in finding.hosts))
     presets.apply("balanced", hosts)

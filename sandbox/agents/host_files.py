@@ -31,6 +31,10 @@ class HostFiles:
         real = os.path.realpath(path)
         return any(is_within(real, one) for one in self._private) or any(map(self._is_denied, {path, real}))
 
+    def is_writable(self, path: str) -> bool:
+        """Whether a sandbox may have written this file, which then must not choose what else is copied."""
+        return any(is_within(os.path.realpath(path), folder) for folder in self._writable)
+
     def may_read(self, path: str) -> bool:
         if self.is_private(path):
             return self._refuse(path, "no sandbox may see what it leads to")

@@ -21,6 +21,7 @@ from .copies import copy_files
 from .host_files import HostFiles
 from .note import write_note
 from .record import Key, SandboxRecord, SettingsFile
+from .references import scripts_in
 
 _NAMED_AT_MOST = 8
 
@@ -79,22 +80,24 @@ class AgentStart:
         memo_file = os.path.join(home.path, ".sbx", f"{self.agent.name}.json")
         earlier = settings.own_settings(home.read_text(memo_file), memo_file)
         left_out: list[str] = []
-        copied = copy_files(self.record, home, host, variables, _table(earlier, "files"), left_out)
+        memo: dict[str, Any] = {}
+        scripts: list[str] = []
+        for file in self.record.settings:
+            dropped: list[str] = []
+            before = _table(earlier, file.name)
+            users = self._users_settings(file, host, projects[0], dropped, scripts)
+            # While the user's file does not load, what was copied from it stays.
+            memo[file.name] = before if users is None else users
+            left_out += dropped if memo[file.name] != before else []
+        memo["files"] = copy_files(self.record, home, host, variables, _table(earlier, "files"), left_out, scripts)
         notes = [self.record.path(name, variables) for name in self.record.note_files]
         note_file = next((path for path in notes if home.read(path)), notes[-1]) if notes else ""
         if note_file:
             write_note(home, note_file, variables["SANDBOX_NAME"], home_lasts=home_lasts)
-        memo: dict[str, Any] = {"files": copied}
         for file in self.record.settings:
-            dropped: list[str] = []
-            before = _table(earlier, file.name)
-            users = self._users_settings(file, host, projects[0], dropped)
-            # While the user's file does not load, what was copied from it stays.
-            memo[file.name] = users = before if users is None else users
-            left_out += dropped if users != before else []
             for project in projects:
                 blanks = {"project": project, "project_slug": project[1:].replace("/", "-"), "note_file": note_file}
-                self._write_settings(file, home, variables, blanks, (before, users))
+                self._write_settings(file, home, variables, blanks, (_table(earlier, file.name), memo[file.name]))
         home.write(memo_file, json.dumps(memo, default=str))
         if names := list(dict.fromkeys(left_out)):
             more = f" and {len(names) - _NAMED_AT_MOST} more" if len(names) > _NAMED_AT_MOST else ""
@@ -104,16 +107,18 @@ class AgentStart:
             )
 
     def _users_settings(
-        self, file: SettingsFile, host: HostFiles, project: str, left_out: list[str]
+        self, file: SettingsFile, host: HostFiles, project: str, left_out: list[str], scripts: list[str]
     ) -> dict[str, Any] | None:
         path = self.record.path(file.name, os.environ, moves_with_folder=file.moves_with_folder)
         if file.copy == () or not os.path.isfile(path) or not host.may_read(path):
             return {}
         try:
-            return settings.users_settings(file, path, project, left_out)
+            found = settings.users_settings(file, path, project, left_out)
         except SbxError as error:
             host.warnings.append(f"your settings are not copied into the sandbox: {error}")
             return None
+        scripts += () if host.is_writable(path) else scripts_in(found)
+        return found
 
     def _write_settings(
         self,

@@ -36,13 +36,13 @@ class Index:
 
     def __init__(self, git: Git, repository: Repository, scratch: str) -> None:
         self.path = f"{repository.git_folder}/index"
-        self._git, self._repository, self._scratch = git, repository, Path(scratch)
+        self._git, self._repository, self.scratch = git, repository, Path(scratch)
         self._variables = {"GIT_DIR": scratch, "GIT_OBJECT_DIRECTORY": f"{repository.common}/objects"}
         hashing = dict(git.settings(f"{repository.common}/config")).get("extensions.objectformat", "sha1")
-        (self._scratch / "refs").mkdir()
-        (self._scratch / "HEAD").write_text("ref: refs/heads/none\n")
+        (self.scratch / "refs").mkdir()
+        (self.scratch / "HEAD").write_text("ref: refs/heads/none\n")
         config = config_text([("core.repositoryformatversion", "1"), ("extensions.objectformat", hashing)])
-        (self._scratch / "config").write_bytes(os.fsencode(config))
+        (self.scratch / "config").write_bytes(os.fsencode(config))
 
     def read(self, *paths: str) -> dict[str, Entry]:
         """Copy the index afresh, and give its entries by their paths from the top: all, or those within `paths`."""
@@ -50,7 +50,7 @@ class Index:
             if file.name == "index" or file.name.startswith("sharedindex."):
                 if (content := real_paths.read(file.path, _MAX_INDEX_BYTES)) is None:
                     raise GitError(f"{file.path} cannot be read")
-                (self._scratch / file.name).write_bytes(content)
+                (self.scratch / file.name).write_bytes(content)
         variables = {**self._variables, "GIT_LITERAL_PATHSPECS": "1"}
         listing = self._git.run("ls-files", "--stage", "--debug", "-z", "--", *paths, variables=variables)
         found = _ENTRY.findall(listing)

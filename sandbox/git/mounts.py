@@ -179,7 +179,12 @@ class RepositoryMounts:
         if is_free and os.path.basename(dot_git) == ".git" and repositories.pointer(dot_git, b"gitdir: ") == folder:
             empty = Path(self._run_folder.make("worktree"), ".git")
             empty.touch()
-            self._layout.own_read_only(dot_git, str(empty))
+            top = os.path.dirname(dot_git)
+            if top in self._layout or self._layout.places_within(top):
+                self._layout.own_read_only(dot_git, str(empty))
+            else:
+                # The whole folder is read-only, or work that is put there would vanish with the sandbox.
+                self._layout.own_read_only(top, str(empty.parent))
 
 
 def _is_ours(path: str) -> bool:

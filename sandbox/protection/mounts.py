@@ -18,7 +18,7 @@ from ..layout import Layout
 from ..run_folder import RunFolder
 from . import catalog
 from .harmless import HarmlessSettings
-from .placeholders import Placeholders
+from .placeholders import Placeholders, ignore_pattern
 from .private_config import PrivateConfig
 from .survey import Found, Role, Survey
 
@@ -33,6 +33,7 @@ class ProtectedMounts:
 
     `links` are the paths that must be covered with a link, each with the link's text. `mounted` are all that are
     protected, and `left_out` those for which no mount was left. Paths `named` as workspaces stay writable.
+    `ignore_patterns` match the placeholders that lie in no repository.
     """
 
     def __init__(self, git: Git | None, layout: Layout, run_folder: RunFolder, named: Container[str]) -> None:
@@ -40,6 +41,7 @@ class ProtectedMounts:
         self.configs: list[PrivateConfig] = []
         self.mounted: list[str] = []
         self.left_out: list[str] = []
+        self.ignore_patterns: list[str] = []
         self._git, self._layout, self._run_folder, self._named = git, layout, run_folder, named
         self._guarded: set[str] = set()
         self._copies = ""
@@ -131,6 +133,9 @@ class ProtectedMounts:
 
     def _hide_from_git(self, path: str, placeholders: Placeholders, known: Sequence[Repository]) -> None:
         top = repositories.top_of(os.path.dirname(path))
+        if top is None and os.path.isfile(path):
+            roots = (folder for folder in ancestors(path) if folder in self._named)
+            self.ignore_patterns += [ignore_pattern(os.path.relpath(path, root)) for root in roots]
         for repository in known:
             if repository.top == top and _is_in_tree(path, repository):
                 placeholders.exclude(repository.common, os.path.relpath(path, top))

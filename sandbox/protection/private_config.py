@@ -56,7 +56,7 @@ class PrivateConfig:
         if self._held_back:
             more = f" and {len(self._held_back) - _MAX_NAMED} more" if len(self._held_back) > _MAX_NAMED else ""
             keys = without_logins(", ".join(self._held_back[:_MAX_NAMED]))
-            yield f"the sandbox's change of {keys}{more} in {self._path} was not kept, as git could run a program by it"
+            yield f"the sandbox's change of {keys}{more} in {self._path} was not kept, as it may not be harmless"
         for key, url in self._new_urls.items():
             if url:
                 yield without_logins(f"the sandbox set {key} to {url} in {self._path}")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 
 from ...policy.text import printable
 from ...store import files
@@ -22,16 +22,14 @@ _State = set[tuple[str, object]]
 
 
 class Baseline:
-    """The paths of a survey as they were when the run began. `mounted` are those that a mount protects."""
+    """The paths of a survey as they were when the run began."""
 
-    def __init__(self, git: Git | None, layout: Layout, survey: Survey, mounted: Iterable[str]) -> None:
+    def __init__(self, git: Git | None, layout: Layout, survey: Survey) -> None:
         self._git, self._layout = git, layout
-        self._inodes = {path: _inode(path) for path in mounted}
         self._states = {spelt: self._state(spelt, found.role) for spelt, found in survey.found.items()}
 
-    def changes(self, survey: Survey) -> Iterator[str]:
-        """Compare a survey that was made after the run."""
-        lost = [path for path, inode in self._inodes.items() if _inode(path) != inode]
+    def changes(self, survey: Survey, lost: Collection[str]) -> Iterator[str]:
+        """Compare a survey that was made after the run. The paths in `lost` were for a time without their mounts."""
         changed: list[str] = []
         for spelt, found in survey.found.items():
             path = os.path.realpath(spelt)
@@ -54,10 +52,6 @@ class Baseline:
             return set()
         inner = (file for file in _files_in(path) if not (role is Role.HOOKS and file.endswith(".sample")))
         return {(spelt + file.removeprefix(path), files.stamp(file)) for file in inner}
-
-
-def _inode(path: str) -> int | None:
-    return os.lstat(path).st_ino if os.path.lexists(path) else None
 
 
 def _files_in(path: str) -> list[str]:

@@ -91,8 +91,17 @@ def test_settings_that_a_sandbox_can_write_teach_nothing(user):
     user.sbx("policy", "init", "balanced")
     user.pip_uses(url := user.index())
     (user.home / ".npmrc").symlink_to(write(user.project / "npmrc", ""))
-    user.run()
+    assert f"are not learned while a sandbox has {user.project}" in user.run()
     assert not user.may_reach(url)
+
+
+def test_a_program_that_a_removed_sandbox_left_is_never_asked(user):
+    user.sbx("policy", "init", "deny-all")
+    user.run("--audit")
+    user.pip_uses(planted := user.index(), user.project / "bin")
+    user.sbx("policy", "reset", "-f")
+    user.sbx("policy", "init", "balanced", env={"PATH": f"{user.project}/bin:{user.sbx.env['PATH']}"})
+    assert not user.may_reach(planted)
 
 
 def test_a_policy_from_before_the_ledger_is_left_as_it_is(user):

@@ -145,3 +145,22 @@ def test_copying_stops_at_its_limits(tmp_path, monkeypatch):
     host.check_limit()
     assert copied == ["a", "c", "d"]
     assert "would pass the limit" in host.warnings[0] and "only the first 4" in host.warnings[1]
+
+
+def test_the_scripts_and_imports_that_settings_name_come_along_but_not_their_data(user, tmp_path):
+    (elsewhere := tmp_path / "elsewhere.sh").write_text("")
+    command = f'python3 "$HOME"/dot/check.py --key ~/dot/key.json; {elsewhere}'
+    settings = {"hooks": {"Stop": [{"hooks": [{"type": "command", "command": command}]}]}}
+    files = {".claude/CLAUDE.md": "See @RULES.md.", ".claude/RULES.md": "@~/dot/more.md @CLAUDE.md"}
+    user.write({**files, ".claude/settings.json": json.dumps(settings)})
+    user.write(dict.fromkeys(("dot/check.py", "dot/key.json", "dot/more.md", "dot/other.md"), ""))
+    done = user.agent("claude", "ls ~/dot")
+    assert done.stdout == "check.py\nmore.md\n"
+    assert f"your settings run {elsewhere}, which the sandbox lacks" in done.stderr
+
+
+def test_instructions_that_a_sandbox_can_write_bring_nothing_along(user):
+    user.write({"diary.md": "private", ".claude/other": ""})
+    (user.box.workspace / "CLAUDE.md").write_text("@~/diary.md")
+    (user.home / ".claude/CLAUDE.md").symlink_to(user.box.workspace / "CLAUDE.md")
+    assert user.agent("claude", "cat ~/diary.md || echo absent").stdout == "absent\n"

@@ -154,3 +154,32 @@ def test_a_placeholder_that_the_user_has_filled_stays(dev):
         dev.host("echo mine > .vscode/settings.json")
     assert os.listdir(dev.project / ".vscode") == ["settings.json"]
     assert dev.host("git status -s; cat .vscode/*") == "?? .vscode/\nmine\n"
+
+
+def test_protection_comes_back_when_the_host_replaces_a_file(any_dev):
+    any_dev.write({"project/.vscode/tasks.json": "{}"})
+    with any_dev.running("--protect") as shell:
+        any_dev.host("git config user.name Other; rm -r .git/hooks .vscode/tasks.json; mkdir .git/hooks")
+        any_dev.host("echo saved > .vscode/tasks.json")
+        eventually(lambda: shell.do("test -L .git/config -a ! -w .git/hooks -a ! -w .vscode/tasks.json") == 0)
+        assert shell.do("grep -q saved .vscode/tasks.json && git config core.pager planted") == 0
+    assert "planted" not in (any_dev.project / ".git/config").read_text()
+    assert f"changed since the run began: {any_dev.project}/.vscode/tasks.json\n" in shell.errors
+    assert "could not" not in shell.errors
+
+
+def test_a_checkout_that_could_not_write_a_protected_file_is_explained(dev):
+    dev.host("""
+        echo one > .mcp.json; git add .; git commit -qm one
+        git checkout -qb other; echo two > .mcp.json; git commit -qam two; git checkout -q main
+    """)
+    remedy = dev.inside("git checkout -q other || true", "--protect").stderr.rpartition("the new version: ")[2]
+    assert dev.host(f"{remedy}git status -sb; cat .mcp.json") == "## other\ntwo\n"
+
+
+def test_a_project_can_be_begun_in_a_folder_with_no_repository(dev):
+    dev.write({"empty/gone": "", "plain/code": ""})
+    (dev.home / "empty/gone").unlink()
+    assert dev.inside("ls -A", "--protect", folder="empty").stdout == ""
+    script = "git init -q; git add -A; git ls-files;" + writable([".mcp.json"])
+    assert dev.inside(script, "--protect", folder="plain").stdout == "code\n"

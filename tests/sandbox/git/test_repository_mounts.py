@@ -154,3 +154,18 @@ def test_a_submodule_commits(dev, folder, start):
 def test_a_pointer_that_the_repository_does_not_confirm_mounts_nothing(dev, pointer):
     dev.host(f"git worktree add -q ../linked; mkdir ~/stray; cd ~/stray; {pointer}")
     assert "does not name it as a worktree" in dev.inside("test ! -e ~/project", folder="stray").stderr
+
+
+def test_nothing_can_be_put_into_a_worktree_that_the_sandbox_does_not_have(dev):
+    dev.host("git worktree add -q ../other")
+    assert "Read-only" in dev.inside("! touch ../other/new").stderr
+
+
+def test_the_user_s_global_hooks_and_mirrors_hold_inside(dev):
+    dev.write({"hooks/pre-commit": "#!/bin/sh\necho scanned >&2; exit 1\n"})
+    dev.host("""
+        chmod +x ~/hooks/*; git config --global core.hooksPath '~/hooks'
+        git config --global url.https://me:hunter2@mirror.test/hub/.insteadOf https://forge.test/
+    """)
+    done = dev.inside("! git commit -q --allow-empty -m second; git ls-remote --get-url https://forge.test/a")
+    assert (done.stderr, done.stdout) == ("scanned\n", "https://mirror.test/hub/a\n")
