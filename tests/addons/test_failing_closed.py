@@ -35,7 +35,7 @@ def test_a_hook_that_raises_refuses(sbx, origin, broken, logged):
     sbx.write_policy(allow=["localhost"])
     sbx.start("--no-fast-path", program=[sys.executable, "-c", SABOTAGE, broken])
     for flags in ((), ("--proxytunnel",)):
-        assert sbx.curl("-f", *flags, origin.url(host="localhost")).returncode != 0
+        assert sbx.curl("-f", "-m", "10", *flags, origin.url(host="localhost")).returncode != 0
     assert origin.requests == []
     if logged:
         assert sbx.logged("blocked", rule="internal-error", reason="could not decide: RuntimeError", count=2)

@@ -208,10 +208,16 @@ class ModelApis(HttpOrigin):
         else:
             item = {"type": "function_call", "call_id": _id("call"), "name": call[0], "arguments": json.dumps(call[1])}
         response = {"id": _id("resp"), "usage": {"input_tokens": 1, "output_tokens": 1, "total_tokens": 2}}
+        item["id"] = _id("item")
+        text = [
+            {"type": "response.output_item.added", "output_index": 0, "item": {**item, "content": []}},
+            {"type": "response.output_text.delta", "item_id": item["id"], "delta": DONE},
+        ]
         _stream(
             handler,
             {"type": "response.created", "response": response},
-            {"type": "response.output_item.done", "output_index": 0, "item": {"id": _id("item"), **item}},
+            *(() if call else text),
+            {"type": "response.output_item.done", "output_index": 0, "item": item},
             {"type": "response.completed", "response": response},
         )
 

@@ -52,7 +52,7 @@ def test_an_agent_reaches_its_prompt_with_no_question(world, agent):
     with world.terminal([BIN / "sbx", "run", "--unattended", agent], world.project()) as terminal:
         terminal.wait_for(AGENTS[agent].at_the_prompt)
         # Any question would take these keys for its answer.
-        terminal.enter(task.prompt)
+        terminal.enter(task.prompt, lambda: task.turns)
         terminal.wait_for(DONE)
 
 

@@ -5,6 +5,7 @@ import shlex
 import shutil
 import sys
 import tempfile
+import time
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
@@ -129,8 +130,12 @@ class Tmux:
         except AssertionError:
             raise AssertionError(f"{text!r} did not appear:\n{self.screen()}") from None
 
-    def enter(self, text):
-        """Type a line. Enter waits until the line shows, or an agent would take both for pasted text."""
+    def enter(self, text, is_taken):
+        """Type a line, and press Enter until it `is_taken`. An agent that is still starting may drop that key."""
         self("send-keys", "-l", text)
         self.wait_for(text)
-        self("send-keys", "Enter")
+        for _ in range(30):
+            time.sleep(1)
+            if is_taken():
+                return
+            self("send-keys", "Enter")

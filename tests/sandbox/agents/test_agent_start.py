@@ -43,7 +43,7 @@ def test_refused_hosts_are_named_with_a_command_that_allows_them(lone_user):
     assert "codex needs chatgpt.com:443, auth.openai.com:443, which the policy refuses" in warning
     user.box.sbx(*shlex.split(warning.partition("try: ")[2])[1:])
     assert user.agent("codex", "true").stderr == ""
-    assert "needs api.openai.com," in user.agent("codex", "true", "-e", "CODEX_API_KEY=given").stderr
+    assert "needs api.openai.com:443," in user.agent("codex", "true", "-e", "CODEX_API_KEY=given").stderr
 
 
 @pytest.mark.parametrize(

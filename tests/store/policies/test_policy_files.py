@@ -179,7 +179,8 @@ def test_an_editors_leftovers_are_not_policies(sbx, state):
 
 
 def test_balanced_reaches_code_hosts_and_nobodys_bucket_or_site():
-    network = view(*presets.load("balanced").network)
+    # test_balanced_downloads.py has the rules that are limited to a bucket's path.
+    network = view(*(rule for rule in presets.load("balanced").network if not rule.paths))
     rentable = "s3.amazonaws.com storage.googleapis.com blob.core.windows.net github.io gitlab.io r2.dev pages.dev"
     assert reaches(network, "github.com:22")
     assert not [host for domain in rentable.split() for host in (domain, f"anyone.{domain}") if reaches(network, host)]
