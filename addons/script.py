@@ -6,7 +6,15 @@ this one ends the process. mitmdump loads the file by its path, outside the pack
 
 from __future__ import annotations
 
+import os
 import sys
+from typing import NoReturn
+
+
+def _end(message: str) -> NoReturn:
+    """mitmproxy 11 swallows a SystemExit from a script that it is loading."""
+    print(message, file=sys.stderr, flush=True)
+    os._exit(1)
 
 
 def _load() -> list[object]:
@@ -24,12 +32,12 @@ def _load() -> list[object]:
         gate = EgressGate()
         return [SbxLifecycle(gate), *make_addons(gate)]
     except SbxError as error:
-        sys.exit(f"error: {error}\n  try: {error.remedy}" if error.remedy else f"error: {error}")
+        _end(f"error: {error}\n  try: {error.remedy}" if error.remedy else f"error: {error}")
     except Exception as error:
-        sys.exit("\n  ".join([f"error: the sbx addons did not load ({type(error).__name__})", *frames(error)]))
+        _end("\n  ".join([f"error: the sbx addons did not load ({type(error).__name__})", *frames(error)]))
 
 
 try:
     addons = _load()
 except ImportError:
-    sys.exit("error: this mitmdump cannot import sbx\n  try: the mitmdump that was installed along with sbx-policy")
+    _end("error: this mitmdump cannot import sbx\n  try: the mitmdump that was installed along with sbx-policy")
