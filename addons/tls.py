@@ -16,7 +16,8 @@ from mitmproxy.connection import Server
 from mitmproxy.exceptions import AddonHalt
 from OpenSSL import SSL
 from service_identity import CertificateError, VerificationError
-from service_identity.cryptography import verify_certificate_hostname, verify_certificate_ip_address
+from service_identity.cryptography import extract_patterns, verify_certificate_hostname, verify_certificate_ip_address
+from service_identity.hazmat import DNSPattern
 
 from ..egress.attempt import Refused
 from ..egress.errors import log_internal_error, refusal_for
@@ -201,6 +202,9 @@ def _note_alert(connection: SSL.Connection, where: int, alert: int) -> None:
 
 def _is_for_host(certificate: Certificate, host: str) -> bool:
     try:
+        if "." not in host and as_address(host) is None:
+            # No wildcard fits such a name, and service-identity 24 raises when it tries one.
+            return DNSPattern(host.encode()) in extract_patterns(certificate)
         (verify_certificate_hostname if as_address(host) is None else verify_certificate_ip_address)(certificate, host)
     except (VerificationError, CertificateError, ValueError):
         return False
