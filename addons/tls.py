@@ -202,10 +202,13 @@ def _note_alert(connection: SSL.Connection, where: int, alert: int) -> None:
 
 def _is_for_host(certificate: Certificate, host: str) -> bool:
     try:
-        if "." not in host and as_address(host) is None:
-            # No wildcard fits such a name, and service-identity 24 raises when it tries one.
+        if as_address(host) is not None:
+            verify_certificate_ip_address(certificate, host)
+        elif "." in host:
+            verify_certificate_hostname(certificate, host)
+        else:
+            # No wildcard fits a name with no dot, such as `localhost`, and service-identity 24 raises if it tries one.
             return DNSPattern(host.encode()) in extract_patterns(certificate)
-        (verify_certificate_hostname if as_address(host) is None else verify_certificate_ip_address)(certificate, host)
     except (VerificationError, CertificateError, ValueError):
         return False
     return True
