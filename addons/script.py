@@ -11,8 +11,8 @@ import sys
 from typing import NoReturn
 
 
-def _end(message: str) -> NoReturn:
-    """mitmproxy 11 swallows a SystemExit from a script that it is loading."""
+def _exit_with(message: str) -> NoReturn:
+    """Print the error and end the process. `sys.exit` would not: mitmproxy 11 swallows it while it loads a script."""
     print(message, file=sys.stderr, flush=True)
     os._exit(1)
 
@@ -32,12 +32,12 @@ def _load() -> list[object]:
         gate = EgressGate()
         return [SbxLifecycle(gate), *make_addons(gate)]
     except SbxError as error:
-        _end(f"error: {error}\n  try: {error.remedy}" if error.remedy else f"error: {error}")
+        _exit_with(f"error: {error}\n  try: {error.remedy}" if error.remedy else f"error: {error}")
     except Exception as error:
-        _end("\n  ".join([f"error: the sbx addons did not load ({type(error).__name__})", *frames(error)]))
+        _exit_with("\n  ".join([f"error: the sbx addons did not load ({type(error).__name__})", *frames(error)]))
 
 
 try:
     addons = _load()
 except ImportError:
-    _end("error: this mitmdump cannot import sbx\n  try: the mitmdump that was installed along with sbx-policy")
+    _exit_with("error: this mitmdump cannot import sbx\n  try: the mitmdump that was installed along with sbx-policy")
