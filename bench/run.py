@@ -4,7 +4,6 @@ import argparse
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
-from typing import NamedTuple
 
 import guard_bench
 import proxy_bench
@@ -12,32 +11,7 @@ import sandbox_bench
 import scale_bench
 from chart import chart
 from rig import Rig
-
-
-class Row(NamedTuple):
-    """`figures` begins with ours, then the one that it is compared with. A figure that stands alone has no ratio."""
-
-    work: str
-    unit: str
-    figures: dict
-    limit: float
-    at_least: bool = False
-
-    @property
-    def result(self):
-        ours, *others = self.figures.values()
-        return ours / others[0] if others else ours
-
-    def __str__(self):
-        unit = "×" if len(self.figures) > 1 else self.unit
-        figures = "; ".join(f"{name} {short(value)} {self.unit}" for name, value in self.figures.items())
-        met = self.result >= self.limit if self.at_least else self.result <= self.limit
-        target = f"{'≥' if self.at_least else '≤'} {self.limit:g} {unit}"
-        return f"| {self.work} | {figures} | {short(self.result)} {unit} | {target} | {'yes' if met else '**no**'} |"
-
-
-def short(value):
-    return f"{value:,.0f}" if value >= 20 else f"{value:.1f}" if value >= 3 else f"{value:.2f}"
+from rows import Row, short
 
 
 def tunnels(rig):
