@@ -5,6 +5,7 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
+import decryption_bench
 import guard_bench
 import proxy_bench
 import sandbox_bench
@@ -61,7 +62,9 @@ def by_size(figures, things):
     return {f"{size:,} {things}": figures[size] for size in sorted(figures, reverse=True)}
 
 
-PARTS = {part.__name__: part for part in (tunnels, requests, guard, scale, memory, sandbox)}
+PARTS = {
+    part.__name__: part for part in (tunnels, requests, decryption_bench.decryption, guard, scale, memory, sandbox)
+}
 
 
 def main():
