@@ -21,7 +21,7 @@ from ...store.log import export_cursor
 from ...store.log import reader as log_reader
 from ...store.log.recorder import FLUSH_SECONDS
 from ..runtime import Runtime
-from .otlp_collector import Rejected, is_wanted
+from .otlp_collector import Rejected, RetryLater, is_wanted
 
 if TYPE_CHECKING:
     from .otlp_sender import Sender
@@ -88,6 +88,12 @@ class _Export:
             last_round = self.stopping.wait(pause)
             try:
                 is_full = self._ship(sender, batch) == batch
+            except RetryLater as error:
+                self._note(str(error))
+                # Not even a stop sends a last batch during this wait.
+                if self.stopping.wait(max(error.seconds, IDLE_SECONDS)):
+                    return
+                batch, pause = max(batch // 2, 1), 0.0
             except Exception as error:
                 if isinstance(error, Rejected) and batch > 1:
                     # A smaller batch may be taken, or will show which record is at fault.

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import os
 import socket
 from collections.abc import Sequence
 from typing import Any
@@ -15,20 +14,39 @@ from opentelemetry.sdk.logs import ReadableLogRecord
 from opentelemetry.sdk.logs.export import LogRecordExportResult
 from opentelemetry.sdk.resources import OTELResourceDetector, Resource
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
+from requests.adapters import HTTPAdapter
+from urllib3.exceptions import InvalidHeader
+from urllib3.util import Retry, create_urllib3_context
 
 from ... import __version__
 from ...policy.errors import SbxError
 from ...policy.network.hosts import split_port
+from ...store import blocked_keys
 from ...store.daemon.outbound import OutboundRoute
 from ...store.log.events import Event
 from ...store.log.reader import LoggedEvent
-from .otlp_collector import Rejected, endpoint
+from .otlp_collector import Rejected, RetryLater, check_settings
 
 EVENT_NAME = "sbx.decision"
 
 _SCOPE = InstrumentationScope("sbx-policy", __version__)
 # The statuses that are about what was sent, and not about the collector's state.
 _REJECTIONS = (400, 413, 422)
+# A collector that asks for a longer wait, perhaps by a wrong clock, is asked again after this long.
+MAX_RETRY_AFTER_SECONDS = 3600
+
+
+class _CheckedAdapter(HTTPAdapter):
+    """A transport for `requests` that refuses a chain with a blocked key, directly or through a proxy."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        # urllib3 loads the roots and the client certificate that the exporter names into this context.
+        self._tls = blocked_keys.enforce_on(create_urllib3_context())
+
+    def build_connection_pool_key_attributes(self, *arguments: Any, **options: Any) -> Any:
+        host, pool = super().build_connection_pool_key_attributes(*arguments, **options)
+        return host, {**pool, "ssl_context": self._tls}
 
 
 class _Session(requests.Session):
@@ -39,17 +57,24 @@ class _Session(requests.Session):
         self.trust_env = False
         self.failure = ""
         self.status = 0
+        self.wait = 0.0
         self._route = route
+        self.mount("https://", _CheckedAdapter())
 
     def send(self, request: requests.PreparedRequest, **options: Any) -> requests.Response:
         options |= {"proxies": self._route.proxies(request.url or ""), "allow_redirects": False}
         try:
             response = super().send(request, **options)
         except requests.RequestException as error:
-            self.failure = f"the collector cannot be reached ({type(error).__name__})"
+            self.failure = f"the collector cannot be reached ({_why_unreachable(error)})"
             raise
         self.status = response.status_code
         self.failure = "" if 200 <= response.status_code < 300 else f"the collector answered {response.status_code}"
+        if self.failure and (seconds := _retry_after(response)):
+            self.wait = seconds
+            self.failure += f", and asked for a wait of {seconds:.0f} s"
+            # This ends the exporter's own retries, which know nothing of the daemon's stop or of our limit.
+            raise RetryLater(self.failure, seconds)
         return response
 
 
@@ -57,11 +82,7 @@ class Sender:
     """The sender of batches. It calls the exporter directly, as the SDK's processors drop a failed batch in silence."""
 
     def __init__(self, route: OutboundRoute) -> None:
-        protocol = os.environ.get("OTEL_EXPORTER_OTLP_LOGS_PROTOCOL") or os.environ.get("OTEL_EXPORTER_OTLP_PROTOCOL")
-        if (protocol or "").strip().lower() == "grpc":
-            raise SbxError("gRPC is not supported; set OTEL_EXPORTER_OTLP_LOGS_PROTOCOL=http/protobuf and its endpoint")
-        if not endpoint().lower().startswith(("http://", "https://")):
-            raise SbxError("the OTLP endpoint must start with http:// or https://")
+        check_settings()
         # The SDK's own messages come with every retry, and may quote the URL or a malformed header.
         logging.getLogger("opentelemetry").setLevel(logging.CRITICAL)
         self._session = _Session(route)
@@ -71,10 +92,28 @@ class Sender:
 
     def send(self, log_id: str, events: Sequence[LoggedEvent]) -> None:
         records = [ReadableLogRecord(_record(log_id, logged), self._resource, _SCOPE) for logged in events]
-        self._session.status = 0
+        self._session.status, self._session.wait = 0, 0.0
         self._session.failure = "the exporter could not send; check the OTEL_EXPORTER_OTLP variables"
         if self._exporter.export(records) != LogRecordExportResult.SUCCESS or self._session.failure:
+            if self._session.wait:
+                raise RetryLater(self._session.failure, self._session.wait)
             raise (Rejected if self._session.status in _REJECTIONS else SbxError)(self._session.failure)
+
+
+def _retry_after(response: requests.Response) -> float:
+    """The seconds that the collector asks to be left alone, from a number or a date. 0 if it names neither."""
+    try:
+        return min(Retry().parse_retry_after(response.headers.get("Retry-After", "0")), MAX_RETRY_AFTER_SECONDS)
+    except (InvalidHeader, ValueError, OverflowError):
+        return 0.0
+
+
+def _why_unreachable(error: BaseException) -> str:
+    """A blocked key, or else only the error's type, as its message may quote the URL."""
+    cause: BaseException | None = error
+    while cause and not isinstance(cause, blocked_keys.BlockedKeyError):
+        cause = cause.__cause__ or cause.__context__
+    return str(cause) if cause else type(error).__name__
 
 
 def _record(log_id: str, logged: LoggedEvent) -> LogRecord:

@@ -1,10 +1,13 @@
 """The OTLP export and the Prometheus metrics."""
 
 import signal
+import time
+from email.utils import formatdate
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from sbx.policy.errors import SbxError
 from sbx.policy.model import Decision, Verdict
 from sbx.proxy.telemetry import otlp_collector
 from sbx.store import sandboxes
@@ -137,3 +140,52 @@ def test_metrics_count_every_decision_and_no_rule_opens_their_port(sbx, state, o
     assert [count for key, count in scrape().items() if "make-once" in key] == [2]
     eventually(lambda: "gRPC is not supported" in sbx.output(), 60)
     assert not collector.requests
+
+
+@pytest.mark.parametrize(("status", "as_date"), [(429, False), (503, True)])
+def test_nothing_is_sent_until_retry_after_has_passed(sbx, state, closing, status, as_date):
+    collector, times = closing(Collector()), []
+    receive = collector.routes["/v1/logs"]
+
+    def busy_at_first(sent):
+        times.append(time.time())
+        if len(times) > 1:
+            return receive(sent)
+        return sent.reply(b"", status, Retry_After=formatdate(times[0] + 5, usegmt=True) if as_date else "4")
+
+    collector.routes["/v1/logs"] = busy_at_first
+    guard_decides("waits")
+    sbx.start(env=collector.env)
+    eventually(lambda: collector.records, 60)
+    assert times[1] - times[0] >= 4
+    assert f"the collector answered {status}, and asked for a wait of" in sbx.output()
+
+
+@pytest.mark.parametrize("wait", ["600", "9" * 30])
+def test_a_stop_during_the_wait_sends_nothing(sbx, state, closing, wait):
+    collector = closing(Collector())
+    collector.routes["/v1/logs"] = lambda sent: sent.reply(b"", 429, Retry_After=wait)
+    guard_decides("waits")
+    sbx.start(env=collector.env)
+    eventually(lambda: f"a wait of {min(int(wait), 3600)} s" in sbx.json("daemon", "status")["export"]["error"], 60)
+    sbx.stop()
+    assert (len(collector.requests), export_cursor.backlog()) == (1, 1)
+
+
+@pytest.mark.parametrize("variable", ["OTEL_EXPORTER_OTLP_PROTOCOL", "OTEL_EXPORTER_OTLP_LOGS_PROTOCOL"])
+@pytest.mark.parametrize("protocol", ["http/json", " HTTP/JSON ", "http", "grpc"])
+def test_only_protobuf_over_http_is_accepted(monkeypatch, variable, protocol):
+    variables = {"OTEL_EXPORTER_OTLP_ENDPOINT": "http://127.0.0.1:4318", variable: protocol}
+    monkeypatch.setattr(otlp_collector.os, "environ", variables)
+    with pytest.raises(SbxError, match="is not supported; set OTEL_EXPORTER_OTLP_LOGS_PROTOCOL=http/protobuf"):
+        otlp_collector.check_settings()
+    variables["OTEL_EXPORTER_OTLP_LOGS_PROTOCOL"] = "http/protobuf"
+    otlp_collector.check_settings()
+
+
+def test_json_is_refused_and_not_sent_as_protobuf(sbx, state, closing):
+    collector = closing(Collector())
+    guard_decides("stays")
+    sbx.start(env={**collector.env, "OTEL_EXPORTER_OTLP_PROTOCOL": "http/json"})
+    eventually(lambda: "http/json is not supported" in sbx.json("daemon", "status")["export"]["error"], 60)
+    assert (collector.requests, export_cursor.backlog()) == ([], 1)
