@@ -1,4 +1,4 @@
-"""What decrypting costs, beside Squid with ssl-bump. Both swap a header, and the origin refuses a request without it."""
+"""What decrypting costs, beside Squid with ssl-bump. Both swap a header, without which the origin refuses."""
 
 from proxy_bench import cpu_for, curl, hey, interleaved
 from rig import GIB
