@@ -12,7 +12,7 @@ from pathlib import Path
 import trustme
 
 BIN = Path(sys.executable).parent
-NEEDED = {"nginx": "nginx-light", "squid": "squid", "hey": "hey", "curl": "curl"}
+NEEDED = {"nginx": "nginx-light", "squid": "squid-openssl", "hey": "hey", "curl": "curl"}
 GIB = 1 << 30
 
 STOCK_ADDON = """
@@ -80,7 +80,7 @@ class Rig:
     def __init__(self, folder, stack):
         self.folder, self._stack = folder, stack
         folder.chmod(0o777)
-        self.ca = folder / "ca.pem"
+        self.ca, self.squid_ca = folder / "ca.pem", folder / "squid-ca.pem"
         authority = trustme.CA()
         authority.cert_pem.write_to_path(self.ca)
         authority.issue_cert("localhost").private_key_and_cert_chain_pem.write_to_path(folder / "origin.pem")
@@ -98,7 +98,10 @@ class Rig:
                 server {{ listen 127.0.0.1:{self.tls_port} ssl http2 backlog=4096; listen 127.0.0.1:{self.plain_port};
                     listen [::1]:{self.tls_port} ssl http2 backlog=4096; listen [::1]:{self.plain_port};
                     ssl_certificate {folder}/origin.pem; ssl_certificate_key {folder}/origin.pem;
-                    ssl_protocols TLSv1.3; root {folder}; }} }}""")
+                    ssl_protocols TLSv1.3; root {folder};
+                    location /private {{
+                        if ($http_authorization != "Bearer the-real-key") {{ return 401; }} alias {folder}/small; }}
+                }} }}""")
         self._start([program("nginx"), "-e", "stderr", "-c", folder / "nginx.conf"], self.tls_port)
 
     def _start(self, command, port, env=None):
@@ -106,16 +109,30 @@ class Rig:
         self._stack.callback(server.close)
         return server
 
-    def squid(self):
+    def squid(self, *, decrypt=False):
         port = free_port()
+        bump = self._bump() if decrypt else ""
         (self.folder / "hosts").write_text("127.0.0.1 localhost\n")
         (self.folder / "squid.conf").write_text(
-            f"http_port 127.0.0.1:{port}\nacl allowed dstdomain localhost\nhttp_access allow allowed\n"
+            f"http_port 127.0.0.1:{port} {bump}\nacl allowed dstdomain localhost\nhttp_access allow allowed\n"
             f"http_access deny all\ncache deny all\naccess_log stdio:{self.folder}/access.log\npid_filename none\n"
             f"cache_log {self.folder}/cache.log\nhosts_file {self.folder}/hosts\ndns_nameservers 127.0.0.1\n"
             "visible_hostname localhost\npinger_enable off\nshutdown_lifetime 0 seconds\nmax_filedescriptors 16384\n"
         )
         return self._start([program("squid"), "-N", "-f", self.folder / "squid.conf"], port)
+
+    def _bump(self):
+        """The rest of the `http_port` line, and the settings, with which Squid decrypts and swaps the header."""
+        authority = trustme.CA()
+        authority.cert_pem.write_to_path(self.squid_ca)
+        authority.private_key_pem.write_to_path(self.folder / "squid-ca.key")
+        return (
+            f"ssl-bump tls-cert={self.squid_ca} tls-key={self.folder}/squid-ca.key\n"
+            "sslcrtd_program /usr/lib/squid/security_file_certgen\nsslcrtd_children 1\n"
+            "ssl_bump bump all\n"
+            f"tls_outgoing_options cafile={self.ca}\nrequest_header_access Authorization deny all\n"
+            "request_header_replace Authorization Bearer the-real-key"
+        )
 
     def mitmproxy(self, *, decrypt):
         port = free_port()
