@@ -14,7 +14,7 @@ from cryptography.x509 import Certificate
 from mitmproxy import tls
 from mitmproxy.connection import Server
 from mitmproxy.exceptions import AddonHalt
-from OpenSSL import SSL
+from OpenSSL import SSL, crypto
 from service_identity import CertificateError, VerificationError
 from service_identity.cryptography import extract_patterns, verify_certificate_hostname, verify_certificate_ip_address
 from service_identity.hazmat import DNSPattern
@@ -27,7 +27,7 @@ from ..egress.sniff import HTTP_PROTOCOLS
 from ..policy.errors import SbxError
 from ..policy.model import built_in_refusal
 from ..policy.network.hosts import as_address, normalise_host
-from ..store import ca
+from ..store import blocked_keys, ca
 from .session import Session, session_of
 
 HANDSHAKE_SECONDS = 15.0
@@ -183,11 +183,14 @@ def _choose_protocol(connection: SSL.Connection, offered: list[bytes]) -> Any:
 
 
 def _verify(connection: SSL.Connection, certificate: Any, _error: int, depth: int, chain_is_good: int) -> bool:
-    """OpenSSL has checked the chain; the leaf must also name the host."""
-    if not chain_is_good or depth:
-        return bool(chain_is_good)
+    """OpenSSL has checked the chain; no key in it may be blocked, and the leaf must also name the host."""
+    if not chain_is_good:
+        return False
     origin = connection.get_app_data()
-    if not _is_for_host(certificate.to_cryptography(), origin.host):
+    if objection := blocked_keys.objection_to(crypto.dump_certificate(crypto.FILETYPE_ASN1, certificate)):
+        origin.fail(f"Certificate verify failed: {objection}")
+        return False
+    if not depth and not _is_for_host(certificate.to_cryptography(), origin.host):
         origin.fail("Certificate verify failed: the certificate is for another host")
         return False
     return True
