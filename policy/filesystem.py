@@ -57,12 +57,13 @@ def decide_path(policies: Iterable[Policy], path: str, action: str, home: str, g
     return allow or default_deny("path-blocked")
 
 
-def denied_names(policies: Iterable[Policy], home: str) -> list[str]:
-    """Patterns for the names at which a deny can begin, so that a walk over a folder need not judge every file."""
-    denies = (rule for policy in policies for rule in policy.filesystem if rule.decision == "deny")
-    return [name for rule in denies for resource in rule.resources for name in _glob(resource, home).last_names()]
+def denied_globs(policies: Iterable[Policy], action: str, home: str) -> list[Glob]:
+    """The patterns that deny an action, so that a walk over a folder need not judge every file."""
+    rules = (rule for policy in policies for rule in policy.filesystem)
+    denies = (rule for rule in rules if rule.decision == "deny" and action in rule.actions)
+    return [_glob(resource, home) for rule in denies for resource in rule.resources]
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=1 << 16)
 def _glob(pattern: str, home: str) -> Glob:
     return Glob(literal_pattern(home) + pattern[1:] if pattern.startswith("~") else pattern)

@@ -25,18 +25,11 @@ class Glob:
     """
 
     def __init__(self, pattern: str) -> None:
-        self._alternatives = [segments(text) for text in _expand(pattern)]
+        self.alternatives = [segments(text) for text in _expand(pattern)]
 
     def matches(self, path: Sequence[str], *, or_below: bool = False) -> bool:
         tail = ["**"] if or_below else []
-        return any(_matches(globs + tail, path) for globs in self._alternatives)
-
-    def last_names(self) -> list[str]:
-        """Patterns for the name of the topmost path that matches: `.env*` for `**/.env*`, `keys` for `/a/keys/**`.
-
-        A walk of a large tree tests each name against these, and judges only the few paths that pass.
-        """
-        return [next((glob for glob in reversed(globs) if glob != "**"), "*") for globs in self._alternatives]
+        return any(_matches(globs + tail, path) for globs in self.alternatives)
 
 
 def _expand(pattern: str) -> list[str]:

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-import fnmatch
 import os
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from typing import NamedTuple
 
 from ..policy.engine import Engine
 from ..policy.errors import SbxError
-from ..policy.filesystem import denied_names
+from ..policy.filesystem import denied_globs
+from ..policy.glob_search import GlobSearch
+from ..policy.globs import segments
 from ..policy.model import (
     Cause,
     Decision,
@@ -20,7 +22,7 @@ from ..policy.model import (
 from ..store.log.events import Event
 from ..store.sandboxes import split_workspace
 from ..system.file_paths import is_within
-from .layout import Layout
+from .layout import MAX_MOUNTS, Layout
 from .mount_decision import decide_mount
 
 # With no deny rule, a walk can find only sockets that the kernel's list lacks, which is not worth a long wait.
@@ -64,9 +66,13 @@ class MountJudge:
         self.events: list[Event] = []
         self._engine, self._subject = engine, subject
         self._policies, self.home = engine.policies_for(subject), home
-        names = denied_names(self._policies, home)
-        # Matches the names at which a deny can begin. None when there is no deny, and so nothing to look for.
-        self._suspect = re.compile("|".join(map(fnmatch.translate, names))) if names else None
+        unreadable = denied_globs(self._policies, "read", home)
+        # What may not be read is hidden, so there is no need to find it a second time.
+        unwritable = set(denied_globs(self._policies, "write", home)).difference(unreadable)
+        self._unreadable, self._unwritable = GlobSearch.at_root(unreadable), GlobSearch.at_root(unwritable)
+        self._has_denies = bool(unreadable or unwritable)
+        self._unreadable_in = cache(lambda folder: self._unreadable.enter(*segments(folder)))
+        self._restricted = 0
 
     def admit(self, workspace: Workspace) -> None:
         if not (os.path.isdir(workspace.path) or os.path.isfile(workspace.path)):
@@ -83,34 +89,44 @@ class MountJudge:
 
     def denies(self, path: str, action: str = "read") -> Decision | None:
         """A rule's refusal. Inside a workspace, what no rule speaks of is covered by the allow on the workspace."""
-        if self._suspect is None:
+        if not self._has_denies:
             return None
         decision = self._decide(path, action)
         return None if decision.allowed or decision.cause is Cause.NO_RULE else decision
 
     def denies_within(self, folder: str, name: str) -> bool:
         """Whether a path from a folder that was admitted may not be read. It is quick enough to ask of every file."""
-        suspect = self._suspect
-        return bool(suspect and any(map(suspect.match, name.split("/"))) and self.denies(f"{folder}/{name}"))
+        parent, last = os.path.split(path := f"{folder}/{name}")
+        search = self._unreadable_in(parent)
+        return bool((search.is_within_match or search.found_among([last])) and self.denies(path))
 
     def screen_system(self, layout: Layout, program_folders: Iterable[str], spared: Sequence[str]) -> None:
         """Hide the denied paths outside the workspaces, but none that holds one of the `spared` real paths.
 
         To walk all of the system would take seconds, so this looks where a deny points and among the programs.
         """
-        if self._suspect is None:
+        if not self._unreadable:
             return
-        places = [path for folder in program_folders for path in _children(folder)]
-        for base, goes_on in self._denied_bases():
-            places.append(base)
+        places = [path for folder in program_folders for path in self._unreadable_among(folder, _children(folder))]
+        for base, goes_on in dict.fromkeys(self._denied_bases()):
+            places += self._unreadable_among(os.path.dirname(base), [os.path.basename(base)])
             if goes_on and layout.kind(os.path.realpath(base)) == "read":
-                walk = os.walk(base)
-                places += (os.path.join(folder, name) for folder, inner, names in walk for name in (*inner, *names))
+                places += self._unreadable_below(base)
         for path in dict.fromkeys(places):
-            if self._suspect.match(os.path.basename(path)):
-                real = os.path.realpath(path)
-                if layout.kind(real) == "read" and not any(is_within(other, real) for other in spared):
-                    self._restrict(path, layout)
+            real = os.path.realpath(path)
+            if layout.kind(real) == "read" and not any(is_within(other, real) for other in spared):
+                self._restrict(path, layout)
+
+    def _unreadable_among(self, folder: str, names: Sequence[str]) -> list[str]:
+        return [os.path.join(folder, name) for name in sorted(self._unreadable_in(folder).found_among(names))]
+
+    def _unreadable_below(self, base: str) -> Iterator[str]:
+        searches = {base: self._unreadable_in(base)}
+        for folder, inner, names in os.walk(base):
+            search = searches.pop(folder)
+            yield from (os.path.join(folder, name) for name in sorted(search.found_among([*inner, *names])))
+            searches |= {os.path.join(folder, name): search.enter(name) for name in inner}
+            inner[:] = [name for name in inner if searches[os.path.join(folder, name)]]
 
     def _denied_bases(self) -> Iterator[tuple[str, bool]]:
         """The part of each read deny before its first wildcard, and whether the pattern picks among what is below."""
@@ -122,24 +138,27 @@ class MountJudge:
 
     def screen(self, workspace: Workspace, layout: Layout) -> None:
         """Hide the denied paths, sockets and pipes in a workspace. Links are not followed."""
-        folders, seen = deque([workspace.path] if os.path.isdir(workspace.path) else []), 0
-        while folders and (self._suspect or seen < _QUICK_WALK_ENTRIES):
-            folder = folders.popleft()
+        if not os.path.isdir(workspace.path):
+            return
+        above, seen = segments(workspace.path), 0
+        folders = deque([(workspace.path, self._unreadable.enter(*above), self._unwritable.enter(*above))])
+        while folders and (self._has_denies or seen < _QUICK_WALK_ENTRIES):
+            folder, unreadable, unwritable = folders.popleft()
             try:
                 entries = list(os.scandir(folder))
             except OSError:
                 # Its owner could open it up from inside, and nobody knows what is in it.
-                if self._suspect:
+                if self._has_denies:
                     layout.hide(folder)
                 continue
             seen += len(entries)
-            for entry in entries:
-                if self._suspect and self._suspect.match(entry.name):
-                    self._restrict(entry.path, layout)
+            for entry in _suspects(folder, entries, unreadable, unwritable, layout):
+                self._restrict(entry.path, layout)
+            for entry in [entry for entry in entries if not entry.is_file(follow_symlinks=False)]:
                 if entry.is_dir(follow_symlinks=False):
                     if entry.path not in layout or layout.shows(entry.path):
-                        folders.append(entry.path)
-                elif not entry.is_file(follow_symlinks=False) and not entry.is_symlink():
+                        folders.append((entry.path, unreadable.enter(entry.name), unwritable.enter(entry.name)))
+                elif not entry.is_symlink():
                     layout.hide(entry.path)
 
     def _restrict(self, path: str, layout: Layout) -> None:
@@ -153,6 +172,14 @@ class MountJudge:
         elif layout.kind(real) == "write" and (refusal := self.denies(path, "write")):
             layout.share(real, "read")
             self._record(refusal, path, "write: made read-only")
+        else:
+            return
+        self._restricted += 1
+        if self._restricted > MAX_MOUNTS:
+            raise SbxError(
+                f"the sandbox would need more than {MAX_MOUNTS} mounts, to hide or protect paths such as {path}",
+                "deny whole folders instead of their files, or mount a smaller workspace",
+            )
 
     def _decide(self, path: str, action: str) -> Decision:
         return self._engine.filesystem(self._subject, path, action)
@@ -161,9 +188,24 @@ class MountJudge:
         self.events.append(Event.of(decision, self._subject.sandbox, "filesystem", path, "mount", detail=detail))
 
 
+def _suspects(
+    folder: str, entries: list[os.DirEntry[str]], unreadable: GlobSearch, unwritable: GlobSearch, layout: Layout
+) -> list[os.DirEntry[str]]:
+    """The few entries of a folder that are worth judging."""
+    if not (unreadable or unwritable):
+        return []
+    names = [entry.name for entry in entries]
+    hidden, protected = unreadable.found_among(names), unwritable.found_among(names)
+    if protected and layout.kind(folder) != "write":
+        # In a folder that is read-only already, only a link or a mount can lead to something writable.
+        protected &= {entry.name for entry in entries if entry.is_symlink() or entry.path in layout}
+    found = hidden | protected
+    return [entry for entry in entries if entry.name in found] if found else []
+
+
 def _children(folder: str) -> list[str]:
     try:
-        return [os.path.join(folder, name) for name in os.listdir(folder)]
+        return os.listdir(folder)
     except (FileNotFoundError, NotADirectoryError, PermissionError):
         # PATH often names folders that are missing or closed to this user, and so to the sandbox too.
         return []
