@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 from ..policy.approvals import approved
 from ..policy.errors import SbxError
-from ..policy.model import DEFAULT_SANDBOX, Cause, CommandRule, Decision, Policy
+from ..policy.model import DEFAULT_SANDBOX, Decision
 from .command_policy import CommandPolicy
-from .protocol import decode_decision, encode_decision
+from .protocol import decode_decision, decode_policy, encode_decision
 
 if TYPE_CHECKING:
     from ..store.log.events import Event
@@ -28,13 +28,7 @@ class RemoteGuardService:
         self._path = path
 
     def policy(self) -> CommandPolicy:
-        reply = self._ask({"op": "policies"})
-        policies = [
-            Policy(name, source, commands=tuple(CommandRule(*_frozen(rule)) for rule in rules))
-            for name, source, rules in reply["policies"]
-        ]
-        refusal = decode_decision(reply["refusal"])._replace(cause=Cause.ERROR) if reply["refusal"] else None
-        return CommandPolicy(policies, bool(reply["governed"]), str(reply["support"]), refusal)
+        return decode_policy(self._ask({"op": "policies"}))
 
     def peek_at_approval(self, decision: Decision, text: str) -> Decision:
         reply = self._ask({"op": "peek", "decision": encode_decision(decision), "text": text})
@@ -80,7 +74,3 @@ def _after_approval(decision: Decision, reply: Any) -> Decision:
     """An approval is the only change that the daemon makes to a decision."""
     is_approved = decode_decision(reply["decision"]).allowed and not decision.allowed
     return approved(decision) if is_approved else decision
-
-
-def _frozen(value: Any) -> Any:
-    return tuple(map(_frozen, value)) if isinstance(value, list) else value

@@ -1,12 +1,37 @@
-"""A decision as it travels between a sandbox's guard and the daemon.
+"""Rules and decisions as they travel between a sandbox's guard and the daemon.
 
-After an upgrade in place a new guard talks to the old daemon until that is restarted. So the fields are the seven that
-the first release knew, and the cause is worked out by the side that needs it.
+After an upgrade in place a new guard talks to the old daemon until that is restarted. So a decision's fields are the
+seven that the first release knew, and the cause is worked out by the side that needs it.
 """
 
 from __future__ import annotations
 
-from ..policy.model import Decision, Verdict
+from typing import Any
+
+from ..policy.model import Cause, CommandRule, Decision, Policy, Verdict
+from .command_policy import CommandPolicy
+
+
+def encode_policy(policy: CommandPolicy) -> dict[str, Any]:
+    return {
+        "policies": [[one.name, one.source, one.commands] for one in policy.policies],
+        "refusal": policy.refusal and encode_decision(policy.refusal),
+        "governed": policy.governed,
+        "support": policy.support,
+    }
+
+
+def decode_policy(reply: Any) -> CommandPolicy:
+    policies = [
+        Policy(name, source, commands=tuple(CommandRule(*_frozen(rule)) for rule in rules))
+        for name, source, rules in reply["policies"]
+    ]
+    refusal = decode_decision(reply["refusal"])._replace(cause=Cause.ERROR) if reply["refusal"] else None
+    return CommandPolicy(policies, bool(reply["governed"]), str(reply["support"]), refusal)
+
+
+def _frozen(value: Any) -> Any:
+    return tuple(map(_frozen, value)) if isinstance(value, list) else value
 
 
 def encode_decision(decision: Decision) -> list[str]:

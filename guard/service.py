@@ -22,7 +22,7 @@ from ..store.approvals import grants
 from ..store.log.events import Event
 from ..store.snapshot import Snapshot
 from .command_policy import CommandPolicy, command_policy
-from .protocol import decode_decision, encode_decision
+from .protocol import decode_decision, encode_decision, encode_policy
 
 MAX_LINE = 64 << 10
 
@@ -60,13 +60,7 @@ class GuardService:
     def _reply(self, request: object) -> dict[str, Any] | None:
         match request:
             case {"op": "policies"}:
-                policy = self.policy()
-                return {
-                    "policies": [[one.name, one.source, one.commands] for one in policy.policies],
-                    "refusal": policy.refusal and encode_decision(policy.refusal),
-                    "governed": policy.governed,
-                    "support": policy.support,
-                }
+                return encode_policy(self.policy())
             case {"op": "peek", "decision": list(fields), "text": str(text)}:
                 return {"decision": encode_decision(self.peek_at_approval(decode_decision(fields), text))}
             case {

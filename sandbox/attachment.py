@@ -11,6 +11,7 @@ from contextlib import ExitStack
 from ..policy.errors import SbxError
 from ..store.daemon import control_client
 from ..store.daemon import info as daemon_info
+from . import shim_tables
 from .linux.launch import Sockets
 
 _LOOK_SECONDS = 0.5
@@ -21,24 +22,35 @@ _WARN_AFTER_FAILURES = 10
 class Attachment:
     """Hands a sandbox's listening sockets to the daemon, and again to each daemon that replaces it.
 
-    The launcher keeps the sockets open too, so while no daemon runs, clients wait for the next one.
+    The launcher keeps the sockets open too, so while no daemon runs, clients wait for the next one. For as
+    long as a daemon answers, the shims' tables are kept current from it.
     """
 
     def __init__(self, sandbox: str, writable: list[str]) -> None:
         self._request = {"op": "attach", "sandbox": sandbox, "writable": writable, "launcher": os.getpid()}
         self._held = ExitStack()
         self._daemon: daemon_info.DaemonInfo | None = None
+        self._tables = shim_tables.TableKeeper(sandbox)
+        self._tells_command_rules = False
 
     def begin(self, sockets: Sockets) -> None:
+        self._tables.take_over(dict(sockets)[shim_tables.ROLE])
+        sockets = [(role, sock) for role, sock in sockets if role != shim_tables.ROLE]
         self._attach(sockets)
+        self._renew_tables()
         threading.Thread(target=self._follow_restarts, args=(sockets,), daemon=True).start()
 
     def _attach(self, sockets: Sockets) -> None:
         self._held.close()
         daemon = daemon_info.read()
         request = {**self._request, "roles": [role for role, _ in sockets]}
-        self._held.enter_context(control_client.held_call(request, [sock.fileno() for _, sock in sockets]))
-        self._daemon = daemon
+        reply = self._held.enter_context(control_client.held_call(request, [sock.fileno() for _, sock in sockets]))
+        self._daemon, self._tells_command_rules = daemon, "tells_command_rules" in reply
+
+    def _renew_tables(self) -> None:
+        # A daemon of an earlier release would log the request as an error.
+        if self._tells_command_rules:
+            self._tables.renew()
 
     def _follow_restarts(self, sockets: Sockets) -> None:
         failures = 0
@@ -53,3 +65,4 @@ class Attachment:
                     print(f"warning: the sandbox has no network until the daemon takes it on: {error}", file=sys.stderr)
             else:
                 failures = 0
+                self._renew_tables()

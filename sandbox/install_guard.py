@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import os
 import re
-import shlex
 import sys
 from collections.abc import Iterable, Sequence
 
 from ..guard.integrations.agents import Agent, agents_with_hooks
-from ..guard.integrations.locations import SHIM_START, is_shim, launch_words
-from ..guard.integrations.shims import guarded_programs
+from ..guard.integrations.locations import is_shim
+from ..guard.integrations.shims import guarded_programs, shim_script
 from ..guard.policy_client import SOCKET_VARIABLE
 from ..policy.model import Policy
 from ..system.trusted_programs import SYSTEM_PATH
+from . import shim_tables
 from .layout import RUNTIME, Layout
 from .linux import kernel
 from .linux.launch import Sockets
@@ -34,8 +34,9 @@ def install_files(stage: StagingArea, *, path: Sequence[str], also: Iterable[str
     """Guard the packs' programs and `also` those that other rules name, where they are on `path` or in the system."""
     folders = _program_folders(path)
     copies = {tool: _copies(stage.layout, folders, tool) for tool in {*guarded_programs(), *also}}
-    _shim(stage, {tool: found for tool, found in copies.items() if not all(map(is_shim, found))})
-    return [("guard", stage.listen(SOCKET))]
+    installed = {tool: found for tool, found in copies.items() if not all(map(is_shim, found))}
+    _shim(stage, installed)
+    return [("guard", stage.listen(SOCKET)), (shim_tables.ROLE, shim_tables.hand_over(stage, installed))]
 
 
 def _program_folders(path: Sequence[str]) -> list[str]:
@@ -87,5 +88,4 @@ def _can_move(stage: StagingArea, path: str) -> bool:
 
 def _script(tool: str, real: str) -> bytes:
     """A shim for the sandbox. It names the daemon's socket itself, so that it also works under `env -i`."""
-    command = shlex.join([*launch_words(), "shim", tool, real])
-    return SHIM_START + os.fsencode(f'\nexport {SOCKET_VARIABLE}={SOCKET}\nexec {command} "$0" "$@"\n')
+    return shim_script(tool, real, f"export {SOCKET_VARIABLE}={SOCKET}\n{shim_tables.consultation(tool)}")

@@ -10,11 +10,8 @@ from collections.abc import Sequence
 from ...policy.model import Policy
 from ...policy.text import printable
 from ..admission import Command, admit, explanation, headline
-from .locations import is_shim
+from .locations import PASSED, is_shim
 from .shims import on_path
-
-# The tools that this process has already become, so that another tool's shim cannot send it round in a circle.
-_PASSED = "SAFEBOX_PASSED"
 
 
 def run_text(text: str, own: Policy | None) -> int:
@@ -24,7 +21,7 @@ def run_text(text: str, own: Policy | None) -> int:
 
 def run_shim(tool: str, real: str, shim: str, arguments: Sequence[str]) -> int:
     environment = _environment()
-    owner, *passed = environment.get(_PASSED, "").split(os.pathsep)
+    owner, *passed = environment.get(PASSED, "").split(os.pathsep)
     passed = passed if owner == str(os.getpid()) else []
     if not _admitted((tool, *arguments), None):
         return 1
@@ -34,7 +31,7 @@ def run_shim(tool: str, real: str, shim: str, arguments: Sequence[str]) -> int:
     if not (real := real or next(usable, "")):
         print(f"error: {printable(tool)} is not on PATH, apart from its shim", file=sys.stderr)
         return 127
-    environment[_PASSED] = os.pathsep.join([str(os.getpid()), *passed, real])
+    environment[PASSED] = os.pathsep.join([str(os.getpid()), *passed, real])
     return _become(real, [real, *arguments], environment)
 
 

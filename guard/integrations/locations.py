@@ -9,6 +9,10 @@ from ...system.os_errors import ignoring
 
 SHIM_FOLDER = "~/.safebox/bin"
 SHIM_START = b"#!/bin/sh\n# A safebox shim."
+# The shell variable that a shim's table sets for a call that no rule could match.
+UNMATCHED = "_safebox_unmatched"
+# The tools that this process has already become, so that another tool's shim cannot send it round in a circle.
+PASSED = "SAFEBOX_PASSED"
 
 
 def is_shim(path: str) -> bool:

@@ -8,11 +8,32 @@ from collections.abc import Iterable, Mapping
 from ...policy.errors import SbxError
 from ...store import files
 from ...store.policies.packs import pack_names
-from .locations import SHIM_FOLDER, SHIM_START, is_shim, launch_words
+from .locations import PASSED, SHIM_FOLDER, SHIM_START, UNMATCHED, is_shim, launch_words
 
 DEFAULT_TOOLS = ("terraform", "aws", "kubectl")
 # Everyday tools that scripts call by the thousand, and names that are no program.
 _NOT_SHIMMED = ("sql", "k", "sbx", "safebox", "rm", "chmod", "chown", "dd")
+
+_BECOME = f"""
+  export {PASSED}="$$:"{{real}}
+  exec {{real}} "$@"
+"""
+# The first program of that name after the shim. Should that be a shim too, it asks the guard, which looks further.
+_BECOME_NEXT_ON_PATH = f"""
+  _safebox_rest=$PATH: _safebox_is_after=
+  while [ -n "$_safebox_rest" ]; do
+    _safebox_real=${{{{_safebox_rest%%:*}}}}/{{tool}} _safebox_rest=${{{{_safebox_rest#*:}}}}
+    if [ "$_safebox_real" = "$0" ]; then
+      _safebox_is_after=1
+    elif [ -n "$_safebox_is_after" ]; then
+      case $_safebox_real in /*/*) ;; *) break;; esac
+      if [ -f "$_safebox_real" ] && [ -x "$_safebox_real" ] && ! [ "$_safebox_real" -ef "$0" ]; then
+        export {PASSED}="$$:$_safebox_real"
+        exec "$_safebox_real" "$@"
+      fi
+    fi
+  done
+"""
 
 
 def guarded_programs() -> list[str]:
@@ -23,7 +44,6 @@ def guarded_programs() -> list[str]:
 def write_shims(folder: str, tools: Mapping[str, str | None]) -> list[str]:
     """Write a shim for each tool, and give their paths. A tool with no fixed real path is looked for on PATH."""
     import re
-    import shlex
 
     for tool in tools:
         if not re.fullmatch(r"\w[\w.+-]*", tool) or tool == "safebox":
@@ -31,10 +51,28 @@ def write_shims(folder: str, tools: Mapping[str, str | None]) -> list[str]:
         if os.path.lexists(path := os.path.join(folder, tool)) and not is_shim(path):
             raise SbxError(f"{path} exists and is not a shim", "choose another --proxy-dir")
     for tool, real in tools.items():
-        command = shlex.join([*launch_words(), "shim", tool, real or ""])
-        script = SHIM_START + os.fsencode(f' `safebox setup --remove` takes it away.\nexec {command} "$0" "$@"\n')
+        script = shim_script(tool, real or "", "# `safebox setup --remove` takes it away.")
         files.write_atomic(os.path.join(folder, tool), script, 0o755)
     return [os.path.join(folder, tool) for tool in tools]
+
+
+def shim_script(tool: str, real: str, consultation: str) -> bytes:
+    """The text of a shim. With no `real` path, the tool is looked for on PATH.
+
+    `consultation` is sh that may set `UNMATCHED`, by sourcing a table. The shim then becomes the tool by itself, unless
+    this process has been through a shim before: only the guard can tell whether it is going round in a circle.
+    """
+    import shlex
+
+    become = _BECOME.format(real=shlex.quote(real)) if real else _BECOME_NEXT_ON_PATH.format(tool=shlex.quote(tool))
+    lines = [
+        f"\n{UNMATCHED}=",
+        consultation,
+        f'case ${{{PASSED}-}} in "$$:"*) {UNMATCHED}=;; esac',
+        f'if [ -n "${UNMATCHED}" ]; then{become}fi',
+        f'exec {shlex.join([*launch_words(), "shim", tool, real])} "$0" "$@"\n',
+    ]
+    return SHIM_START + os.fsencode("\n".join(lines))
 
 
 def shims_in(folder: str) -> list[str]:

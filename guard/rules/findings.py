@@ -19,6 +19,10 @@ from ..shell.values import UNSET, is_fully_unknown, is_known, shown
 from .grammar import Arguments
 
 TERRAFORMS = ("terraform", "tofu", "terragrunt")
+# The packs whose rules go by a finding and not by a program.
+FINDING_PACKS = {"guard-file": "guard", "device": "rm"}
+# The findings about a file that the call changes. They arise only for a program that `may_change_files`.
+FILE_FINDINGS = ("guard-file", "device")
 _DISKS = "/dev/sd*|/dev/hd*|/dev/vd*|/dev/xvd*|/dev/nvme*|/dev/mmcblk*|/dev/disk*|/dev/rdisk*|/dev/mapper/*|/dev/md*"
 
 
@@ -116,7 +120,16 @@ def _holds_repository(path: str, folder: str) -> bool:
     return path.endswith("/.git") or os.path.exists(f"{path}/.git") or folder != path
 
 
+def may_change_files(program: str) -> bool:
+    """Whether the program is known to change files that its arguments name."""
+    is_listed = program in listed("editors") or program in listed("copiers")
+    has_destination = program in shipped_table("shell/programs").values["destinations"]
+    return is_listed or has_destination or program.startswith(("mkfs", "wipefs"))
+
+
 def _changed_files(call: Call) -> list[str]:
+    if not may_change_files(call.program):
+        return []
     program, names = call.program, operands_of(call.argv)
     options = shipped_table("shell/programs").values["destinations"].get(program, "").split()
     if program == "dd":

@@ -14,12 +14,9 @@ from ..shell.analyser import Analyser
 from ..shell.call import Call
 from ..shell.environment import local_scope
 from ..shell.values import Unanalysable, is_exact, is_fully_unknown
-from .findings import findings
+from .findings import FINDING_PACKS, findings
 from .grammar import Arguments, grammar
 from .matching import MAYBE, NO, YES, covers, word_fits
-
-# The packs whose rules go by a finding and not by a program.
-_FINDING_PACKS = {"guard-file": "guard", "device": "rm"}
 
 
 class Step:
@@ -161,7 +158,7 @@ class RuleEvaluator:
         For a SQL statement, `client` is the call that runs it. An allow rule for that client covers the statement too.
         """
         found = findings(call, arguments, self._folder)
-        packs = packs_for(call.program) + [load_pack(_FINDING_PACKS[name]) for name in found if name in _FINDING_PACKS]
+        packs = packs_for(call.program) + [load_pack(FINDING_PACKS[name]) for name in found if name in FINDING_PACKS]
         matches: dict[int, Match] = {}
         notes = {}
         for policy in (*self._policies, *(packs if self._packs else ())):

@@ -19,15 +19,20 @@ def covers(rule: CommandRule, program: str, arguments: Arguments) -> int:
     """Whether a rule covers a call (NO, MAYBE or YES), going by its words and options alone."""
     best = NO
     for spelling in rule.spellings:
-        if fits(spelling[0] if "*" in spelling[0] or "|" in spelling[0] else program_name(spelling[0]), program):
-            best = max(best, _covers(rule, _rule_arguments(program, spelling), program, arguments))
+        if names_program(spelling, program):
+            best = max(best, _covers(rule, rule_arguments(program, spelling), program, arguments))
     if best and (arguments.asks_help or any(_present(token, program, arguments) == YES for token in rule.unless)):
         return NO
     return NO if best == MAYBE and rule.literal else best
 
 
+def names_program(spelling: tuple[str, ...], program: str) -> bool:
+    """Whether one of a rule's commands is about this program."""
+    return fits(spelling[0] if "*" in spelling[0] or "|" in spelling[0] else program_name(spelling[0]), program)
+
+
 @lru_cache(maxsize=4096)
-def _rule_arguments(program: str, spelling: tuple[str, ...]) -> Arguments:
+def rule_arguments(program: str, spelling: tuple[str, ...]) -> Arguments:
     """A rule's own words, read by the same grammar as the command, so that `-n web` and `--namespace=web` agree."""
     return grammar(program).read(spelling[1:])
 
@@ -111,7 +116,7 @@ def _present(token: str, program: str, arguments: Arguments) -> int:
         if any(fits(token, word) for word in arguments.words):
             return YES
         return MAYBE if {"*", "./*"} & {*arguments.words} else NO
-    wanted = _rule_arguments(program, (program, token)).options
+    wanted = rule_arguments(program, (program, token)).options
     return min((_option(name, values[-1], arguments) for name, values in wanted.items()), default=NO)
 
 

@@ -241,12 +241,11 @@ class Analyser:
 
     def _try_as_wrapper(self, shell: ShellProcess, call: Call) -> None:
         """An unlisted program may be a wrapper, so a guarded command among its arguments is judged as well."""
-        known = pack_names()
-        if call.program in known or call.program in listed("inert") or call.program in utilities.UTILITIES:
+        if not may_be_wrapper(call.program):
             return
         guess = call.context.through(call.program)._replace(guess=True)
         named = enumerate(map(_program_in, call.argv[1:]), 1)
-        starts = [(position, name) for position, name in named if _is_worth_following(name)]
+        starts = [(position, name) for position, name in named if name in worth_following()]
         for start, name in starts[:8]:
             self.start(shell, (name, *after_dashes(call.argv[start + 1 :])), guess)
         for text in values_of(call.argv[1:], listed("command_options")):
@@ -330,11 +329,16 @@ def _program_in(word: str) -> str:
     return wrappers.package_program(program_name(word.rpartition("#")[2]))
 
 
-def _is_worth_following(program: str) -> bool:
-    """Whether a program has rules, or runs other commands in a process of its own."""
-    if program in pack_names() or program in listed("shells") or program in listed("interpreters"):
-        return True
-    return not shipped_table("shell/wrappers").values.get(program, {"builtin": True}).get("builtin")
+def may_be_wrapper(program: str) -> bool:
+    """Whether nothing is known of a program that rules out its running an argument."""
+    return program not in pack_names() and program not in listed("inert") and program not in utilities.UTILITIES
+
+
+@cache
+def worth_following() -> frozenset[str]:
+    """The programs that have rules, or run other commands in a process of their own."""
+    wrapping = (name for name, spec in shipped_table("shell/wrappers").values.items() if not spec.get("builtin"))
+    return listed("shells").union(listed("interpreters"), pack_names(), wrapping)
 
 
 def _is_trusted(call: Call) -> bool:

@@ -22,7 +22,7 @@ Spec = dict[str, Any]
 # The options of one call, each with its value or "".
 GivenOptions = list[tuple[str, str]]
 
-_GIT_COMMAND_SETTINGS = "*command|*.pager|*.editor|*.helper|*.external|*.fsmonitor|pager.*"
+GIT_COMMAND_SETTINGS = "*command|*.pager|*.editor|*.helper|*.external|*.fsmonitor|pager.*"
 
 
 def follow(shell: ShellProcess, call: Call) -> str | None:
@@ -31,7 +31,7 @@ def follow(shell: ShellProcess, call: Call) -> str | None:
         from .find import follow_find
 
         return follow_find(shell, call)
-    spec, words, options, name = _spec(call.program), call.argv[1:], GivenOptions(), call.program
+    spec, words, options, name = spec_for(call.program), call.argv[1:], GivenOptions(), call.program
     if spec is None:
         return None
     while True:
@@ -45,7 +45,7 @@ def follow(shell: ShellProcess, call: Call) -> str | None:
                 words = rest[1:]
                 continue
             break
-        spec, words, name = _resolved(spec[rest[0]]), rest[1:], f"{name} {rest[0]}"
+        spec, words, name = resolved(spec[rest[0]]), rest[1:], f"{name} {rest[0]}"
     if call.program == "git":
         return _git(shell, call, spec, options, rest)
     if spec.get("group"):
@@ -79,19 +79,19 @@ def follow(shell: ShellProcess, call: Call) -> str | None:
         return _run(inner, spec, options, operands, rest, context)
 
 
-def _spec(program: str) -> Spec | None:
+def spec_for(program: str) -> Spec | None:
     spec = shipped_table("shell/wrappers").values.get(program)
-    return None if spec is None else _resolved(spec)
+    return None if spec is None else resolved(spec)
 
 
-def _resolved(spec: Spec) -> Spec:
+def resolved(spec: Spec) -> Spec:
     """An entry, completed with the one that its `like` names."""
     if "like" not in spec:
         return spec
     model = shipped_table("shell/wrappers").values
     for key in spec["like"].split():
         model = model[key]
-    return {**_resolved(model), **spec}
+    return {**resolved(model), **spec}
 
 
 def _values_given(spec: Spec, key: str, options: GivenOptions) -> list[str]:
@@ -229,7 +229,7 @@ def _git(shell: ShellProcess, call: Call, spec: Spec, options: GivenOptions, wor
             command = text[1:] if text.startswith("!") else f"git {text}"
             return shell.analyser.spawn(shell, " ".join([command, *map(quote, words[1:])]), ("sh",), context)
     for name, _, text in (value.partition("=") for option, value in options if option == "-c"):
-        if fits(_GIT_COMMAND_SETTINGS, name.lower()):
+        if fits(GIT_COMMAND_SETTINGS, name.lower()):
             shell.analyser.spawn(shell, text.removeprefix("!"), ("sh",), context._replace(guess=True))
     if spec.get("group"):
         return None

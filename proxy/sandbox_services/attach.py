@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import os
 import socket
 from collections import Counter
 from collections.abc import AsyncIterator
@@ -13,11 +14,13 @@ from typing import Any
 import structlog
 
 from ...egress.attempt import Caller
+from ...guard.command_policy import command_policy
+from ...guard.protocol import encode_policy
 from ...guard.service import GuardService
 from ...policy.errors import SbxError
 from ...policy.model import DEFAULT_SANDBOX
 from ...store import sandboxes
-from ...store.snapshot import PolicySource
+from ...store.snapshot import PolicySource, Snapshot
 from ...system import trusted_programs
 from ..dns.server import answer_lookups
 from ..runtime import Runtime
@@ -34,6 +37,7 @@ async def serve_sandboxes(runtime: Runtime) -> AsyncIterator[None]:
     callbacks = LoginCallbacks()
     attached = _Attached(runtime, callbacks)
     runtime.handlers["attach"] = attached.attach
+    runtime.handlers["command-rules"] = attached.command_rules
     runtime.status.append(lambda: {"runs": dict(attached.runs)})
     async with aclosing(callbacks):
         yield
@@ -49,6 +53,7 @@ class _Attached:
         self._callbacks = callbacks
         # The guard in a sandbox reads the policy exactly as the guard on the host does.
         self._command_source = PolicySource(commands_only=True)
+        self._versioned: tuple[Snapshot | None, str] = (None, "")
 
     async def attach(
         self, request: dict[str, Any], sockets: list[socket.socket], stack: AsyncExitStack
@@ -65,7 +70,25 @@ class _Attached:
         stack.callback(self._callbacks.forget, run)
         for role, sock in zip(request["roles"], sockets, strict=True):
             await self._serve(role, sock, run, stack)
-        return {}
+        return {"tells_command_rules": True}
+
+    async def command_rules(
+        self, request: dict[str, Any], _sockets: list[socket.socket], _stack: AsyncExitStack
+    ) -> dict[str, Any]:
+        """What the guard in a sandbox would be told now, for its launcher, which keeps the shims' tables.
+
+        The launcher asks again and again, so the rules are left out while the `version` that it has is current. They
+        are None where every command must reach the daemon: in audit mode, and once the sandbox is removed.
+        """
+        name, snapshot = request["sandbox"], self._command_source.current()
+        if snapshot is not self._versioned[0]:
+            self._versioned = snapshot, os.urandom(8).hex()
+        version, subject = self._versioned[1], snapshot.subject(name)
+        if request["version"] == version:
+            return {"version": version}
+        if subject.audit or not snapshot.has_sandbox(name):
+            return {"version": version, "rules": None}
+        return {"version": version, "rules": encode_policy(command_policy(snapshot, subject))}
 
     async def _serve(self, role: str, sock: socket.socket, run: RunName, stack: AsyncExitStack) -> None:
         caller = Caller(run.sandbox, trusts_ca=True)

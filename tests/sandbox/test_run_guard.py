@@ -34,7 +34,6 @@ def test_a_tool_is_guarded_by_name_by_path_and_with_no_environment(box, run, too
     done = run("; ".join(f"{call} {verb}" for verb in ("plan", "destroy") for call in calls))
     assert (done.returncode, done.stderr.count(BLOCKED)) == (1, 3)
     assert ran(box) == ["terraform plan"] * 3
-    box.logged("allowed", type="command", host="terraform plan", proxy_type="guard", count=3)
     box.logged("blocked", type="command", host="terraform destroy", rule="terraform_destroy", count=3)
     assert "shim" not in (tools / "terraform").read_text()
 
@@ -49,10 +48,10 @@ def test_each_call_is_judged_once_whatever_comes_first_on_path(box, run, tools, 
         (first / "terraform").symlink_to(tools / "terraform")
     else:
         recording_stub(first / "terraform")
-    assert BLOCKED in run("terraform plan; terraform destroy", first).stderr
-    assert ran(box) == ["terraform plan"]
+    assert BLOCKED in run("terraform plan; terraform state list; terraform destroy", first).stderr
+    assert ran(box) == ["terraform plan", "terraform state list"]
     box.logged("blocked", host="terraform destroy")
-    assert box.logged("allowed", host="terraform plan")["count"] == 1
+    assert box.logged("allowed", host="terraform state list")["count"] == 1
 
 
 def test_a_tool_finds_its_parts_and_one_that_is_not_installed_stays_missing(run, tmp_path):
