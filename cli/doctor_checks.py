@@ -21,6 +21,7 @@ from ..guard.integrations import agents, hook_status, shims
 from ..guard.integrations.locations import SHIM_FOLDER, is_shim
 from ..guard.rules.examples import refusal_for_examples
 from ..policy.errors import SbxError
+from ..policy.network import rule_search
 from ..policy.network.hosts import parse_target
 from ..proxy import autostart
 from ..store import ca, files, paths, sandboxes, settings
@@ -129,7 +130,7 @@ def _ca_trust() -> Iterator[Outcome]:
     lacking = [name for name in CA_VARIABLES if not _holds(os.environ.get(name, ""), ours)]
     proxied = any(_is_ours(os.environ.get(name, "")) for name in _PROXY_VARIABLES)
     decrypts = secrets.load().secrets or any(
-        rule.methods for policy in PolicySource().current().engine.policies for rule in policy.network
+        rule_search.http_rules(policy.network) for policy in PolicySource().current().engine.policies
     )
     if not lacking:
         yield "ok", "this shell's programs trust the proxy's CA", ""

@@ -11,14 +11,12 @@ from .model import (
     Grant,
     GrantKind,
     Lifetime,
-    NetworkRule,
     Policy,
     Subject,
 )
 
 if TYPE_CHECKING:
-    from .network.index import HostIndex
-    from .network.view import NetworkView
+    from .network.view import NetworkView, RuleIndex
 
 
 class Engine:
@@ -45,13 +43,24 @@ class Engine:
         self._home = home
         self._views: dict[tuple[Subject, Grant | None], NetworkView] = {}
         known = previous._indexes if previous else {}
-        self._indexes: dict[int, HostIndex[NetworkRule]] = {
+        self._indexes: dict[int, RuleIndex] = {
             id(policy): known[id(policy)] for policy in self.policies if id(policy) in known
         }
 
     @property
     def governed(self) -> bool:
         return self.governance is not None
+
+    def refusing(self, refusal: Decision) -> Engine:
+        """The same policies, but with this answer to every request."""
+        return Engine(
+            self.policies,
+            governance=self.governance,
+            refusal=refusal,
+            grants=self.grants,
+            home=self._home,
+            previous=self,
+        )
 
     def policies_for(self, subject: Subject) -> list[Policy]:
         return [policy for policy in self.policies if policy.applies_to(subject)]
@@ -95,7 +104,7 @@ class Engine:
         own = (grant for grant in self.grants if grant.sandbox == subject.sandbox)
         return [grant for grant in own if not (grant.lifetime is Lifetime.STANDING and self.governed)]
 
-    def _index(self, policy: Policy) -> HostIndex[NetworkRule]:
+    def _index(self, policy: Policy) -> RuleIndex:
         from .network.view import index_policy
 
         if id(policy) not in self._indexes:

@@ -4,6 +4,7 @@ They are named tuples because the guard imports them on every agent command, and
 the same reason annotations are not postponed here: a named tuple compiles each one that is given as text.
 """
 
+from collections.abc import Collection, Sequence
 from enum import StrEnum
 from typing import Literal, NamedTuple
 
@@ -113,7 +114,8 @@ class NetworkRule(NamedTuple):
 
     id: str
     decision: Literal["allow", "deny"]
-    resources: tuple[str, ...]
+    # A tuple, unless the rule is a long one of a large policy.
+    resources: Sequence[str]
     name: str = ""
     methods: tuple[str, ...] = ()
     paths: tuple[str, ...] = ()
@@ -176,7 +178,8 @@ class Policy(NamedTuple):
     name: str
     source: Source = "local"
     scope: str = "all"
-    network: tuple[NetworkRule, ...] = ()
+    # A tuple, or for a large policy `PackedRules`. `network.rule_search` searches both.
+    network: Collection[NetworkRule] = ()
     filesystem: tuple[FilesystemRule, ...] = ()
     commands: tuple[CommandRule, ...] = ()
     file: str = ""

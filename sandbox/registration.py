@@ -92,7 +92,7 @@ def differing_option(sandbox: Sandbox, options: CreateOptions) -> str | None:
         return "--profile"
     if not set(map(_source_range, options.sources)) <= set(sandbox.sources):
         return "--source"
-    if options.denied_hosts and not set(options.denied_hosts) <= _denied_hosts(sandbox):
+    if options.denied_hosts and not _denies_all(sandbox, options.denied_hosts):
         return "--deny-network"
     if options.mentions_kits:
         from ..authoring.kits.install import load_all
@@ -103,9 +103,13 @@ def differing_option(sandbox: Sandbox, options: CreateOptions) -> str | None:
     return None
 
 
-def _denied_hosts(sandbox: Sandbox) -> set[str]:
-    rules = (rule for policy in load_snapshot().engine.policies_for(sandbox.subject) for rule in policy.network)
-    return {host for rule in rules if rule.decision == "deny" and not rule.methods for host in rule.resources}
+def _denies_all(sandbox: Sandbox, hosts: Sequence[str]) -> bool:
+    from ..policy.network.rule_search import naming
+
+    policies = load_snapshot().engine.policies_for(sandbox.subject)
+    found = (one for policy in policies for one in naming(policy.network, hosts))
+    denied = {host for _, rule, named in found if rule.decision == "deny" and not rule.methods for host in named}
+    return denied.issuperset(hosts)
 
 
 def _absolute_workspace(text: str) -> str:

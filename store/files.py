@@ -16,7 +16,9 @@ from typing import NamedTuple
 from ..system.file_paths import ancestors
 from .toml_reader import FileError
 
-MAX_FILE_BYTES = 32 << 20
+MAX_FILE_BYTES = 128 << 20
+# A policy of this size or more is kept in packed form, and no request waits while it is read.
+LARGE_BYTES = 128 << 10
 # These pass with no change to the file, so they must not be remembered as a file that does not load.
 _NOT_THE_FILES_FAULT = (errno.EMFILE, errno.ENFILE, errno.ENOMEM)
 
@@ -135,16 +137,22 @@ def listing(folder: str, suffix: str) -> list[str]:
     return [os.path.join(folder, name) for name in sorted(names) if name.lower().endswith(suffix) and name[0] != "."]
 
 
+def is_large(stamp: Stamp) -> bool:
+    return stamp is not None and stamp.size >= LARGE_BYTES
+
+
 def read_text(path: str) -> str:
     """A UTF-8 file, with or without a byte order mark, and with any kind of line ending."""
     try:
         with open(path, encoding="utf-8-sig") as file:
-            text = file.read(MAX_FILE_BYTES + 1)
+            # A pipe has no size, so the length of what was read is checked as well.
+            too_large = os.fstat(file.fileno()).st_size > MAX_FILE_BYTES
+            text = "" if too_large else file.read(MAX_FILE_BYTES + 1)
     except UnicodeDecodeError:
         raise NotTextError(path, 0, "not UTF-8 text", "save the file as UTF-8") from None
     except OSError as error:
         raise unreadable(path, error) from None
-    if len(text) > MAX_FILE_BYTES:
+    if too_large or len(text) > MAX_FILE_BYTES:
         raise FileError(path, 0, f"larger than the limit of {MAX_FILE_BYTES >> 20} MiB")
     return text
 

@@ -62,5 +62,5 @@ def _remove_old(folder: str) -> None:
     """Policy files come and go with their sandboxes. The cache of one that is still there is simply made again."""
     for name in os.listdir(folder):
         path = os.path.join(folder, name)
-        if files.age(files.stamp(path)) > _KEEP_SECONDS:
+        if files.age(files.stamp(path)) > _KEEP_SECONDS and not os.path.isdir(path):
             os.unlink(path)

@@ -19,6 +19,11 @@ class FileError(SbxError):
 
     def __init__(self, file: str, line: int, cause: str, remedy: str = "") -> None:
         super().__init__(f"{file}:{line}: {cause}" if line else f"{file}: {cause}", remedy)
+        self.line, self.cause = line, cause
+
+
+class PassingFileError(FileError):
+    """A file that did not load for a reason that may pass with no change to it, such as a lack of memory."""
 
 
 def suggestion(word: str, choices: Collection[str]) -> str:

@@ -11,7 +11,7 @@ from ..policy.errors import SbxError
 from ..policy.model import Policy
 from . import files
 from .state_files import NewerVersionError
-from .toml_reader import FileError
+from .toml_reader import FileError, PassingFileError
 
 T = TypeVar("T")
 
@@ -20,6 +20,11 @@ Stamps = dict[str, files.Stamp]
 # An editor's save leaves a file missing or empty for a moment, and may then fill it in several writes.
 _GAP_SECONDS = 0.25
 _WRITING_SECONDS = 0.02
+_RETRY_SECONDS = 5
+
+
+class StillLoading(Exception):
+    """Raised by a `load` that has no answer yet, and should be called again."""
 
 
 class Watched(Generic[T]):
@@ -65,6 +70,8 @@ class Folder(Generic[T]):
 
     A file that stops loading is in both, with its last good value, unless a newer release wrote it. A folder that
     cannot be listed is a problem under its own path. So a path that is only in `problems` means unknown content.
+
+    While a file is `loading`, it stays as it was in both.
     """
 
     def __init__(self, folder: str, suffix: str, load: Callable[[str], T]) -> None:
@@ -73,6 +80,8 @@ class Folder(Generic[T]):
         self._stamps: Stamps = {}
         self.good: dict[str, T] = {}
         self.problems: dict[str, SbxError] = {}
+        self.loading: set[str] = set()
+        self._retry_at: dict[str, float] = {}
 
     def refresh(self) -> bool:
         """Read what changed, and say whether anything did."""
@@ -88,11 +97,15 @@ class Folder(Generic[T]):
     def values(self) -> list[T]:
         return [self.good[path] for path in sorted(self.good)]
 
+    def unfinished(self) -> set[str]:
+        """The files that are to be read again even if they have not changed."""
+        return self.loading | {path for path, moment in self._retry_at.items() if moment <= time.monotonic()}
+
     def _read_changes(self) -> bool:
         # The programs replace their files by renaming, which changes the folder, so one `stat` is enough. A file with
         # a problem may be mended in place.
         folder_stamp = files.stamp(self._folder)
-        if folder_stamp == self._folder_stamp and not self.problems:
+        if folder_stamp == self._folder_stamp and not self.problems and not self.loading:
             return False
         return self._take(folder_stamp, self._look(folder_stamp))
 
@@ -101,61 +114,107 @@ class Folder(Generic[T]):
         return {path: stamp for path in names if (stamp := _stamp_or_link(path))}
 
     def _changed(self, stamps: Stamps) -> list[str]:
-        return [path for path in stamps.keys() | self._stamps.keys() if stamps.get(path) != self._stamps.get(path)]
+        again = self.unfinished()
+        known = stamps.keys() | self._stamps.keys() | again
+        return [path for path in known if stamps.get(path) != self._stamps.get(path) or path in again]
 
     def _take(self, folder_stamp: files.Stamp, stamps: Stamps) -> bool:
         changed = self._changed(stamps)
         for path in changed:
-            self.problems.pop(path, None)
             try:
-                self.good[path] = self._read(path)
-            except NewerVersionError as error:
-                self.good.pop(path, None)
-                self.problems[path] = error
-            except SbxError as error:
-                if _stamp_or_link(path):
-                    self.problems[path] = error
-                else:
-                    self.good.pop(path, None)
+                self._take_one(path)
+                self.loading.discard(path)
+            except StillLoading:
+                self.loading.add(path)
         self._folder_stamp, self._stamps = files.settled(folder_stamp), stamps
-        return bool(changed)
+        return not self.loading.issuperset(changed)
+
+    def _take_one(self, path: str) -> None:
+        self._retry_at.pop(path, None)
+        try:
+            self.good[path] = self._read(path)
+            self.problems.pop(path, None)
+        except NewerVersionError as error:
+            self.good.pop(path, None)
+            self.problems[path] = error
+        except SbxError as error:
+            if not _stamp_or_link(path):
+                self.good.pop(path, None)
+                self.problems.pop(path, None)
+                return
+            # A traceback would keep the frames of the load, and with them a list that has since been replaced.
+            self.problems[path] = error.with_traceback(None)
+            if isinstance(error, PassingFileError):
+                self._retry_at[path] = time.monotonic() + _RETRY_SECONDS
 
     def _read(self, path: str) -> T:
         return self._load(path)
 
 
 class EditedPolicies(Folder[Policy]):
-    """Policy files that people edit in place. A deny holds throughout a save, however the editor goes about it."""
+    """Policy files that people edit in place. A deny holds throughout a save, however the editor goes about it.
+
+    A list may be on its way from one file to another. So while a file is loading, the denies stay of a file that has
+    gone, or that has ceased to be large.
+    """
+
+    def __init__(self, folder: str, suffix: str, load: Callable[[str], Policy]) -> None:
+        super().__init__(folder, suffix, load)
+        self._leaving: dict[str, Policy] = {}
+
+    def values(self) -> list[Policy]:
+        return [*super().values(), *self._leaving.values()]
 
     def _read_changes(self) -> bool:
         began = time.monotonic()
         while True:
             folder_stamp = files.stamp(self._folder)
             stamps = self._look(folder_stamp)
-            if stamps == self._stamps and folder_stamp == self._folder_stamp:
+            if stamps == self._stamps and folder_stamp == self._folder_stamp and not self.unfinished():
                 return False
             saving = any(_may_be_half_saved(stamps.get(path), folder_stamp) for path in self._changed(stamps))
             if not saving or time.monotonic() > began + _GAP_SECONDS:
-                before = dict(self.good), dict(self.problems), self._stamps
+                before = dict(self.good), dict(self.problems), set(self.loading), self._stamps
                 changed = self._take(folder_stamp, stamps)
                 # If a file changed while it was being read, half of it may have been read, so start again.
-                if time.monotonic() > began + 2 * _GAP_SECONDS or self._look(None) == stamps:
+                if time.monotonic() > began + 2 * _GAP_SECONDS or _small(self._look(None)) == _small(stamps):
+                    self._keep_leaving(before[0])
                     return changed
-                self.good, self.problems, self._stamps = before
+                self.good, self.problems, self.loading, self._stamps = before
                 self._folder_stamp = files.UNREAD
             time.sleep(_WRITING_SECONDS / 4)
+
+    def _keep_leaving(self, earlier: dict[str, Policy]) -> None:
+        if not self.loading:
+            self._leaving.clear()
+            return
+        for path, policy in earlier.items():
+            now = self.good.get(path)
+            if now is None or (isinstance(now.network, tuple) and not isinstance(policy.network, tuple)):
+                self._leaving[path] = _without_allows(policy)
 
     def _read(self, path: str) -> Policy:
         policy = self._load(path)
         if (before := self.good.get(path)) and _is_empty(files.stamp(path)):
             # It may be waiting for a slow download, or have been emptied on purpose.
-            self.good[path] = before._replace(
-                network=tuple(rule for rule in before.network if rule.decision == "deny"),
-                filesystem=tuple(rule for rule in before.filesystem if rule.decision == "deny"),
-                commands=tuple(rule for rule in before.commands if rule.action != "allow"),
-            )
+            self.good[path] = _without_allows(before)
             raise FileError(path, 0, "is empty, so its allows are gone but its denies stay", "fill it or delete it")
         return policy
+
+
+def _without_allows(policy: Policy) -> Policy:
+    from ..policy.network.rule_search import without_allows
+
+    return policy._replace(
+        network=without_allows(policy.network),
+        filesystem=tuple(rule for rule in policy.filesystem if rule.decision == "deny"),
+        commands=tuple(rule for rule in policy.commands if rule.action != "allow"),
+    )
+
+
+def _small(stamps: Stamps) -> Stamps:
+    """The process that reads a large file waits by itself until it is written."""
+    return {path: stamp for path, stamp in stamps.items() if not files.is_large(stamp)}
 
 
 def _stamp_or_link(path: str) -> files.Stamp:
@@ -170,4 +229,6 @@ def _is_empty(stamp: files.Stamp) -> bool:
 
 
 def _may_be_half_saved(stamp: files.Stamp, folder_stamp: files.Stamp) -> bool:
+    if files.is_large(stamp):
+        return False
     return files.age(stamp or folder_stamp) < (_GAP_SECONDS if _is_empty(stamp) else _WRITING_SECONDS)

@@ -14,6 +14,7 @@ from ...policy.network.addresses import carried, classify
 from ...policy.network.hosts import LOCALHOST
 from ...policy.network.patterns import parse_pattern
 from ...store import files, sandboxes
+from ...store.policies.edit import wait_until_held
 from ...store.policies.render import policy_text
 from ...store.shared_domains import fits_strangers
 from . import spec as kits_spec
@@ -130,6 +131,8 @@ def check(request: SecretRequest) -> None:
 def install(sandbox: str, kits: Iterable[Kit], granted: Iterable[SecretRequest]) -> None:
     for kit in kits:
         policy = Policy(kit.name, "kit", f"sandbox:{sandbox}", kit.network)
-        files.write_atomic(os.path.join(sandboxes.kits_folder(), f"{sandbox}@{kit.name}.toml"), policy_text(policy))
+        path = os.path.join(sandboxes.kits_folder(), f"{sandbox}@{kit.name}.toml")
+        files.write_atomic(path, policy_text(policy))
+        wait_until_held(path, "kit")
     for request in granted:
         secrets.bind(sandbox, request.service, request.hosts, request.variable, request.headers)

@@ -47,7 +47,8 @@ class Document:
     def root(self) -> Value:
         text = files.read_text(self.file)
         if len(text) > MAX_CHARACTERS:
-            raise FileError(self.file, 0, f"larger than the limit of {MAX_CHARACTERS >> 10} KiB")
+            remedy = 'put a long list of hosts in a policy file with applies_to = "sandbox:NAME"'
+            raise FileError(self.file, 0, f"larger than the limit of {MAX_CHARACTERS >> 10} KiB", remedy)
         try:
             self._check_depth(text)
             return Value(self, YAML(typ="safe", pure=True).compose(text), "the kit", 1)

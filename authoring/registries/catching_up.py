@@ -46,7 +46,7 @@ def _is_balanced() -> bool:
     """Whether the policy began from Balanced, and its allows count."""
     # A policy that does not load is reported by whatever needs it next.
     with suppress(SbxError):
-        return presets.chosen() == "balanced" and not org_state.load().governance
+        return presets.chosen() == "balanced" and not org_state.load(commands_only=True).governance
     return False
 
 

@@ -16,7 +16,7 @@ from ...store.log.events import Event, denied_by_default
 from ...store.policies import packs
 from ...store.snapshot import Snapshot
 from ..output import short_time
-from ..policy.rule_rows import RuleRow, rows_of
+from ..policy.rule_rows import RuleRow, rows_with_id
 from .feed import Entry
 
 
@@ -42,8 +42,8 @@ def describe(entry: Entry, snapshot: Snapshot) -> Table:
 
 def _rule(event: Event, snapshot: Snapshot) -> RuleRow | None:
     policies = (*snapshot.engine.policies, *(packs.all_packs() if event.type == "command" else ()))
-    rows = (row for policy in policies if policy.name == event.policy for row in rows_of(policy, False))
-    return next((row for row in rows if row.id == event.rule_id), None)
+    named = (policy for policy in policies if policy.name == event.policy)
+    return next((row for policy in named for row in rows_with_id(policy, False, event.rule_id)), None)
 
 
 def _why(event: Event, rule: RuleRow | None) -> str:

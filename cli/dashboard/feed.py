@@ -54,7 +54,7 @@ class Feed:
     """Reads a picture for each query, and remembers how far it has searched the log."""
 
     def __init__(self) -> None:
-        self._source = PolicySource()
+        self._source = PolicySource(large_files="background")
         self._searched: tuple[Filter, str] | None = None
         self._cursor = 0
         self._event_ids: list[int] = []

@@ -51,7 +51,7 @@ def noted(resources: typed_lists.Resources) -> tuple[str, ...]:
 
 def warn_after_adding(decision: str, sandbox: str | None) -> Snapshot:
     """Say why a rule that was just added may do nothing."""
-    snapshot = PolicySource().current()
+    snapshot = PolicySource(large_files="skip").current()
     for problem in snapshot.problems:
         report(problem, "warning")
     if decision == "allow" and (governance := snapshot.engine.governance):
@@ -110,7 +110,7 @@ def _network_rule(
 def _add_network_rule(rule: NetworkRule, sandbox: str | None) -> None:
     warnings: list[str] = []
     if rule.decision == "allow":
-        before = PolicySource().current()
+        before = PolicySource(large_files="skip").current()
         warnings += advice.lifted_limits(before, rule, before.subject(sandbox) if sandbox else None)
     after = _add(rule, sandbox)
     for warning in (

@@ -9,10 +9,11 @@ import click
 from ...authoring import advice, typed_lists
 from ...policy.errors import SbxError
 from ...policy.model import NetworkRule
+from ...policy.network import rule_search
 from ...policy.network.http_rules import parse_method, parse_path_pattern
 from ...store.policies import local_rules
 from ...store.policies.local_rules import Rule, RuleType
-from ...store.snapshot import load_snapshot
+from ...store.snapshot import PolicySource
 from ..docker_flags import global_flags, global_option, query_option, refuse_two_scopes
 from ..options import example, force_option, sandbox_option
 from ..output import confirm, say
@@ -48,8 +49,10 @@ def network(
         return isinstance(rule, NetworkRule) and wanted_methods <= set(rule.methods) and wanted_paths <= set(rule.paths)
 
     # A rule may already hold a file's name as a host, and it must be possible to remove that.
-    stored = {host for policy in load_snapshot().engine.policies for rule in policy.network for host in rule.resources}
-    unknown = [item for item in resources if item.lower() not in stored]
+    policies = PolicySource(large_files="skip").current().engine.policies
+    unknown = [
+        item for item in resources if not any(rule_search.naming(one.network, [item.lower()]) for one in policies)
+    ]
     typed_lists.refuse_host_files(unknown, f"{command_so_far(sandbox)} --resource")
     _remove(
         "network", rule_id, _given(resources, typed_lists.hosts(resources, blocklist=True)), sandbox, force, selected
@@ -87,7 +90,7 @@ def _remove(
     if not rule_id and not resources:
         raise click.UsageError("give --id or --resource")
     refuse_two_scopes(sandbox)
-    removals = local_rules.find(load_snapshot().engine.policies, kind, rule_id, resources, sandbox, selected)
+    removals = local_rules.find(kind, rule_id, resources, sandbox, selected)
     effects = [effect_text(removal.rule, advice.some(removal.resources)) for removal in removals]
     confirm(f"Remove {'; '.join(effects)}?", force)
     for file in {removal.policy.file for removal in removals}:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import shlex
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from ...policy.model import APPROVED, Policy
+from ...policy.network import rule_search
 
 _TYPE_ORDER = ("network", "http", "filesystem:read", "filesystem:write", "command")
 
@@ -23,7 +24,7 @@ class RuleRow(NamedTuple):
     name: str
     type: str
     decision: str
-    resources: tuple[str, ...]
+    resources: Sequence[str]
     active: bool
     methods: tuple[str, ...] = ()
     paths: tuple[str, ...] = ()
@@ -75,7 +76,7 @@ class RuleRow(NamedTuple):
             "applies_to": scope,
             "resource_type": self.type,
             "decision": self.decision,
-            "resources": self.resources,
+            "resources": tuple(self.resources),
             "source": self.policy.source,
             "origin": "scoped" if scope.startswith("sandbox:") and self.policy.source != "org" else self.policy.source,
             "layer": "org" if self.policy.source == "org" else "local",
@@ -107,6 +108,11 @@ def rows_of(policy: Policy, governed: bool) -> Iterator[RuleRow]:
         active = policy.is_active(rule.action, governed)
         words = (" ".join(rule.command),)
         yield RuleRow(policy, rule.id, rule.id, "command", decision, words, active, description=rule.description)
+
+
+def rows_with_id(policy: Policy, governed: bool, rule_id: str) -> list[RuleRow]:
+    network = [found.rule for found in rule_search.with_id(policy.network, rule_id)]
+    return [row for row in rows_of(policy._replace(network=network), governed) if row.id == rule_id]
 
 
 def summary(rows: Iterable[RuleRow]) -> str:

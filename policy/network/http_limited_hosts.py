@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from ..engine import Engine
 from ..model import NetworkRule, Policy, Subject
+from . import rule_search
 from .hosts import Target
 from .index import HostIndex
 from .patterns import HostPattern, parse_pattern
@@ -32,16 +33,12 @@ class HttpLimitedHosts:
 
     def __init__(self, engine: Engine, subject: Subject | None) -> None:
         policies = engine.policies_for(subject) if subject else engine.policies
-        self._allows = [
-            (policy, rule)
-            for policy in policies
-            for rule in policy.network
-            if rule.decision == "allow" and policy.is_active("allow", engine.governed)
-        ]
+        self._policies = [policy for policy in policies if policy.is_active("allow", engine.governed)]
         self._limits = [
             HttpLimit(parse_pattern(resource), rule, policy)
-            for policy, rule in self._allows
-            if rule.methods
+            for policy in self._policies
+            for rule in rule_search.http_rules(policy.network)
+            if rule.decision == "allow"
             for resource in rule.resources
         ]
         self._index = HostIndex((limit.pattern, None) for limit in self._limits)
@@ -56,10 +53,11 @@ class HttpLimitedHosts:
 
     def lifting_rule(self, limited: HostPattern, scope: str) -> NetworkRule | None:
         """An allow that already opens all of a pattern to every request, for all who are in `scope`."""
-        for policy, rule in self._allows:
-            applies = policy.scope in ("all", scope) and covers_every_request(rule)
-            if applies and any(_contains(parse_pattern(resource), limited) for resource in rule.resources):
-                return rule
+        for policy in (policy for policy in self._policies if policy.scope in ("all", scope)):
+            for _, rule, patterns in rule_search.around(policy.network, limited):
+                opens = rule.decision == "allow" and covers_every_request(rule)
+                if opens and any(_contains(parse_pattern(pattern), limited) for pattern in patterns):
+                    return rule
         return None
 
     def on(self, target: Target) -> bool:

@@ -16,6 +16,11 @@ _FIRST_GLOB = re.compile(r"[*?\[]")
 _LITERAL_END = re.compile(r"[^*?\]]*$")
 
 
+def literal_parts(wildcard: str) -> tuple[str, str]:
+    """The text that every name which a wildcard covers begins with, and that which it ends with."""
+    return _FIRST_GLOB.split(wildcard, 1)[0], _LITERAL_END.findall(wildcard.removeprefix("**."))[0]
+
+
 class HostIndex(Generic[T]):
     """Values filed under host patterns. Lookups give the most specific first, and leave ports to the caller."""
 
@@ -39,8 +44,8 @@ class HostIndex(Generic[T]):
             return self._names.setdefault(pattern.host, [])
         if pattern.kind == "everything":
             return self._everything
-        end = _LITERAL_END.findall(pattern.host.removeprefix("**."))[0]
-        return self._wildcards.setdefault(end, {}).setdefault(_FIRST_GLOB.split(pattern.host, 1)[0], [])
+        start, end = literal_parts(pattern.host)
+        return self._wildcards.setdefault(end, {}).setdefault(start, [])
 
     def for_host(self, host: str) -> Iterator[tuple[HostPattern, T]]:
         """All that covers a host in normal form. `localhost` and the loopback addresses stand for each other."""

@@ -8,7 +8,7 @@ from ipaddress import IPv4Network, IPv6Network, ip_network
 from typing import Literal, NamedTuple
 
 from .addresses import Network
-from .hosts import HostError, as_address, bracketed, normalise_host, split_port, split_url, to_ascii
+from .hosts import HOST_ALIAS, HostError, as_address, bracketed, normalise_host, split_port, split_url, to_ascii
 
 # The addresses to which a hosts file sends the names that it blocks.
 SINK_ADDRESSES = ("0.0.0.0", "127.0.0.1", "0", "::", "::1")
@@ -22,6 +22,11 @@ _LIST_SYNTAX = re.compile(r"""\s|^[#!;|"']|^@@|^//|\^$""")
 _TYPOGRAPHY = re.compile(
     r"[\u00ab\u00bb\u2010-\u2023\u2025-\u2027\u2030-\u205e\u2190-\u22ff\u25a0-\u25ff\u3008-\u3011]"
 )
+# The usual entries of a long list, when they are in normal form already. Others take the long way, to the same result.
+_PORT = r"(?::(?P<port>[1-9][0-9]{0,3}))?"
+_USUAL_NAME = re.compile(rf"(?P<host>(?:\*\*?\.)?(?:[a-z0-9_-]{{1,63}}\.)+[a-z][a-z0-9_-]{{0,62}}){_PORT}")
+_OCTET = r"(25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
+_USUAL_IPV4 = re.compile(rf"{_OCTET}\.{_OCTET}\.{_OCTET}\.{_OCTET}(?:/(?P<prefix>3[0-2]|[12]?[0-9]))?{_PORT}")
 
 
 class HostPattern(NamedTuple):
@@ -48,9 +53,37 @@ class HostPattern(NamedTuple):
             labels = labels[-len(globs) :]
         return len(globs) == len(labels) and all(map(fnmatchcase, labels, globs))
 
+    def covers_name(self, name: str) -> bool:
+        """Whether a pattern of any kind covers a name other than `localhost`, on some port."""
+        if self.kind != "wildcard":
+            return self.kind == "everything" or self.host == name
+        return self.matches_name(name)
+
+
+def normal_form(text: str) -> str:
+    """The same as `str(parse_pattern(text))`, but quick enough for a million entries."""
+    return text if _usual_name(text) or _is_usual_ipv4(text) else str(_parse_any(text))
+
 
 def parse_pattern(text: str) -> HostPattern:
     """Check one pattern and bring it to normal form. The error for a pasted line says what to write in its place."""
+    if usual := _usual_name(text):
+        host, port = usual.groups()
+        return HostPattern("wildcard" if host[0] == "*" else "name", host, int(port) if port else None)
+    return _parse_any(text)
+
+
+def _usual_name(text: str) -> re.Match[str] | None:
+    return _USUAL_NAME.fullmatch(text) if len(text) <= 253 and not text.startswith(HOST_ALIAS) else None
+
+
+def _is_usual_ipv4(text: str) -> bool:
+    if not (usual := _USUAL_IPV4.fullmatch(text)):
+        return False
+    return not usual["prefix"] or not int.from_bytes(map(int, usual.groups()[:4])) & 0xFFFFFFFF >> int(usual["prefix"])
+
+
+def _parse_any(text: str) -> HostPattern:
     text = text.strip()
     if _LIST_SYNTAX.search(text):
         raise _pasted_line_error(text)

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import lru_cache
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple, Protocol, TypeVar
 
 from ..model import (
     APPROVED,
@@ -24,7 +23,11 @@ from . import http_rules
 from .addresses import LOOPBACK, Address, AddressClass, carried, classify
 from .hosts import LOCALHOST, Target, as_address
 from .index import HostIndex
+from .packed_rules import PackedIndex, PackedRules
 from .patterns import HostPattern, parse_pattern
+
+K = TypeVar("K")
+V = TypeVar("V")
 
 _REMEMBERED = 1024
 _NO_RULE = default_deny("domain-blocked")
@@ -50,7 +53,17 @@ class _Hit(NamedTuple):
         )
 
 
-def index_policy(policy: Policy) -> HostIndex[NetworkRule]:
+class RuleIndex(Protocol):
+    """A policy's network rules, filed by host. Each lookup gives the most specific patterns first."""
+
+    def for_host(self, host: str) -> Iterable[tuple[HostPattern, NetworkRule]]: ...
+
+    def for_address(self, address: Address) -> Iterable[tuple[HostPattern, NetworkRule]]: ...
+
+
+def index_policy(policy: Policy) -> RuleIndex:
+    if isinstance(policy.network, PackedRules):
+        return PackedIndex(policy.network)
     return HostIndex((parse_pattern(resource), rule) for rule in policy.network for resource in rule.resources)
 
 
@@ -72,7 +85,7 @@ class NetworkView:
 
     def __init__(
         self,
-        indexed: Sequence[tuple[Policy, HostIndex[NetworkRule]]],
+        indexed: Sequence[tuple[Policy, RuleIndex]],
         *,
         governed: bool,
         audit: bool,
@@ -84,10 +97,12 @@ class NetworkView:
         self._refusal = refusal
         self._fallback = _AUDITED if audit and not governed else _NO_RULE
         self._grants = {} if governed else {grant.resource: grant for grant in grants}
-        # A view never changes, and traffic goes to the same few places again and again.
-        self.connect = lru_cache(_REMEMBERED)(self._connect)
-        self.address_refusal = lru_cache(_REMEMBERED)(self._address_refusal)
-        self.must_read = lru_cache(_REMEMBERED)(self._must_read)
+        # A view never changes, and traffic goes to the same few places again and again. An `lru_cache` of each method
+        # would refer back to the view, and so keep a replaced list in memory until the garbage collector came by.
+        self._connections: dict[Target, Decision] = {}
+        self._address_refusals: dict[tuple[Target, Address], Decision | None] = {}
+        self._must_reads: dict[Target, bool] = {}
+        self._known_hits: dict[Target, list[_Hit]] = {}
 
     def decide(
         self, target: Target, methods: Sequence[str] = (), path: str = "", is_own_listener: IsOwnListener | None = None
@@ -105,8 +120,18 @@ class NetworkView:
         # An approval is reported if any method needed it, so that one for a single use is spent.
         return next((decision for decision in decisions if decision.cause is Cause.APPROVAL), decisions[0])
 
-    def _connect(self, target: Target) -> Decision:
+    def connect(self, target: Target) -> Decision:
         """Judge a name before anything is looked up. A target that is an address is judged by its class as well."""
+        return self._connections.get(target) or _remember(self._connections, target, self._connect(target))
+
+    def address_refusal(self, target: Target, address: Address) -> Decision | None:
+        """Why an allowed target may not be reached at this address, if it may not."""
+        try:
+            return self._address_refusals[target, address]
+        except KeyError:
+            return _remember(self._address_refusals, (target, address), self._address_refusal(target, address))
+
+    def _connect(self, target: Target) -> Decision:
         hits = self._hits(target)
         # A host allow is named before an HTTP allow, as it is the one that lets every request through.
         host_allow = _first((hit for hit in hits if not hit.rule.methods), "allow")
@@ -120,7 +145,6 @@ class NetworkView:
         return decision
 
     def _address_refusal(self, target: Target, address: Address) -> Decision | None:
-        """Why an allowed target may not be reached at this address, if it may not."""
         if deny := self._host_deny(self._address_hits(address, target.port)):
             return deny._replace(reason=f"{deny.reason} (address {address})")
         name_allows = [hit for hit in self._hits(target) if hit.rule.decision == "allow"]
@@ -137,8 +161,13 @@ class NetworkView:
                 )
         return None
 
-    def _must_read(self, target: Target) -> bool:
+    def must_read(self, target: Target) -> bool:
         """Whether the verdict on an allowed connection depends on the requests inside it."""
+        if (known := self._must_reads.get(target)) is None:
+            return _remember(self._must_reads, target, self._must_read(target))
+        return known
+
+    def _must_read(self, target: Target) -> bool:
         hits = self._hits(target)
         if any(hit.rule.methods and hit.rule.decision == "deny" for hit in hits):
             return True
@@ -204,19 +233,33 @@ class NetworkView:
         return self._refusal or _first((hit for hit in hits if not hit.rule.methods), "deny")
 
     def _hits(self, target: Target) -> list[_Hit]:
-        return [hit for hit in self._hits_on_any_port(target.host) if hit.pattern.port in (None, target.port)]
+        if (hits := self._known_hits.get(target)) is None:
+            hits = [hit for hit in self._hits_on_any_port(target.host) if hit.pattern.port in (None, target.port)]
+            _remember(self._known_hits, target, hits)
+        return hits
 
     def _hits_on_any_port(self, host: str) -> list[_Hit]:
-        return [hit for policy, index in self._indexed for hit in self._active(policy, index.for_host(host))]
+        return [
+            _Hit(pattern, rule, policy)
+            for policy, index in self._indexed
+            for pattern, rule in index.for_host(host)
+            if policy.is_active(rule.decision, self._governed)
+        ]
 
     def _address_hits(self, address: Address, port: int) -> list[_Hit]:
-        hits = (hit for policy, index in self._indexed for hit in self._active(policy, index.for_address(address)))
-        return [hit for hit in hits if hit.pattern.port in (None, port)]
+        return [
+            _Hit(pattern, rule, policy)
+            for policy, index in self._indexed
+            for pattern, rule in index.for_address(address)
+            if pattern.port in (None, port) and policy.is_active(rule.decision, self._governed)
+        ]
 
-    def _active(self, policy: Policy, found: Iterable[tuple[HostPattern, NetworkRule]]) -> Iterator[_Hit]:
-        return (
-            _Hit(pattern, rule, policy) for pattern, rule in found if policy.is_active(rule.decision, self._governed)
-        )
+
+def _remember(known: dict[K, V], key: K, value: V) -> V:
+    if len(known) >= _REMEMBERED:
+        known.clear()
+    known[key] = value
+    return value
 
 
 def _first(hits: Iterable[_Hit], decision: str) -> Decision | None:

@@ -79,5 +79,5 @@ def _download(url: str, etag: str, route: OutboundRoute) -> Fetched:
         if not 200 <= answer.status < 300:
             raise SbxError(f"the server answered {answer.status}")
         # One byte past the limit is enough for `decode` to refuse the bundle as too large.
-        data = http_client.read_body(answer, org_bundle.MAX_BYTES + 1, deadline)
+        data = http_client.read_body(answer, org_bundle.MAX_LARGE_BYTES + 1, deadline)
         return Fetched(data, answer.headers.get("ETag", ""))

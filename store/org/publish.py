@@ -9,7 +9,9 @@ from collections.abc import Sequence
 from ...policy.errors import SbxError
 from ...policy.model import Policy
 from .. import files
+from ..policies import large_files, list_packing
 from ..policies.parse import parse_policy
+from ..toml_reader import FileError
 from . import bundle as org_bundle
 from . import keys as org_keys
 from .bundle import Bundle, PolicyText
@@ -19,20 +21,29 @@ MAX_NAME = 64
 MAX_SUPPORT_MESSAGE = 500
 
 
-def read_policies(paths: Sequence[str]) -> list[tuple[Policy, str]]:
+def read_policies(paths: Sequence[str]) -> list[tuple[Policy, PolicyText]]:
     """Each file's policy and text. Any mistake stops the lot."""
-    found: dict[str, tuple[Policy, str]] = {}
+    found: dict[str, tuple[Policy, PolicyText]] = {}
     for path in paths:
-        text = files.read_text(path)
-        policy = parse_policy(text, path, "org")
+        policy, text = _read_policy(path)
         earlier, _ = found.setdefault(policy.name, (policy, text))
         if not os.path.samefile(earlier.file, path):
             raise SbxError(f'{earlier.file} and {path} are both named "{policy.name}"', "give each a name of its own")
     return list(found.values())
 
 
+def _read_policy(path: str) -> tuple[Policy, PolicyText]:
+    text, name = files.read_text(path), os.path.basename(path)
+    if len(text) < files.LARGE_BYTES:
+        policy = parse_policy(text, path, "org")
+        return policy, PolicyText(name, text, bool(policy.commands))
+    packed = list_packing.pack_text(text, path, "org")
+    policy = large_files.policy(packed, path, "org")
+    return policy, PolicyText(name, text, bool(policy.commands), packed.checked.outline, packed.checked.table)
+
+
 def publish(
-    policies: Sequence[tuple[Policy, str]],
+    policies: Sequence[tuple[Policy, PolicyText]],
     *,
     name: str,
     key_file: str,
@@ -48,7 +59,7 @@ def publish(
         raise SbxError(f"the support message is longer than the limit of {MAX_SUPPORT_MESSAGE} characters")
     if out.endswith(os.sep) or os.path.isdir(out or "."):
         raise SbxError("--out names a folder, and the bundle is one file", f"--out {os.path.join(out, 'org.bundle')}")
-    texts = tuple(PolicyText(os.path.basename(one.file), text, bool(one.commands)) for one, text in policies)
+    texts = tuple(text for _, text in policies)
     key = org_keys.public_key(key_file)
     inputs = (key_file, *(one.file for one, _ in policies))
     if os.path.exists(out) and any(os.path.samefile(out, path) for path in inputs):
@@ -64,8 +75,10 @@ def publish(
 
 def _serial_at(path: str, key: str) -> int:
     """The serial of the bundle that is about to be replaced, if this key signed it."""
-    data = org_bundle.read_stored(path)
     try:
-        return org_bundle.decode(data, Enrolment("", (key,))).serial if data else 0
+        earlier = org_bundle.load_stored(path, Enrolment("", (key,)))
+    except FileError:
+        raise
     except SbxError:
         return 0
+    return earlier.serial if earlier else 0

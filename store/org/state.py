@@ -4,11 +4,13 @@ The guard comes here for every command. On a machine that is not enrolled, that 
 """
 
 import time
+from functools import partial
 from typing import NamedTuple
 
 from ...policy.errors import SbxError
 from ...policy.model import Decision, Governance, Policy, error_refusal
 from ..state_files import NewerVersionError
+from ..toml_reader import FileError, PassingFileError
 from . import enrolment as org_enrolment
 
 UNRESOLVED = "governance-unresolved"
@@ -30,45 +32,52 @@ class OrgState(NamedTuple):
     refusal: Decision | None = None
     valid_until: float = float("inf")
 
+    def as_of(self, now: float) -> "OrgState":
+        """This state, or the refusal that it has become because its bundle is too old."""
+        if self.governance is None or self.refusal or now < self.valid_until:
+            return self
+        reason = f"the policy bundle of {self.governance.organization} is stale: it is past its maximum age"
+        refusal = error_refusal(STALE, reason, "sbx policy refresh")._replace(source="org")
+        return OrgState(self.governance, self.policies, refusal)
+
 
 def watched_files() -> list[str]:
     """The files whose change, arrival or removal changes `load`."""
     return [org_enrolment.MACHINE_FILE, org_enrolment.user_file(), org_enrolment.bundle_file()]
 
 
-def load(*, commands_only: bool = False) -> OrgState:
+def load(*, commands_only: bool = False, whole: bool = False) -> OrgState:
+    """Unless the policies are wanted `whole`, a list of hosts is read when it is first needed."""
     try:
         enrolment = org_enrolment.load()
     except SbxError as error:
         return _unresolved_for_now(str(error), error.remedy)
-    return OrgState() if enrolment is None else _governed(enrolment, commands_only)
+    return OrgState() if enrolment is None else _governed(enrolment, commands_only, whole)
 
 
-def _governed(enrolment: org_enrolment.Enrolment, commands_only: bool) -> OrgState:
+def _governed(enrolment: org_enrolment.Enrolment, commands_only: bool, whole: bool) -> OrgState:
     from . import bundle as org_bundle
 
-    # The user can write to the stored copy, so its signature is checked again. The guard is spared that when the user
-    # enrolled, since whoever can alter the copy can then just as well leave.
-    check_signature = enrolment.machine or not commands_only
+    path, unusable = org_enrolment.bundle_file(), "the stored policy bundle cannot be used"
     try:
-        data = org_bundle.read_stored(org_enrolment.bundle_file())
+        bundle = org_bundle.load_stored(path, enrolment, for_guard=commands_only)
     except NewerVersionError as error:
         return _unresolved(str(error), error.remedy)
-    except (SbxError, OSError) as error:
-        return _unresolved_for_now(f"the stored policy bundle cannot be used: {error}")
-    if data is None:
+    except (FileError, OSError) as error:
+        return _unresolved_for_now(f"{unusable}: {error}")
+    except SbxError as error:
+        return _unresolved(f"{unusable}: {error}")
+    if bundle is None:
         return _unresolved("this machine is enrolled but has no policy bundle yet")
     try:
-        bundle = org_bundle.decode(data, enrolment, check_signature=check_signature)
-        policies = bundle.parse_policies(commands_only=commands_only)
+        policies = bundle.parse_policies(partial(open, path, "rb"), commands_only=commands_only, whole=whole)
+    except PassingFileError as error:
+        return _unresolved_for_now(f"{unusable}: {error}")
     except SbxError as error:
-        return _unresolved(f"the stored policy bundle cannot be used: {error}")
+        return _unresolved(f"{unusable}: {error}")
     api_hosts = tuple(pair for policy in policies for pair in policy.api_hosts)
     governance = Governance(bundle.organization, bundle.support_message, api_hosts)
-    if time.time() < bundle.expires_at:
-        return OrgState(governance, policies, None, bundle.expires_at)
-    reason = f"the policy bundle of {bundle.organization} is stale: it is past its maximum age"
-    return OrgState(governance, policies, error_refusal(STALE, reason, "sbx policy refresh")._replace(source="org"))
+    return OrgState(governance, policies, None, bundle.expires_at).as_of(time.time())
 
 
 def _unresolved_for_now(cause: str, remedy: str = "sbx policy refresh") -> OrgState:

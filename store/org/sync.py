@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 import time
 from collections.abc import Iterator
@@ -13,10 +14,13 @@ import tomlkit
 from ...policy.errors import SbxError
 from .. import files
 from ..daemon.outbound import USUAL_ROUTE, OutboundRoute
+from ..policies import large_files
 from ..state_files import MalformedError, NewerVersionError, StateFormat, field
+from ..toml_reader import FileError
 from . import bundle as org_bundle
 from . import enrolment as org_enrolment
 from . import fetch as org_fetch
+from . import large_policies
 from . import state as org_state
 from .bundle import Bundle
 from .enrolment import Enrolment
@@ -117,15 +121,23 @@ def join(enrolment: Enrolment) -> Bundle:
     assert fetched.data is not None
     with files.locked(org_enrolment.folder()):
         _refuse_if_newer(org_enrolment.MACHINE_FILE if enrolment.machine else org_enrolment.user_file())
-        bundle = _check(fetched.data, enrolment, _stored(enrolment))
+        stored = _stored(enrolment)
+        bundle = _check(fetched.data, enrolment, stored)
         if time.time() >= bundle.expires_at:
             raise stale(bundle.organization, "everything would be refused")
         # No user of the machine can then go back to a bundle from before it was enrolled.
         with _as_root() if enrolment.machine else nullcontext():
             _write_enrolment(enrolment._replace(min_serial=bundle.serial) if enrolment.machine else enrolment)
-        _store(fetched.data)
+        _store(fetched.data, bundle, stored)
         _write_record(_Record(time.time(), "", fetched.etag))
+    wait_until_held()
     return bundle
+
+
+def wait_until_held() -> None:
+    """A running daemon goes on with the previous bundle while it reads a large one."""
+    if files.is_large(files.stamp(org_enrolment.bundle_file())):
+        large_files.wait_for_daemon(org_enrolment.bundle_file())
 
 
 def leave(*, machine: bool = False) -> bool:
@@ -142,6 +154,7 @@ def leave(*, machine: bool = False) -> bool:
         for leftover in (org_enrolment.bundle_file(), _record_file()):
             with suppress(FileNotFoundError):
                 os.unlink(leftover)
+        large_policies.keep_only(())
     return True
 
 
@@ -162,7 +175,7 @@ def pull(route: OutboundRoute = USUAL_ROUTE, *, conditional: bool = False) -> Bu
                 # While this fetch ran, another may have stored something newer.
                 if (stored := _stored(enrolment)) and stored.serial > bundle.serial:
                     return stored
-                _store(fetched.data)
+                _store(fetched.data, bundle, stored)
             _write_record(_Record(time.time(), "", fetched.etag))
             return bundle
     except SbxError as error:
@@ -191,7 +204,7 @@ def _check(data: bytes, enrolment: Enrolment, stored: Bundle | None) -> Bundle:
         return bundle
     if stored and bundle.serial <= stored.serial:
         raise SbxError(f"older serial {bundle.serial}; this machine already has {stored.serial}", "publish it again")
-    bundle.parse_policies()
+    bundle.parse_policies(lambda: io.BytesIO(data))
     return bundle
 
 
@@ -200,24 +213,25 @@ def _stored(enrolment: Enrolment) -> Bundle | None:
 
     One that cannot be read is an error. Its serial is unknown, so replacing it might go back to an older policy.
     """
-    data = org_bundle.read_stored(org_enrolment.bundle_file())
     try:
-        return org_bundle.decode(data, enrolment) if data else None
+        return org_bundle.load_stored(org_enrolment.bundle_file(), enrolment)
+    except FileError:
+        raise
     except SbxError:
         return None
 
 
-def _store(data: bytes) -> None:
-    """Writing the same bytes again would make the daemon rebuild its engine for nothing."""
-    path = org_enrolment.bundle_file()
-    if org_bundle.read_stored(path) != data:
-        files.write_atomic(path, data)
+def _store(data: bytes, bundle: Bundle, stored: Bundle | None) -> None:
+    """Writing the same bundle again would make the daemon rebuild its engine for nothing."""
+    if bundle != stored:
+        files.write_atomic(org_enrolment.bundle_file(), data)
+        large_policies.keep_only([one.table for one in bundle.policies])
 
 
 def _refuse_if_newer(enrolment_file: str) -> None:
     """Joining and leaving change three files, so all are checked before any is touched."""
     org_enrolment.refuse_if_newer(enrolment_file)
-    org_bundle.read_stored(org_enrolment.bundle_file())
+    org_bundle.refuse_if_newer(org_enrolment.bundle_file())
     _RECORD_FORMAT.refuse_if_newer(_record_file())
 
 

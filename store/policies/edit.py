@@ -8,14 +8,18 @@ import time
 import tomllib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from itertools import takewhile
+from functools import cache, cached_property
 from typing import Any, Literal
 
 import tomlkit
 from tomlkit.items import Array
 
+from ...policy.errors import SbxError
+from ...policy.model import Policy, Source
 from .. import files, paths, sandboxes
 from ..toml_reader import FileError
+from . import large_files, list_packing, long_arrays
+from .list_cache import ListCache
 from .parse import VERSION, check_name, load_policy, parse_policy
 
 Section = Literal["network", "filesystem", "rules"]
@@ -24,6 +28,11 @@ LOCAL_POLICY = "local-policy"
 _KEY_ORDER = {"id": -4, "name": -3, "decision": -2, "actions": -1}
 # Marks where the text is to have exactly one blank line. No TOML file can hold this character.
 _GAP = "\0"
+# tomlkit takes about a second for each 100 KiB. A longer table is edited without it, and a longer top is refused.
+_LONG_TABLE = 16 << 10
+_MAX_TOP_BYTES = 1 << 20
+# Only a multi-line string can hold such a line, or the two keys that take a value of any type.
+_MAY_RUN_ON = re.compile(r"\"\"\"|'''|(?:description|preset)[\"']?[ \t]*=[ \t]*[\[{]")
 
 
 def local_path(sandbox: str | None = None) -> str:
@@ -44,19 +53,34 @@ class Draft:
     so separate rules from their comments.
     """
 
-    def __init__(self, path: str, text: str, scope: str) -> None:
-        self.policy = parse_policy(text, path)
+    def __init__(self, policy: Policy, text: str, scope: str) -> None:
+        self.policy = policy
         self._scope = scope
-        top, *self._tables = _split(text)
+        top = next(_split(text))
+        self._below_top = text[len(top) :]
         # A new top-level key goes above the comments that introduce the first table.
-        self._introduction = _closing_comments(top) if self._tables else ""
+        self._introduction = _closing_comments(top) if self._below_top else ""
+        if len(top) - len(self._introduction) > _MAX_TOP_BYTES:
+            cause = f"cannot be edited by a command, as it has over {_MAX_TOP_BYTES >> 20} MiB before its first table"
+            raise FileError(policy.file, 0, cause, "move its list to a file of its own in the same folder")
         self.document = tomlkit.parse(top.removesuffix(self._introduction))
-        self._places: dict[str, list[int]] = {}
-        for place, table in enumerate(self._tables):
-            header = table.partition("\n")[0]
-            (section,) = tomllib.loads(header)
-            self._places.setdefault(section, []).append(place)
         self._added: list[str] = []
+
+    @cached_property
+    def _tables(self) -> list[str]:
+        """Adding a rule does without these, of which there may be a million."""
+        _, *tables = _split(self._below_top)
+        self._below_top = ""
+        return tables
+
+    @cached_property
+    def _places(self) -> dict[str, list[int]]:
+        places: dict[str, list[int]] = {}
+        parse_header = cache(tomllib.loads)
+        for place, table in enumerate(self._tables):
+            (section,) = parse_header(table[: table.index("\n")])
+            places.setdefault(section, []).append(place)
+        return places
 
     def add(self, section: Section, rule: Mapping[str, Any]) -> None:
         """Append a rule, leaving out its empty values."""
@@ -87,6 +111,9 @@ class Draft:
             _drop(self._inline_rules(section)[position]["resources"], unwanted)
             return
         place = self._places[section][position]
+        if len(self._tables[place]) > _LONG_TABLE:
+            self._tables[place] = long_arrays.without_resources(self._tables[place], unwanted)
+            return
         table: Any = tomlkit.parse(self._tables[place])
         _drop(table[section][0]["resources"], unwanted)
         self._tables[place] = table.as_string()
@@ -102,7 +129,8 @@ class Draft:
 
     def text(self) -> str:
         added = (_GAP + table for table in self._added)
-        whole = "".join([self.document.as_string(), self._introduction, *self._tables, *added])
+        tables = self._below_top or "".join(self._tables)
+        whole = "".join([self.document.as_string(), self._introduction, tables, *added])
         parts = (part.strip("\n") for part in whole.split(_GAP))
         return "\n\n".join(part for part in parts if part) + "\n"
 
@@ -111,22 +139,24 @@ class Draft:
         return self.document[section]
 
 
-def _split(text: str) -> list[str]:
+def _split(text: str) -> Iterator[str]:
     """The top-level keys, and then each table with all that follows it up to the next."""
-    parts = [""]
-    for part in re.split(r"(?m)^(?=[ \t]*\[\[)", text):
-        # A line inside a multi-line string may look like a header. The text before such a line does not parse.
-        if part.lstrip(" \t").startswith("[[") and _parses(parts[-1]):
-            parts.append(part)
-        else:
-            parts[-1] += part
-    return parts
+    start = 0
+    for header in re.finditer(r"(?m)^[ \t]*\[\[", text):
+        part = text[start : header.start()]
+        # A line inside a multi-line string or array may look like a header. The text before it then does not parse.
+        if not _MAY_RUN_ON.search(part) or _parses(part):
+            yield part
+            start = header.start()
+    yield text[start:]
 
 
 def _closing_comments(text: str) -> str:
     """The comments and blank lines that end a text."""
-    last = takewhile(lambda line: line.lstrip()[:1] in ("", "#"), reversed(text.splitlines(keepends=True)))
-    return "".join(reversed(list(last)))
+    start = len(text)
+    while start and text[(above := text.rfind("\n", 0, start - 1) + 1) : start].lstrip()[:1] in ("", "#"):
+        start = above
+    return text[start:]
 
 
 def _parses(text: str) -> bool:
@@ -144,22 +174,67 @@ def _drop(resources: Array, unwanted: Callable[[str], bool]) -> None:
 
 @contextmanager
 def editing(path: str, sandbox: str | None = None) -> Iterator[Draft]:
-    """Edit a file, or begin it. New rules are for `sandbox`, or for all. Nothing is written unless the result loads."""
+    """Edit a file, or begin it. New rules are for `sandbox`, or for all. Nothing is written unless the result loads.
+
+    When the block has ended, the change holds.
+    """
+    scope = f"sandbox:{sandbox}" if sandbox else "all"
+    edit = _editing_large if files.is_large(files.stamp(path)) else _editing_small
+    with edit(path, scope) as draft:
+        yield draft
+    wait_until_held(path, "local")
+
+
+def wait_until_held(path: str, source: Source) -> None:
+    """A small file holds as soon as it is written. A large one must be packed, and taken in by a running daemon."""
+    if files.is_large(files.stamp(path)):
+        large_files.check(path, source)
+        large_files.wait_for_daemon(path)
+
+
+@contextmanager
+def _editing_small(path: str, scope: str) -> Iterator[Draft]:
     with files.locked(paths.policies_dir()):
-        before = files.read_text(path) if files.exists(path) else _new_file(sandbox)
-        before += "" if before.endswith("\n") else "\n"
-        draft = Draft(path, before, f"sandbox:{sandbox}" if sandbox else "all")
+        before = _text_to_edit(path, scope)
+        draft = Draft(parse_policy(before, path), before, scope)
         yield draft
         if (after := draft.text()).strip("\n") != before.strip("\n"):
             parse_policy(after, path)
             files.write_atomic(path, after)
 
 
+@contextmanager
+def _editing_large(path: str, scope: str) -> Iterator[Draft]:
+    """This may take seconds, so it holds a lock of the file's own, and lets edits of other files go ahead."""
+    kept = ListCache(path, "local")
+    with list_packing.locked(kept.folder):
+        stamp, before = files.stamp(path), _text_to_edit(path, scope)
+        packed = list_packing.pack_text(before, path, "local", list_packing.cached(kept))
+        draft = Draft(large_files.policy(packed, path, "local"), before, scope)
+        yield draft
+        if (after := draft.text()).strip("\n") != before.strip("\n"):
+            packed = list_packing.pack_text(after, path, "local", packed)
+            large_files.policy(packed, path, "local")
+            with files.locked(paths.policies_dir()):
+                if files.stamp(path) != stamp:
+                    raise SbxError(f"{path} was changed meanwhile, so it was left as it is", "run the command again")
+                files.write_atomic(path, after)
+        if files.is_large(files.stamp(path)):
+            list_packing.pack_file(kept, "local", packed)
+
+
+def _text_to_edit(path: str, scope: str) -> str:
+    text = files.read_text(path) if files.exists(path) else _new_file(scope.partition(":")[2])
+    return text if text.endswith("\n") else f"{text}\n"
+
+
 def remove_sandbox_policy(sandbox: str) -> None:
     sandboxes.refuse_if_newer(sandbox)
     path = local_path(sandbox)
+    # A large file is read before the lock is taken, as that may take seconds and the file's own lock.
+    large = large_files.load(path, "local") if files.is_large(files.stamp(path)) else None
     with files.locked(paths.policies_dir()):
-        if files.exists(path) and load_policy(path).scope == f"sandbox:{sandbox}":
+        if files.exists(path) and (large or load_policy(path)).scope == f"sandbox:{sandbox}":
             os.unlink(path)
 
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 import shlex
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from typing import Literal, NamedTuple
 
 from ...policy.errors import SbxError
@@ -14,14 +16,17 @@ from ...policy.model import (
     NetworkRule,
     Policy,
 )
-from ...policy.network.patterns import parse_pattern
+from ...policy.network import rule_search
+from ...policy.network.patterns import normal_form
+from .. import files
+from ..snapshot import PolicySource, load_snapshot
 from .edit import editing, local_path, new_id
 
 Rule = NetworkRule | FilesystemRule
 RuleType = Literal["network", "filesystem"]
 
 NORMAL_FORM: dict[RuleType, Callable[[str], str]] = {
-    "network": lambda text: str(parse_pattern(text)),
+    "network": normal_form,
     "filesystem": parse_file_pattern,
 }
 
@@ -40,11 +45,25 @@ class Removal(NamedTuple):
 
     policy: Policy
     rule: Rule
-    resources: list[str]
+    resources: Sequence[str]
 
 
-def rules_of(policy: Policy, kind: RuleType) -> Sequence[Rule]:
-    return policy.network if kind == "network" else policy.filesystem
+def _rules_with(
+    policy: Policy, kind: RuleType, resources: Collection[str], ids: Collection[str] = ()
+) -> Sequence[tuple[int, Rule, Sequence[str]]]:
+    """The rules that name any of `resources` or, if there are none, have one of `ids`.
+
+    Each comes after its position, and before those of its resources that were asked for.
+    """
+    if kind == "network" and resources:
+        return rule_search.naming(policy.network, resources)
+    if kind == "network":
+        return [found for rule_id in ids for found in rule_search.with_id(policy.network, rule_id)]
+    return [
+        (position, rule, named)
+        for position, rule in enumerate(policy.filesystem)
+        if (named := [one for one in rule.resources if (one in resources if resources else rule.id in ids)])
+    ]
 
 
 def add(rule: Rule, sandbox: str | None = None) -> list[Added]:
@@ -52,9 +71,10 @@ def add(rule: Rule, sandbox: str | None = None) -> list[Added]:
     kind: RuleType = "network" if isinstance(rule, NetworkRule) else "filesystem"
     results = []
     with editing(local_path(sandbox), sandbox) as draft:
-        alike = [old for old in rules_of(draft.policy, kind) if _effect(old) == _effect(rule)]
-        known = {resource: old for old in alike for resource in old.resources}
-        for resource in dict.fromkeys(map(NORMAL_FORM[kind], rule.resources)):
+        resources = dict.fromkeys(map(NORMAL_FORM[kind], rule.resources))
+        naming = _rules_with(draft.policy, kind, resources)
+        known = {resource: old for _, old, named in naming if _effect(old) == _effect(rule) for resource in named}
+        for resource in resources:
             new = rule._replace(id=new_id(), resources=(resource,))
             if resource not in known:
                 draft.add(kind, new._asdict())
@@ -72,6 +92,34 @@ def can_remove_from(policy: Policy, sandbox: str | None, rule_id: str | None) ->
 
 
 def find(
+    kind: RuleType, rule_id: str | None, resources: Sequence[str], sandbox: str | None, selected: Callable[[Rule], bool]
+) -> list[Removal]:
+    """What `rm` would remove. If the id or any resource is in no local rule, the error says where else it is.
+
+    It waits for a large file that is still being read only if that file may hold some of it.
+    """
+    source = PolicySource(large_files="skip")
+    snapshot = source.current()
+    if source.loading and not snapshot.problems:
+        with suppress(SbxError):
+            removals = _find(snapshot.engine.policies, kind, rule_id, resources, sandbox, selected)
+            if not any(_may_hold(path, resources or [str(rule_id)]) for path in source.loading):
+                return removals
+    if source.loading or snapshot.problems:
+        snapshot = load_snapshot()
+    return _find(snapshot.engine.policies, kind, rule_id, resources, sandbox, selected)
+
+
+def _may_hold(path: str, wanted: Sequence[str]) -> bool:
+    """A file may spell an address, a path or an international name in other ways, but not a plain name or an id."""
+    names = [re.fullmatch(r"(?:\*\*?\.)?([a-z0-9_.-]+)(?::\d+)?", one.lower()) for one in wanted]
+    if not all(name and not re.search(r"xn--|^localhost$|\.\d+$", name[1]) for name in names):
+        return True
+    text = files.read_text(path).lower()
+    return "\\" in text or not text.isascii() or any(name[1] in text for name in names if name)
+
+
+def _find(
     policies: Sequence[Policy],
     kind: RuleType,
     rule_id: str | None,
@@ -79,27 +127,29 @@ def find(
     sandbox: str | None,
     selected: Callable[[Rule], bool],
 ) -> list[Removal]:
-    """What `rm` would remove. If the id or any resource is in no local rule, the error says where else it is."""
-    wanted = set(resources)
-    matching = []
-    for policy in policies:
-        for rule in rules_of(policy, kind):
-            named = [resource for resource in rule.resources if resource in wanted or not wanted]
-            if named and rule_id in (None, rule.id) and selected(rule):
-                matching.append(Removal(policy, rule, named))
+    matching = [
+        Removal(policy, rule, named)
+        for policy in policies
+        for _, rule, named in _rules_with(policy, kind, set(resources), [rule_id] if rule_id else [])
+        if rule_id in (None, rule.id) and selected(rule)
+    ]
     removals = [one for one in matching if can_remove_from(one.policy, sandbox, rule_id)]
-    found = {resource for removal in removals for resource in removal.resources}
+    found = {resource for removal in removals for resource in removal.resources} if resources else set()
     missing = next((resource for resource in resources if resource not in found), None)
     if removals and missing is None:
         return removals
     elsewhere = next((one for one in matching if missing is None or missing in one.resources), None)
-    raise _not_found(policies, kind, missing or str(rule_id), elsewhere)
+    raise _not_found(policies, kind, missing, rule_id, elsewhere)
 
 
-def _not_found(policies: Sequence[Policy], kind: RuleType, wanted: str, elsewhere: Removal | None) -> SbxError:
+def _not_found(
+    policies: Sequence[Policy], kind: RuleType, missing: str | None, rule_id: str | None, elsewhere: Removal | None
+) -> SbxError:
+    wanted = missing or str(rule_id)
     if elsewhere is None:
-        stored = (resource for policy in policies for rule in rules_of(policy, kind) for resource in rule.resources)
-        with_ports = ",".join(resource for resource in stored if resource.startswith(f"{wanted}:"))
+        is_host = kind == "network" and missing is not None
+        near = (found for policy in policies if is_host for found in rule_search.with_ports(policy.network, wanted))
+        with_ports = ",".join(pattern for found in near for pattern in found.patterns)
         remedy = f"sbx policy rm {kind} --resource {shlex.quote(with_ports)}" if with_ports else "sbx policy ls --wide"
         return SbxError(f'no local {kind} rule matches "{wanted}"', remedy)
     policy, rule = elsewhere.policy, elsewhere.rule
@@ -129,10 +179,10 @@ def remove(path: str, kind: RuleType, ids: Collection[str], resources: Collectio
     """Remove rules from a file; or, given `resources` in normal form, only those, and any rule that is left empty."""
     with editing(path) as draft:
         whole = []
-        for position, rule in enumerate(rules_of(draft.policy, kind)):
+        for position, rule, named in _rules_with(draft.policy, kind, resources, set(ids)):
             if rule.id not in ids:
                 continue
-            if resources and any(resource not in resources for resource in rule.resources):
+            if len(named) < len(rule.resources):
                 draft.remove_resources(kind, position, lambda text: NORMAL_FORM[kind](text) in resources)
             else:
                 whole.append(position)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Literal, TypeVar
 
 from ...policy.api_families import API_FAMILIES
@@ -62,7 +62,7 @@ def load_policy(path: str, source: Source = "local") -> Policy:
 
 def load_command_rules(path: str, source: Source = "local") -> Policy:
     """A policy with only its command rules. It fails for the same files as `load_policy`."""
-    return _policy(check_once(read_text(path), path, source, os.path.basename(path)), source, commands_only=True)
+    return policy_of(check_once(read_text(path), path, source, os.path.basename(path)), source, commands_only=True)
 
 
 def check_once(text: str, file: str, source: Source, cache_name: str) -> Table:
@@ -72,7 +72,7 @@ def check_once(text: str, file: str, source: Source, cache_name: str) -> Table:
     """
 
     def select(table: Table) -> dict[str, Any]:
-        _policy(table, source, commands_only=False)
+        policy_of(table, source)
         return {key: value for key, value in table.values.items() if key not in ("network", "filesystem")}
 
     cache_stem = paths.state_path("cache", f"{source}.{cache_name}.checked")
@@ -81,10 +81,11 @@ def check_once(text: str, file: str, source: Source, cache_name: str) -> Table:
 
 def parse_policy(text: str, file: str, source: Source = "local", *, commands_only: bool = False) -> Policy:
     """Check a policy and bring its patterns to normal form. `commands_only` is for a text that passed `check_once`."""
-    return _policy(read_toml(text, file), source, commands_only=commands_only)
+    return policy_of(read_toml(text, file), source, commands_only=commands_only)
 
 
-def _policy(table: Table, source: Source, *, commands_only: bool) -> Policy:
+def policy_of(table: Table, source: Source, *, commands_only: bool = False) -> Policy:
+    """As `parse_policy`, for a text that is parsed already."""
     file = table.file
     version = table.values.get("version", VERSION)
     if type(version) is int and version > VERSION:
@@ -99,8 +100,8 @@ def _policy(table: Table, source: Source, *, commands_only: bool) -> Policy:
     if commands_only:
         return policy
     return policy._replace(
-        network=_rules(table.tables("network"), name, _network_rule),
-        filesystem=_rules(table.tables("filesystem"), name, _filesystem_rule),
+        network=tuple(network_rules(table.tables("network"), name)),
+        filesystem=tuple(_rules(table.tables("filesystem"), name, _filesystem_rule)),
         api_hosts=_api_hosts(table, policy) if "api_hosts" in table else (),
     )
 
@@ -119,16 +120,20 @@ def _api_hosts(table: Table, policy: Policy) -> tuple[tuple[str, str], ...]:
     return tuple((one.setting, str(host)) for one in API_FAMILIES for host in hosts.each(one.name, host_pattern, ()))
 
 
-def _rules(tables: Iterable[Table], policy: str, read: Callable[[Table, str], R]) -> tuple[R, ...]:
+def network_rules(tables: Iterable[Table], policy: str) -> Iterator[NetworkRule]:
+    from ...policy.network.patterns import normal_form
+
+    return _rules(tables, policy, lambda table, _: _network_rule(table, policy, normal_form))
+
+
+def _rules(tables: Iterable[Table], policy: str, read: Callable[[Table, str], R]) -> Iterator[R]:
     """Read a section's rules. Two different rules may not be given the same id, because `rm` finds a rule by it."""
-    rules: list[R] = []
     by_id: dict[str, R] = {}
     for table in tables:
         rule = read(table, policy)
-        rules.append(rule)
         if "id" in table and by_id.setdefault(rule.id, rule) != rule:
             raise table.error("id", f'an earlier rule has the id "{rule.id}"', "give each rule its own, or none")
-    return tuple(rules)
+        yield rule
 
 
 def _scope(table: Table) -> str:
@@ -140,12 +145,19 @@ def _scope(table: Table) -> str:
     return f"{kind.lower()}:{name}"
 
 
-def _network_rule(table: Table, policy: str) -> NetworkRule:
-    from ...policy.network.http_rules import parse_method, parse_path_pattern
-    from ...policy.network.patterns import parse_pattern
-
+def _network_rule(table: Table, policy: str, normal_form: Callable[[str], str]) -> NetworkRule:
     table.only("id", "name", "description", "decision", "resources", "methods", "paths")
-    resources = _filled(table, "resources", table.each("resources", lambda text: str(parse_pattern(text))))
+    resources = _filled(table, "resources", table.each("resources", normal_form))
+    methods, paths = _requests(table, resources) if "methods" in table or "paths" in table else ((), ())
+    decision = _decision(table)
+    rule_id = _rule_id(table, policy, decision, *resources, *methods, *paths)
+    return NetworkRule(rule_id, decision, resources, table.text("name", ""), methods, paths)
+
+
+def _requests(table: Table, resources: tuple[str, ...]) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The methods and the paths of an HTTP rule."""
+    from ...policy.network.http_rules import parse_method, parse_path_pattern
+
     methods = _filled(table, "methods", table.each("methods", parse_method, ()))
     paths = _filled(table, "paths", table.each("paths", parse_path_pattern, ()))
     # An approval's path is that of one real request, whatever it looks like.
@@ -155,9 +167,7 @@ def _network_rule(table: Table, policy: str) -> NetworkRule:
         raise table.error("paths", '"paths" needs "methods"', 'add methods = ["ANY"], or the methods that you mean')
     if methods and (ranges := [resource for resource in resources if "/" in resource]):
         raise table.error("resources", f'an HTTP rule cannot cover the range "{ranges[0]}"', "name a host", ranges[0])
-    decision = _decision(table)
-    rule_id = _rule_id(table, policy, decision, *resources, *methods, *paths)
-    return NetworkRule(rule_id, decision, resources, table.text("name", ""), methods, paths)
+    return methods, paths
 
 
 def _filesystem_rule(table: Table, policy: str) -> FilesystemRule:

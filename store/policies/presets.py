@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-import tomllib
+import os
 from collections.abc import Sequence
 
 from ...policy.errors import SbxError
 from ...policy.model import NetworkRule, Policy
+from ...policy.network import rule_search
 from .. import files, paths
+from . import large_files
 from .edit import editing, local_path
-from .parse import load_command_rules, load_policy
+from .parse import check_once, load_policy
 
 TITLES = {"allow-all": "Open", "balanced": "Balanced", "deny-all": "Locked Down"}
 REGISTRIES_RULE = "default-package-managers"
@@ -28,10 +30,14 @@ def named(name: str) -> str | None:
 
 def chosen() -> str | None:
     """The preset that the local policy began from."""
-    if not files.exists(local_path()):
+    path = local_path()
+    if not files.exists(path):
         return None
-    load_command_rules(local_path())
-    return tomllib.loads(files.read_text(local_path())).get("preset")
+    if not files.is_large(files.stamp(path)):
+        return check_once(files.read_text(path), path, "local", os.path.basename(path)).values.get("preset")
+    checked = large_files.check(path, "local")
+    checked.without_network(path, "local")
+    return (checked.outline or {}).get("preset")
 
 
 def refuse_second(preset: object) -> None:
@@ -56,12 +62,11 @@ def apply(preset: str, registries: Sequence[str] = ()) -> None:
 def add_registries(hosts: Sequence[str], *, may_create: bool) -> bool:
     """Add to the rule for the machine's package registries. False if that is gone, or no longer allows."""
     with editing(local_path()) as draft:
-        rules = draft.policy.network
-        position = next((place for place, rule in enumerate(rules) if rule.id == REGISTRIES_RULE), None)
-        if position is None and may_create:
+        found = next(iter(rule_search.with_id(draft.policy.network, REGISTRIES_RULE)), None)
+        if found is None and may_create:
             draft.add("network", NetworkRule(REGISTRIES_RULE, "allow", tuple(hosts), REGISTRIES_RULE)._asdict())
-        elif position is not None and rules[position].decision == "allow":
-            draft.add_resources("network", position, [one for one in hosts if one not in rules[position].resources])
+        elif found and found.rule.decision == "allow":
+            draft.add_resources("network", found.position, [one for one in hosts if one not in found.patterns])
         else:
             return False
     return True
