@@ -17,6 +17,7 @@ from urllib import request
 from urllib.parse import unquote, urljoin, urlsplit
 
 from ...policy.errors import SbxError
+from ...store import blocked_keys
 from ...store.daemon.outbound import USUAL_ROUTE
 
 MAX_REDIRECTS = 5
@@ -78,7 +79,7 @@ class _Client:
 
     def __init__(self, index: Index, deadline: float) -> None:
         self._index, self._deadline = index, deadline
-        self._context = ssl.create_default_context()
+        self._context = blocked_keys.enforce_on(ssl.create_default_context())
         if index.ca_file:
             try:
                 self._context.load_verify_locations(index.ca_file)

@@ -11,6 +11,7 @@ from urllib.parse import quote, unquote, urlsplit
 from ...policy.errors import SbxError
 from ...system import http_client
 from ...system.threads import call_in_thread
+from .. import blocked_keys
 from ..daemon.outbound import OutboundRoute
 from . import bundle as org_bundle
 
@@ -68,7 +69,7 @@ def _download(url: str, etag: str, route: OutboundRoute) -> Fetched:
     with http_client.get(
         url,
         proxies=route.proxies(url),
-        tls=http_client.tls_context(route.ca_files),
+        tls=blocked_keys.enforce_on(http_client.tls_context(route.ca_files)),
         timeout=TIMEOUT_SECONDS,
         headers=headers,
         login=http_client.login_in(url),
