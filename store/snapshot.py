@@ -28,12 +28,14 @@ class Snapshot(NamedTuple):
     """The policy at one moment: the engine, and the sandboxes that it is asked about.
 
     `problems` are the files that do not load now, whether or not their last good version stands in for them.
-    `refusing` is this snapshot with no such stand-in, if it has any.
+    `version` tells this snapshot from any other without holding on to it. `refusing` is this snapshot with no such
+    stand-in, if it has any.
     """
 
     engine: Engine
     sandboxes: dict[str, Sandbox]
     problems: tuple[SbxError, ...] = ()
+    version: str = ""
     refusing: "Snapshot | None" = None
 
     @property
@@ -160,7 +162,7 @@ class PolicySource:
             previous=self._snapshot.engine if self._snapshot else None,
         )
         known = {sandbox.name: sandbox for sandbox in self._sandboxes.values()}
-        snapshot = Snapshot(engine, known, (*broken, *self._grants.problems.values()))
+        snapshot = Snapshot(engine, known, (*broken, *self._grants.problems.values()), os.urandom(8).hex())
         if (refusal := _refusal(broken)) and not self._org.refusal:
             return snapshot._replace(refusing=snapshot._replace(engine=engine.refusing(refusal)))
         return snapshot

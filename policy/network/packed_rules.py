@@ -92,8 +92,8 @@ class PackedIndex:
         ordinary = self._ordinary.for_host(name) if self._ordinary else ()
         if not (places := self._table.near_name(name)):
             return ordinary
-        found, ordinary = [entry for entry in self._entries(places) if entry[0].covers_name(name)], list(ordinary)
-        return self._merged(found, ordinary).for_host(name) if len(found) + len(ordinary) > 1 else found or ordinary
+        found, others = [entry for entry in self._entries(places) if entry[0].covers_name(name)], list(ordinary)
+        return self._merged(found, others).for_host(name) if len(found) + len(others) > 1 else found or others
 
     def _near(self, addresses: Iterable[Address]) -> list[int]:
         """Besides the ranges, an address may be covered by `localhost` and by `**`."""

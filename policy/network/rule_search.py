@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from ..model import NetworkRule
-from .addresses import LOOPBACK, carried
+from .addresses import LOOPBACK, Address, carried
 from .host_table import HostTable
 from .hosts import LOCALHOST
 from .packed_rules import PackedRules
@@ -52,7 +52,7 @@ def around(rules: Rules, pattern: HostPattern) -> Iterator[Found]:
     """All patterns that are equal to this one, or cover its host or its domain; and any number of others."""
 
     def near(table: HostTable) -> Iterator[Found]:
-        addresses = LOOPBACK if pattern.host == LOCALHOST else ()
+        addresses: Sequence[Address] = LOOPBACK if pattern.host == LOCALHOST else ()
         if pattern.network:
             addresses = (pattern.network.network_address, *carried(pattern.network.network_address))
         places = table.near_name(pattern.host) + table.near_pattern(str(pattern)) + table.near_pattern(LOCALHOST)

@@ -236,6 +236,10 @@ def _decode_signed(data: bytes, enrolment: Enrolment | None, *, check_signature:
     return bundle
 
 
+def open_file(path: str) -> BinaryIO:
+    return open(path, "rb")
+
+
 def read_file(path: str) -> bytes:
     """Enough of a file for `decode` to read it, or to know that it is too large."""
     with open(path, "rb") as file:

@@ -70,7 +70,7 @@ def _governed(enrolment: org_enrolment.Enrolment, commands_only: bool, whole: bo
     if bundle is None:
         return _unresolved("this machine is enrolled but has no policy bundle yet")
     try:
-        policies = bundle.parse_policies(partial(open, path, "rb"), commands_only=commands_only, whole=whole)
+        policies = bundle.parse_policies(partial(org_bundle.open_file, path), commands_only=commands_only, whole=whole)
     except PassingFileError as error:
         return _unresolved_for_now(f"{unusable}: {error}")
     except SbxError as error:

@@ -12,7 +12,7 @@ from typing import Any, Literal, NamedTuple
 import tomlkit
 
 from ...policy.errors import SbxError
-from .. import files
+from .. import files, rule_changes
 from ..daemon.outbound import USUAL_ROUTE, OutboundRoute
 from ..policies import large_files
 from ..state_files import MalformedError, NewerVersionError, StateFormat, field
@@ -26,6 +26,8 @@ from .bundle import Bundle
 from .enrolment import Enrolment
 
 VERSION = 1
+# The longest that a pull may take: the fetch, and then checking a million rules on a busy machine.
+PULL_SECONDS = org_fetch.TIMEOUT_SECONDS + 180
 _RECORD_FORMAT = StateFormat("record of the last pull", VERSION)
 
 
@@ -138,6 +140,7 @@ def wait_until_held() -> None:
     """A running daemon goes on with the previous bundle while it reads a large one."""
     if files.is_large(files.stamp(org_enrolment.bundle_file())):
         large_files.wait_for_daemon(org_enrolment.bundle_file())
+    rule_changes.announce()
 
 
 def leave(*, machine: bool = False) -> bool:
@@ -155,6 +158,7 @@ def leave(*, machine: bool = False) -> bool:
             with suppress(FileNotFoundError):
                 os.unlink(leftover)
         large_policies.keep_only(())
+    rule_changes.announce()
     return True
 
 
@@ -226,6 +230,7 @@ def _store(data: bytes, bundle: Bundle, stored: Bundle | None) -> None:
     if bundle != stored:
         files.write_atomic(org_enrolment.bundle_file(), data)
         large_policies.keep_only([one.table for one in bundle.policies])
+        rule_changes.announce()
 
 
 def _refuse_if_newer(enrolment_file: str) -> None:

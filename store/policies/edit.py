@@ -16,7 +16,7 @@ from tomlkit.items import Array
 
 from ...policy.errors import SbxError
 from ...policy.model import Policy, Source
-from .. import files, paths, sandboxes
+from .. import files, paths, rule_changes, sandboxes
 from ..toml_reader import FileError
 from . import large_files, list_packing, long_arrays
 from .list_cache import ListCache
@@ -190,6 +190,7 @@ def wait_until_held(path: str, source: Source) -> None:
     if files.is_large(files.stamp(path)):
         large_files.check(path, source)
         large_files.wait_for_daemon(path)
+    rule_changes.announce()
 
 
 @contextmanager
@@ -247,6 +248,7 @@ def set_aside_all() -> str | None:
         backup = os.path.join(paths.config_dir(), "backups", f"{time.strftime('%Y%m%d-%H%M%S')}-{new_id()[:4]}")
         for path in found:
             os.rename(path, os.path.join(files.make_private(backup), os.path.basename(path)))
+        rule_changes.announce()
         return backup
 
 

@@ -1,8 +1,8 @@
 """What is remembered of a large policy file, so that it is checked and packed once, and not by every program.
 
-The cache may be deleted at any time. A record is used only by the installation that wrote it, only if its checksum is right,
-and only while the file has the very stamp or the very text that it had. The guard reads one for every command, so this
-module must stay cheap to import.
+The cache may be deleted at any time. A record is used only by the installation that wrote it, only if its checksum is
+right, and only while the file has the very stamp or the very text that it had. The guard reads one for every command,
+so this module must stay cheap to import.
 """
 
 import json

@@ -119,7 +119,8 @@ def _in_parts(text: str, file: str, source: Source) -> Packed | None:
     tables = chain(around[:position], list_layout.network_parts(text, bulk, runs, file), around[position:])
     rules = network_rules(tables, policy.name)
     if source == "org":
-        before = after = ()
+        table = HostTable(pack(rules))
+        return Packed(_checked(frame, list_tables.digest_of(table.data), (), (), None), table)
     table = HostTable(pack(_middle(rules, len(before), len(after))))
     content = text[bulk.start : bulk.end]
     known = _KnownBulk(content[:_ANCHOR_CHARACTERS], len(content), _digest(content), policy.name, others)
