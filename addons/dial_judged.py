@@ -11,7 +11,7 @@ from functools import partial
 
 from mitmproxy.proxy.server_hooks import ServerConnectionHookData
 
-from ..egress.attempt import Attempt
+from ..egress.attempt import Attempt, Refused, Unreachable
 from ..egress.gate import EgressGate
 from .internals import event_loop
 from .session import Session, session_of
@@ -37,24 +37,35 @@ class DialJudgedAddress:
             # Certificates are checked against this name, and inside a tunnel the client would otherwise choose it.
             server.sni = attempt.target.host
             event_loop.dial_next_with(partial(self._dial, session, attempt, data))
-            server.error = None
+            session.sockets.dialling(server)
+            session.dial_refusal = server.error = None
 
     def server_connected(self, data: ServerConnectionHookData) -> None:
-        # A connection that we did not dial may lead to an address that was never judged.
-        if event_loop.dial_was_skipped() and (session := session_of(data.client)):
-            session.cut()
-
-    def server_disconnected(self, data: ServerConnectionHookData) -> None:
         if session := session_of(data.client):
-            session.finish(data.server.id)
+            session.sockets.connected(data.server)
+            # A connection that we did not dial may lead to an address that was never judged.
+            if event_loop.dial_was_skipped():
+                session.cut()
 
     async def _dial(self, session: Session, attempt: Attempt, data: ServerConnectionHookData) -> socket.socket:
         if sock := attempt.socket:
             attempt.socket = None
             return sock
         connection = attempt.child()
+        try:
+            session.count_sockets()
+            if session.tunnel:
+                await self._judge_addresses_again(session, connection)
+        except Refused as refusal:
+            session.dial_refusal = refusal
+            raise Unreachable(str(refusal)) from None
         sock = await self._gate.connect(connection, plain_http=not session.tunnel and not data.server.tls)
-        if session_of(data.client):
-            session.open[data.server.id] = connection
-            self._gate.watch(connection, partial(session.cut, data.server))
+        session.open[data.server.id] = connection
+        self._gate.watch(connection, partial(session.cut, data.server))
         return sock
+
+    async def _judge_addresses_again(self, session: Session, connection: Attempt) -> None:
+        """A tunnel can outlast its origin's addresses, so a name that the client gave is looked up afresh."""
+        if connection.forwarded or session.client.sni:
+            connection.addresses = None
+        await self._gate.check_addresses(connection)

@@ -22,6 +22,8 @@ class Slot:
         self.close = close
         self.since = time.monotonic()
         self.sandbox: str | None = None
+        # How many connections it counts as: one for each socket to an origin that it holds, and at least one.
+        self.size = 1
 
 
 class ConnectionLimiter:
@@ -49,16 +51,22 @@ class ConnectionLimiter:
     def claim(self, slot: Slot, sandbox: str) -> None:
         if slot.sandbox is not None:
             return
-        if self.taken[sandbox] >= self.limit:
-            reason = f"the sandbox has {self.limit} connections open"
-            raise Refused(built_in_refusal("connection-limit", reason, remedy="close some, and try again"), 429)
+        self._require_room(sandbox, slot.size)
         self.leave(slot)
-        self.taken[sandbox] += 1
+        self.taken[sandbox] += slot.size
         slot.sandbox = sandbox
+
+    def resize(self, slot: Slot, size: int) -> None:
+        """Have a slot count as `size` connections. Only growing can be refused."""
+        if slot.sandbox is not None:
+            if size > slot.size:
+                self._require_room(slot.sandbox, size - slot.size)
+            self.taken[slot.sandbox] += size - slot.size
+        slot.size = size
 
     def leave(self, slot: Slot) -> None:
         if slot.sandbox is not None:
-            self.taken[slot.sandbox] -= 1
+            self.taken[slot.sandbox] -= slot.size
             slot.sandbox = None
         elif (waiting := self._waiting.get(slot.source)) is not None:
             waiting.pop(slot, None)
@@ -69,6 +77,11 @@ class ConnectionLimiter:
         oldest = time.monotonic() - seconds
         for slot in [slot for waiting in self._waiting.values() for slot in waiting if slot.since < oldest]:
             self._evict(slot)
+
+    def _require_room(self, sandbox: str, more: int) -> None:
+        if self.taken[sandbox] + more > self.limit:
+            reason = f"the sandbox has {self.limit} connections open"
+            raise Refused(built_in_refusal("connection-limit", reason, remedy="close some, and try again"), 429)
 
     def _evict(self, slot: Slot) -> None:
         self.leave(slot)

@@ -53,6 +53,7 @@ class AnyProtocolLayer(layer.Layer):
 
     def _relay(self) -> layer.CommandGenerator[None]:
         self._session.gate.record(self._tunnel)
+        self._session.sockets.allows_half_close = True
         yield from self._begin(TCPLayer(self.context, ignore=True))
 
     def _begin(self, child: layer.Layer) -> layer.CommandGenerator[None]:
@@ -68,4 +69,7 @@ class AnyProtocolLayer(layer.Layer):
             size = len(event.data)
             sent, received = (size, 0) if event.connection is self.context.client else (0, size)
             self._session.gate.count(self._tunnel, sent, received)
+        client_is_done = isinstance(event, events.ConnectionClosed) and event.connection is self.context.client
+        if self._tunnel.uninspected and client_is_done and self._session.tunnel:
+            self._session.gate.half_closed(self._tunnel)
         yield from self._child.handle_event(event)

@@ -20,7 +20,16 @@ _HTTP = "mitmproxy.proxy.layers.http"
 RELIED_ON = {
     "h11._readers:ChunkedReader": ["__call__(buf)"],
     "h11._receivebuffer:ReceiveBuffer": ["maybe_extract_at_most(count)", "maybe_extract_lines()"],
-    "h2.stream:H2Stream": ["_expected_content_length"],
+    "h2.connection:H2Connection": [
+        "_data_to_send",
+        "_prepare_for_sending(frames)",
+        "_receive_data_frame(frame)",
+        "_receive_rst_stream_frame(frame)",
+        "decoder",
+        "incoming_buffer",
+    ],
+    "h2.frame_buffer:FrameBuffer": ["__init__(server)", "add_data(data)", "max_frame_size"],
+    "h2.stream:H2Stream": ["_expected_content_length", "outbound_flow_control_window", "reset_stream(error_code)"],
     "mitmproxy.addons.proxyserver:Proxyserver": ["connections", "listen_addrs()"],
     "mitmproxy.master:Master": ["_legacy_log_events"],
     "mitmproxy.net.http.http1": ["assemble_request_head(request)"],
@@ -46,7 +55,13 @@ RELIED_ON = {
     "mitmproxy.proxy.layers:ClientTLSLayer": ["__init__(context)", "child_layer"],
     "mitmproxy.proxy.layers:ServerTLSLayer": ["__init__(context, conn)", "_handle_command(command)", "child_layer"],
     "mitmproxy.proxy.layers:TCPLayer": ["__init__(context, ignore)"],
-    "mitmproxy.proxy.server:ConnectionHandler": ["client", "close_connection(connection, half_close)", "transports"],
+    "mitmproxy.proxy.server:ConnectionHandler": [
+        "client",
+        "close_connection(connection, half_close)",
+        "max_conns",
+        "server_event(event)",
+        "transports",
+    ],
     "mitmproxy.proxy.server:ConnectionIO": ["handler", "writer"],
     "mitmproxy.proxy.server:LiveConnectionHandler": [
         "__init__(reader, writer, options, mode)",
@@ -58,7 +73,11 @@ RELIED_ON = {
         "timeout_watchdog",
     ],
     "mitmproxy.proxy.server:TimeoutWatchdog": ["timeout"],
-    _HTTP: ["DropStream", "GetHttpConnection", "HTTPMode", "Http1Client", "Http1Server", "SendHttp"],
+    _HTTP: ["DropStream", "HTTPMode", "Http1Client", "Http1Server", "Http2Client", "Http2Server", "SendHttp"],
+    f"{_HTTP}:GetHttpConnection": [
+        "__init__(address, tls, via, transport_protocol)",
+        "connection_spec_matches(connection)",
+    ],
     f"{_HTTP}:HttpLayer": [
         "__init__(context, mode)",
         "_handle_event(event)",
@@ -81,46 +100,69 @@ RELIED_ON = {
         "make_server_connection()",
         "passthrough(event)",
         "request_body_buf",
+        "send_response(already_streamed)",
         "server_state",
         "start_response_stream()",
         "state_consume_request_body(event)",
+        "state_done",
         "state_errored",
+        "state_stream_request_body(event)",
         "state_wait_for_request_headers(event)",
+        "state_wait_for_response_headers",
     ],
-    f"{_HTTP}._base": ["HttpConnection"],
+    f"{_HTTP}._base": ["HttpConnection", "HttpEvent", "ReceiveHttp"],
     f"{_HTTP}._events": [
         "RequestData",
+        "RequestEndOfMessage",
         "RequestHeaders",
         "RequestProtocolError",
+        "RequestTrailers",
         "ResponseData",
         "ResponseEndOfMessage",
         "ResponseHeaders",
         "ResponseProtocolError",
     ],
+    f"{_HTTP}._events:ResponseProtocolError": ["__init__(stream_id, message, code)", "code"],
     f"{_HTTP}._hooks": ["HttpRequestHook", "HttpResponseHook"],
     f"{_HTTP}._http1": ["ChunkedReader"],
-    f"{_HTTP}._http1:Http1Client": ["read_headers(event)"],
+    f"{_HTTP}._http1:Http1Client": ["read_headers(event)", "send(event)"],
     f"{_HTTP}._http1:Http1Connection": ["buf", "conn", "done", "request", "state", "stream_id", "wait"],
     f"{_HTTP}._http1:Http1Server": ["read_headers(event)"],
-    f"{_HTTP}._http2": ["BufferedH2Connection"],
-    f"{_HTTP}._http2:Http2Client": ["our_stream_id", "stream_queue", "their_stream_id"],
-    f"{_HTTP}._http2:Http2Connection": ["h2_conn"],
+    f"{_HTTP}._http2": ["BufferedH2Connection", "StreamState"],
+    f"{_HTTP}._http2:Http2Client": [
+        "__init__(context)",
+        "_handle_event(event)",
+        "close_connection(msg)",
+        "handle_h2_event(event)",
+        "our_stream_id",
+        "provisional_max_concurrency",
+        "stream_queue",
+        "their_stream_id",
+    ],
+    f"{_HTTP}._http2:Http2Connection": ["h2_conn", "is_closed(stream_id)", "streams"],
+    f"{_HTTP}._http2:Http2Server": ["_handle_event(event)", "close_connection(msg)", "handle_h2_event(event)"],
+    f"{_HTTP}._http_h2": ["SendH2Data"],
     f"{_HTTP}._http_h2:BufferedH2Connection": [
         "__init__(config)",
+        "_receive_frame(frame)",
         "acknowledge_received_data(acknowledged_size, stream_id)",
+        "send_data(stream_id, data, end_stream, pad_length)",
         "stream_buffers",
+        "stream_trailers",
+        "stream_window_updated(stream_id)",
         "streams",
     ],
 }
 
-# A patch replaces a module's name, so it works only while this function still looks that name up.
+# A patch replaces a name, so it works only while this function still looks those names up.
 CALL_SITES = {
-    "mitmproxy.net.http.http1.read:read_request_head": "_read_request_line",
-    "mitmproxy.proxy.server:ConnectionHandler.open_connection": "open_connection",
-    f"{_HTTP}:HttpClient._handle_event": "Http1Client",
-    f"{_HTTP}:HttpLayer._handle_event": "Http1Server",
-    f"{_HTTP}._http1:make_body_reader": "ChunkedReader",
-    f"{_HTTP}._http2:Http2Connection.__init__": "BufferedH2Connection",
+    "h2.connection:H2Connection.receive_data": ["_receive_frame", "incoming_buffer"],
+    "mitmproxy.net.http.http1.read:read_request_head": ["_read_request_line"],
+    "mitmproxy.proxy.server:ConnectionHandler.open_connection": ["open_connection"],
+    f"{_HTTP}:HttpClient._handle_event": ["Http1Client", "Http2Client"],
+    f"{_HTTP}:HttpLayer._handle_event": ["Http1Server", "Http2Client", "Http2Server"],
+    f"{_HTTP}._http1:make_body_reader": ["ChunkedReader"],
+    f"{_HTTP}._http2:Http2Connection.__init__": ["BufferedH2Connection"],
 }
 
 # mitmproxy finds an addon's method by the hook's name.
@@ -136,7 +178,6 @@ HOOKS = [
     "responseheaders",
     "server_connect",
     "server_connected",
-    "server_disconnected",
     "tls_clienthello",
     "tls_established_server",
     "tls_failed_client",
@@ -166,9 +207,9 @@ def _differences() -> Iterator[str]:
                 yield f"{place}.{name} is missing"
             elif is_function and (actual := _signature(owner, name)) != member:
                 yield f"{place}.{member} is now {actual}"
-    for place, name in CALL_SITES.items():
-        if name not in _names_used_by(_find(place)):
-            yield f"{place} no longer uses {name}"
+    for place, names in CALL_SITES.items():
+        used = _names_used_by(_find(place))
+        yield from (f"{place} no longer uses {name}" for name in names if name not in used)
     known_hooks = _find("mitmproxy.hooks:all_hooks")
     for hook in HOOKS:
         if not isinstance(known_hooks, dict) or hook not in known_hooks:

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import asyncio
 from typing import TypeAlias
 
 from mitmproxy import ctx
-from mitmproxy.connection import Client, Connection
+from mitmproxy.connection import Client
 from mitmproxy.proxy.server import ConnectionHandler
 
 Handler: TypeAlias = ConnectionHandler
@@ -25,13 +24,3 @@ def client_of(handler: Handler) -> Client:
 def listen_addresses() -> list[tuple[str, int]]:
     """Where mitmdump's own listeners are bound."""
     return [(host, port) for host, port, *_ in ctx.master.addons.get("proxyserver").listen_addrs()]
-
-
-def abort(handler: Handler, connection: Connection) -> None:
-    """Close a connection at once. mitmproxy's own close would first deliver what is buffered."""
-    if (io := handler.transports.get(connection)) is None:
-        return
-    if isinstance(io.writer, asyncio.StreamWriter):
-        io.writer.transport.abort()
-    if io.handler:
-        handler.close_connection(connection)

@@ -1,4 +1,4 @@
-"""Four process-wide patches to how mitmproxy reads HTTP/1. Each says what it mends, and what would retire it."""
+"""Process-wide patches to how mitmproxy speaks HTTP/1. Each says what it mends, and what would retire it."""
 
 from __future__ import annotations
 
@@ -8,16 +8,20 @@ import h11
 from h11._readers import ChunkedReader
 from h11._receivebuffer import ReceiveBuffer
 from mitmproxy.net.http.http1 import read
-from mitmproxy.proxy import events, layer
+from mitmproxy.proxy import commands, events, layer
 from mitmproxy.proxy.layers import http
 from mitmproxy.proxy.layers.http import _http1
+from mitmproxy.proxy.layers.http._base import HttpEvent, ReceiveHttp
+from mitmproxy.proxy.layers.http._events import RequestHeaders, RequestTrailers
 from mitmproxy.proxy.layers.http._http1 import Http1Client, Http1Server
 
 from ...egress.sockets import head_of
 from ...policy.errors import SbxError
 from ...policy.network.hosts import Target, parse_target
 from ..session import session_of
+from . import h2_patches
 from .log_malformed import MAX_HEAD, log_malformed
+from .lost_requests import NotAnswered
 
 _INTERIM = re.compile(rb"HTTP/1\.1 (?!101)1\d\d\b")
 _CONNECT = re.compile(rb"CONNECT ((?:\[[\w:.]+\]|[^/?#@:\\\s]+):\d+) (HTTP/1\.[01])")
@@ -26,20 +30,32 @@ _stock_read_request_line = read._read_request_line
 
 
 def install() -> None:
-    http.Http1Client = _ClientSkippingInterimResponses  # type: ignore[attr-defined]
+    h2_patches.install()
+    http.Http1Client = _Client  # type: ignore[attr-defined]
     http.Http1Server = _ServerLoggingMalformedRequests  # type: ignore[attr-defined]
     _http1.ChunkedReader = _ReaderDroppingTrailers  # type: ignore[attr-defined]
     read._read_request_line = _read_lenient_request_line
 
 
-class _ClientSkippingInterimResponses(Http1Client):
-    """An HTTP/1 client that skips interim responses, such as 103 Early Hints, which mitmproxy takes for final ones.
+class _Client(Http1Client):
+    """An HTTP/1 client that skips interim responses, and says when the origin hung up in place of an answer.
 
-    Retire it when `Http1Client.read_headers` skips or forwards them. The fault was reported in
-    https://github.com/mitmproxy/mitmproxy/issues/2229, which is closed.
+    mitmproxy takes a 103 Early Hints for the final response (https://github.com/mitmproxy/mitmproxy/issues/2229, which
+    is closed), and fails on the trailers of an HTTP/2 request. Retire it when `Http1Client` deals with all three.
     """
 
+    _requests_sent = 0
+
+    def send(self, event: HttpEvent) -> layer.CommandGenerator[None]:
+        self._requests_sent += isinstance(event, RequestHeaders)
+        if not isinstance(event, RequestTrailers):
+            yield from super().send(event)
+
     def read_headers(self, event: events.ConnectionEvent) -> layer.CommandGenerator[None]:
+        if isinstance(event, events.ConnectionClosed) and self.stream_id and not self.buf:
+            yield commands.CloseConnection(self.conn)
+            yield ReceiveHttp(NotAnswered(self.stream_id, was_kept_alive=self._requests_sent > 1))
+            return
         while self.request and _INTERIM.match(bytes(self.buf)) and self.buf.maybe_extract_lines():
             pass
         yield from super().read_headers(event)

@@ -1,8 +1,9 @@
-"""mitmproxy's HTTP layer, changed so that memory stays bounded and a refusal does not wait for the upload."""
+"""mitmproxy's HTTP layer, changed to bound memory, to refuse early, and to deal with an origin that goes away."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from http import HTTPStatus
 
 from mitmproxy.connection import Connection, ConnectionState
 from mitmproxy.net.http.http1 import assemble_request_head
@@ -11,7 +12,7 @@ from mitmproxy.proxy.context import Context
 from mitmproxy.proxy.layers import TCPLayer
 from mitmproxy.proxy.layers import http as mitm
 from mitmproxy.proxy.layers.http import _events as http_events
-from mitmproxy.proxy.layers.http._base import HttpConnection
+from mitmproxy.proxy.layers.http._base import HttpConnection, HttpEvent
 from mitmproxy.proxy.layers.http._hooks import HttpRequestHook
 from mitmproxy.proxy.layers.http._http1 import Http1Connection
 from mitmproxy.proxy.layers.http._http2 import Http2Client, Http2Connection
@@ -23,9 +24,13 @@ from ...egress.sniff import sniff_protocol
 from ..exchange import Exchange, exchange_of, has_exchange, response_for
 from ..session import Session
 from .h2_pacing import PacedH2Connection
+from .h2_patches import DrainingClient
 from .log_malformed import MAX_HEAD, log_malformed
+from .lost_requests import NotAccepted, NotAnswered
+from .resending import RequestCopy
 
 _MAX_QUEUED_EVENTS = 8
+_MAX_CLOSED_CONNECTIONS = 8
 
 
 class BecomeTunnel(commands.Command):
@@ -33,6 +38,15 @@ class BecomeTunnel(commands.Command):
 
     def __init__(self, early_data: bytes) -> None:
         self.early_data = early_data
+
+
+class _GetConnection(mitm.GetHttpConnection):
+    """The command that asks for a connection to an origin, other than those that are `going_away`."""
+
+    going_away: Sequence[Connection] = ()
+
+    def connection_spec_matches(self, connection: Connection) -> bool:
+        return super().connection_spec_matches(connection) and connection not in self.going_away
 
 
 def is_backed_up(waiting: layer.Layer) -> bool:
@@ -83,7 +97,26 @@ class PolicedHttpLayer(mitm.HttpLayer):
         for connection in self.connections:
             if connection.error and not connection.connected and connection not in self.waiting_for_establishment:
                 connection.error = None
+        if isinstance(event, _GetConnection):
+            event.going_away = [
+                speaker.conn
+                for speaker in self._speakers()
+                if isinstance(speaker, DrainingClient) and not speaker.takes_requests
+            ]
+        if len(self.connections) > len(self.session.handler.transports) + _MAX_CLOSED_CONNECTIONS:
+            self._forget_closed_connections()
         yield from super().get_connection(event, reuse=reuse)
+
+    def let_upload_end_early(self, stream_id: int) -> None:
+        speaker = self._speaker(self.context.client)
+        if isinstance(speaker, Http2Connection) and isinstance(speaker.h2_conn, PacedH2Connection):
+            speaker.h2_conn.forget_length(stream_id)
+
+    def _forget_closed_connections(self) -> None:
+        """mitmproxy would keep each one, with its TLS state, for as long as the client stays."""
+        in_use = {self.context.client, self.context.server, *self.waiting_for_establishment}
+        in_use.update(self.session.handler.transports, (stream.context.server for stream in self.streams.values()))
+        self.connections = {connection: outer for connection, outer in self.connections.items() if connection in in_use}
 
     def _speakers(self) -> Iterator[HttpConnection]:
         """The innermost layer of each open connection, which is the one that speaks HTTP."""
@@ -150,6 +183,8 @@ class _Stream(mitm.HttpStream):
         super().__init__(context, stream_id)
         self._parent = parent
         self._session = parent.session
+        self._copy = RequestCopy()
+        self._has_ended_response = False
 
     def state_wait_for_request_headers(self, event: events.Event) -> layer.CommandGenerator[None]:
         # The `error` hook takes the sandbox's token out of the flow, and the log needs it to say who was asking.
@@ -192,24 +227,47 @@ class _Stream(mitm.HttpStream):
                 return
         yield from super().state_consume_request_body(event)
 
+    def state_stream_request_body(
+        self, event: http_events.RequestData | http_events.RequestEndOfMessage
+    ) -> layer.CommandGenerator[None]:
+        if isinstance(event, http_events.RequestData):
+            self._copy.keep(event.data)
+        yield from super().state_stream_request_body(event)
+
     def start_response_stream(self) -> layer.CommandGenerator[None]:
+        self._copy.discard()
         if self.flow.response and (exchange := exchange_of(self.flow)) and exchange.body_filter:
             self.flow.response.stream = exchange.body_filter
         yield from super().start_response_stream()
 
+    def send_response(self, already_streamed: bool = False) -> layer.CommandGenerator[None]:
+        yield from super().send_response(already_streamed)
+        # mitmproxy holds the response's end until the upload has ended, but a client may be waiting for it first.
+        if self.flow.request.is_http2 and self.client_state == self.state_stream_request_body:
+            yield from self._end_response()
+
     def make_server_connection(self) -> layer.CommandGenerator[bool]:
         """Get a connection to the origin, and log the request with the outcome. This replaces mitmproxy's whole."""
-        request, exchange = self.flow.request, exchange_of(self.flow)
+        exchange = exchange_of(self.flow)
         assert exchange
         assert exchange.admitted, "only a request that every addon let pass may leave"
-        wanted = mitm.GetHttpConnection((request.host, request.port), request.scheme == "https", None)
-        server, error = yield wanted
-        if error:
-            self.flow.response = response_for(self._log_unreachable(exchange, error))
-            yield from self._answer()
+        if not (yield from self._connect(exchange)):
             return False
         self._session.gate.record(exchange.attempt)
-        self._session.gate.count(exchange.attempt, len(request.raw_content or b""), 0)
+        self._session.gate.count(exchange.attempt, len(self.flow.request.raw_content or b""), 0)
+        return True
+
+    def _connect(self, exchange: Exchange) -> layer.CommandGenerator[bool]:
+        request = self.flow.request
+        server, error = yield _GetConnection((request.host, request.port), request.scheme == "https", None)
+        # A request that its client gave up on in the meantime is not sent.
+        if (yield from self.check_killed(True)):
+            return False
+        if error:
+            refusal = self._session.dial_refusal
+            reply = self._log_failure(exchange, refusal or Unreachable(error))
+            yield from self._answer_with(reply)
+            return False
         self.context.server = self.flow.server_conn = server
         has_body = request.raw_content != b""
         if request.is_http2 and server.alpn != b"h2" and has_body and "content-length" not in request.headers:
@@ -220,20 +278,83 @@ class _Stream(mitm.HttpStream):
     def handle_protocol_error(
         self, event: http_events.RequestProtocolError | http_events.ResponseProtocolError
     ) -> layer.CommandGenerator[None]:
-        # In TLS 1.3 an origin turns a client down only after the handshake, when the request may have left.
-        if isinstance(event, http_events.ResponseProtocolError) and not self.flow.response:
-            cause, exchange = self.context.server.error, exchange_of(self.flow)
-            if cause and exchange and exchange.admitted:
-                event.message = self._log_unreachable(exchange, cause).body
+        is_uploading = self.client_state == self.state_stream_request_body
+        if self.server_state == self.state_done and (
+            is_uploading or isinstance(event, http_events.ResponseProtocolError)
+        ):
+            yield from self._stop_answered_upload(event)
+        elif (
+            isinstance(event, http_events.ResponseProtocolError)
+            and self.server_state == self.state_wait_for_response_headers
+            and self.client_state != self.state_errored
+            and (exchange := exchange_of(self.flow))
+        ):
+            yield from self._handle_missing_response(exchange, event)
+        else:
+            yield from super().handle_protocol_error(event)
+
+    def _stop_answered_upload(self, event: HttpEvent) -> layer.CommandGenerator[None]:
+        """One side has broken off an upload whose response is whole. That response stands."""
+        self._drop()
+        yield mitm.DropStream(self.stream_id)
+        if isinstance(event, http_events.RequestProtocolError):
+            yield mitm.SendHttp(event, self.context.server)
+        else:
+            yield from self._end_response()
+
+    def _handle_missing_response(
+        self, exchange: Exchange, event: http_events.ResponseProtocolError
+    ) -> layer.CommandGenerator[None]:
+        if cause := self.context.server.error:
+            # In TLS 1.3 an origin turns a client down only after the handshake, when the request may have left.
+            event = NotAnswered(self.stream_id)
+            event.message = self._log_failure(exchange, Unreachable(cause)).body
+            yield from super().handle_protocol_error(event)
+        elif isinstance(event, NotAccepted) and self._copy.may_send_again(self.flow.request, event):
+            yield from self._send_again(exchange)
+        elif isinstance(event, NotAccepted):
+            reply = self._log_failure(exchange, Unreachable(event.message))
+            if self.flow.request.is_http2:
+                yield from super().handle_protocol_error(event)
+            else:
+                yield from self._answer_with(Reply(HTTPStatus.SERVICE_UNAVAILABLE, reply.body))
+        elif isinstance(event, NotAnswered):
+            yield from self._report_lost_answer(exchange, event)
+        else:
+            yield from super().handle_protocol_error(event)
+
+    def _send_again(self, exchange: Exchange) -> layer.CommandGenerator[None]:
+        try:
+            self._session.gate.refresh()
+            self._session.gate.check_host(exchange.attempt)
+        except Exception as error:
+            yield from self._answer_with(self._log_failure(exchange, error))
+            return
+        if (yield from self._connect(exchange)):
+            is_whole = self.client_state == self.state_done
+            for event in self._copy.events(self.stream_id, self.flow.request, is_whole=is_whole):
+                yield mitm.SendHttp(event, self.context.server)
+
+    def _report_lost_answer(self, exchange: Exchange, event: NotAnswered) -> layer.CommandGenerator[None]:
+        # A connection that a change of policy cut has its row already.
+        if self.context.server not in self._session.were_cut:
+            self._log_failure(exchange, Unreachable(event.message))
+        if event.was_kept_alive:
+            # Clients know what to do when a kept-alive connection closes under a request, and a 502 would hide that.
+            yield commands.CloseConnection(self.context.client)
         yield from super().handle_protocol_error(event)
 
-    def _log_unreachable(self, exchange: Exchange, cause: str) -> Reply:
+    def _log_failure(self, exchange: Exchange, error: Exception) -> Reply:
         # The failure has now been told, and the client's next request gets a connection of its own.
         self._session.origin_failure = self._parent.context.server.error = None
-        return fail(self._session.gate, exchange.attempt, Unreachable(cause))
+        return fail(self._session.gate, exchange.attempt, error)
 
     def _handle_event(self, event: events.Event) -> layer.CommandGenerator[None]:
-        self._count(event)
+        if isinstance(event, http_events.RequestData | http_events.ResponseData):
+            # HTTP/2 allows an empty frame, but in HTTP/1 an empty chunk would end the body.
+            if not event.data:
+                return
+            self._count(event)
         yield from super()._handle_event(event)
         if hasattr(self, "flow") and not self.flow.live and self.child_layer is None:
             self._session.finish(self.flow.id)
@@ -246,18 +367,37 @@ class _Stream(mitm.HttpStream):
         """After a 101, as for WebSocket, bytes are relayed as they are, and none are kept."""
         assert self.flow.response
         if self.flow.response.status_code != 101:
-            yield from super().flow_done()
+            self.flow.live = False
+            yield mitm.DropStream(self.stream_id)
+            yield from self._end_response()
             return
         self.child_layer = TCPLayer(self.context, ignore=True)
         self._handle_event = self.passthrough  # type: ignore[method-assign]
         yield from self.child_layer.handle_event(events.Start())
+        yield from self._end_response()
+
+    def _end_response(self) -> layer.CommandGenerator[None]:
+        if self._has_ended_response:
+            return
+        self._has_ended_response = True
+        if self.client_state != self.state_done:
+            self._parent.let_upload_end_early(self.stream_id)
         yield mitm.SendHttp(http_events.ResponseEndOfMessage(self.stream_id), self.context.client)
+
+    def _drop(self) -> None:
+        """Ignore all that still comes for this request."""
+        self.client_state = self.server_state = self.state_errored
+        self.flow.live = False
 
     def _count(self, event: events.Event) -> None:
         if isinstance(event, http_events.RequestData) and (exchange := exchange_of(self.flow)):
             self._session.gate.count(exchange.attempt, sent=len(event.data), received=0)
         elif isinstance(event, http_events.ResponseData) and (exchange := exchange_of(self.flow)):
             self._session.gate.count(exchange.attempt, sent=0, received=len(event.data))
+
+    def _answer_with(self, reply: Reply) -> layer.CommandGenerator[None]:
+        self.flow.response = response_for(reply)
+        yield from self._answer()
 
     def _answer(self) -> layer.CommandGenerator[None]:
         """Send the proxy's own response now. The rest of the request is read and thrown away."""
@@ -267,13 +407,9 @@ class _Stream(mitm.HttpStream):
         # body that it announced, and in a refused tunnel every later request would be refused too.
         if not request.is_http2 and ("expect" in request.headers or self._session.refusal):
             response.headers["Connection"] = "close"
-        speaker = self._parent._speaker(client)
-        if isinstance(speaker, Http2Connection) and isinstance(speaker.h2_conn, PacedH2Connection):
-            speaker.h2_conn.forget_length(self.stream_id)
-        self.client_state = self.server_state = self.state_errored
-        self.flow.live = False
+        self._drop()
         yield mitm.DropStream(self.stream_id)
         yield mitm.SendHttp(http_events.ResponseHeaders(self.stream_id, response, False), client)
         if response.raw_content and request.method != "HEAD":
             yield mitm.SendHttp(http_events.ResponseData(self.stream_id, response.raw_content), client)
-        yield mitm.SendHttp(http_events.ResponseEndOfMessage(self.stream_id), client)
+        yield from self._end_response()

@@ -66,6 +66,7 @@ class TunnelLayer(layer.Layer):
         self._relaying = self._closed = self._tried_silence = False
         self._ended: set[Connection] = set()
         self._layers: list[layer.Layer] = [self]
+        session.sockets.allows_half_close = True
         session.congestion.append(lambda _: any(map(is_backed_up, self._layers)))
 
     def _handle_event(self, event: events.Event) -> layer.CommandGenerator[None]:
@@ -145,6 +146,9 @@ class TunnelLayer(layer.Layer):
             return
         if self._session.tunnel and not self._session.refusal and not self._server:
             yield from self._attach_server()
+        if self._client.state is ConnectionState.CLOSED and not self._relaying:
+            # It left while it was being judged, and mitmproxy's TLS layer cannot start on a closed connection.
+            yield from self._close()
         if not self._relaying and not self._closed:
             yield from self._hand_over(start.route)
 
@@ -158,6 +162,7 @@ class TunnelLayer(layer.Layer):
 
     def _hand_over(self, route: TunnelRoute) -> layer.CommandGenerator[None]:
         decrypt = route in ("decrypt", "decrypt-any")
+        self._session.sockets.allows_half_close = False
         context = self.context.fork()
         context.server = self._server or Server(address=("unknown", 0))
         stack: list[layer.Layer] = []

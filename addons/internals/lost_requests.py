@@ -1,0 +1,28 @@
+"""The two ways in which an origin can leave a request without a response, as events for the request's stream."""
+
+from __future__ import annotations
+
+from mitmproxy.proxy.layers.http._events import ResponseProtocolError
+
+
+class NotAccepted(ResponseProtocolError):
+    """The event for a request that the origin has certainly not acted on, and which may therefore be sent again.
+
+    With `origin_is_serving` the connection did accept other requests, so trying again makes headway.
+    """
+
+    def __init__(self, stream_id: int, *, origin_is_serving: bool = False) -> None:
+        super().__init__(stream_id, "the origin did not accept the request", ResponseProtocolError.code)
+        self.origin_is_serving = origin_is_serving
+
+
+class NotAnswered(ResponseProtocolError):
+    """The event for a request whose connection ended first. The origin may have acted on it.
+
+    With `was_kept_alive` it was an HTTP/1 connection that had served an earlier request.
+    """
+
+    def __init__(self, stream_id: int, *, was_kept_alive: bool = False) -> None:
+        message = "the connection ended with no answer, and the origin may have acted on the request"
+        super().__init__(stream_id, message, ResponseProtocolError.code)
+        self.was_kept_alive = was_kept_alive

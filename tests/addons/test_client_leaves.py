@@ -1,0 +1,197 @@
+"""However a client leaves, the sockets that were opened for it close, and the daemon's count is right."""
+
+import os
+import random
+import socket
+import ssl
+import struct
+import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+from h2.errors import ErrorCodes
+
+from support.h2_peer import H2Peer
+from support.load import size
+from support.origins import NAMES, TcpOrigin
+from support.real_origins import NodeOrigin
+from support.waiting import eventually
+from support.wire import client_hello
+
+pytestmark = pytest.mark.skipif(not Path("/proc/self/fd").exists(), reason="needs /proc")
+
+
+class Daemon:
+    """The shared daemon, as seen by one sandbox whose connections are decrypted."""
+
+    def __init__(self, box):
+        self.box = box
+        box.key_for("origin.test")
+        self._before = self.sockets()
+
+    def sockets(self):
+        folder, found = f"/proc/{self.box.sbx.daemon.pid}/fd", set()
+        for name in os.listdir(folder):
+            with suppress(FileNotFoundError):
+                found.add(os.readlink(f"{folder}/{name}"))
+        return {link for link in found if link.startswith("socket:")}
+
+    def count(self):
+        return self.box.sbx.json("daemon", "status")["connections"].get(self.box.name, 0)
+
+    def wait_until_idle(self, seconds=10):
+        """The limit is below those of a dial and a handshake, so that their timeouts cannot pass the test."""
+        eventually(lambda: self.sockets() <= self._before, seconds)
+        assert self.count() == 0
+
+
+@pytest.fixture
+def daemon(box):
+    return Daemon(box)
+
+
+@pytest.fixture
+def node(closing, authority, tmp_path):
+    return closing(NodeOrigin(tmp_path, authority, allowHTTP1=False))
+
+
+@pytest.fixture
+def deaf(closing, authority):
+    """Makes an origin that reads nothing, either at all or after its handshake."""
+    over = threading.Event()
+    yield lambda *, tls: closing(TcpOrigin(lambda _: over.wait(), authority.server_context(*NAMES) if tls else None))
+    over.set()
+
+
+@pytest.fixture
+def unanswered_port():
+    """A port whose queue of connections is full, so that a dial hangs."""
+    with socket.create_server(("127.0.0.1", 0), backlog=0) as server, socket.create_connection(server.getsockname()):
+        yield server.getsockname()[1]
+
+
+def leave(sock, how):
+    if how == "reset":
+        sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    sock.close()
+
+
+def fill(sock):
+    """Send until every buffer on the way is full."""
+    sock.settimeout(0.3)
+    with suppress(TimeoutError):
+        while True:
+            sock.sendall(bytes(1 << 16))
+
+
+def test_seeded_departures_end_with_the_sockets_that_the_daemon_began_with(box, daemon, node, deaf, unanswered_port):
+    silent, not_reading = deaf(tls=False), deaf(tls=True)
+
+    def mid_dial(chance):
+        sock = box.sbx.connect()
+        login = "".join(f"{name}: {value}\r\n" for name, value in box._login().items())
+        sock.sendall(f"CONNECT origin.test:{unanswered_port} HTTP/1.1\r\n{login}\r\n".encode())
+        threading.Event().wait(chance.random() / 20)
+        return sock
+
+    def mid_handshake(chance):
+        origin, length = chance.choice([(silent, None), (node, None), (node, 20), (node, 0)])
+        sock = box.tunnel(origin.port)
+        sock.sendall(client_hello("origin.test")[:length])
+        return sock
+
+    def mid_upload(chance):
+        sock = box.tls(not_reading.port)
+        sock.sendall(b"PUT / HTTP/1.1\r\nHost: origin.test\r\nContent-Length: 999999999\r\n\r\n")
+        if chance.random() < 0.5:
+            fill(sock)
+            # A FIN would wait behind the bytes that are still in this socket.
+            sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        return sock
+
+    def mid_streams(chance):
+        client = H2Peer(box.tls(node.port, "h2"))
+        paths = chance.choices(["/events", "/events?goaway", "/quiet", "/flood", "/stall", "/?delay=50"], k=4)
+        streams = [client.request(path, bytes(60_000) if path == "/stall" else None, end=False) for path in paths]
+        if chance.random() < 0.7:
+            client.head(client.request("/events"))
+        for stream in streams:
+            if chance.random() < 0.5 and not client.messages[stream].ended:
+                client.h2.reset_stream(stream, ErrorCodes.CANCEL)
+        client.flush()
+        if chance.random() < 0.3:
+            client.goaway(0, chance.choice([0, ErrorCodes.INTERNAL_ERROR]))
+        return client.sock
+
+    def visit(seed):
+        chance = random.Random(seed)
+        leave(
+            chance.choice([mid_dial, mid_handshake, mid_upload, *[mid_streams] * 3])(chance),
+            ["close", "reset"][seed % 2],
+        )
+
+    with ThreadPoolExecutor(12) as pool:
+        list(pool.map(visit, range(size(96, 2000))))
+    daemon.wait_until_idle()
+    eventually(lambda: node.open_connections() == 0)
+
+
+def test_curls_that_time_out_or_are_killed_leave_nothing(box, daemon, node):
+    command = ["curl", "-sNZ", "--http2", "-m", "2", node.url("/events?{1,2,3}")]
+    quiet = {"env": {**box.sbx.env, **box.env}, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    curls = [subprocess.Popen(command, **quiet) for _ in range(30)]
+    eventually(lambda: len(node.said("open")) >= 20)
+    for curl in curls[::3]:
+        curl.kill()
+    for curl in curls:
+        curl.wait()
+    daemon.wait_until_idle()
+    eventually(lambda: node.open_connections() == 0)
+
+
+def test_a_request_that_is_reset_in_the_same_write_is_not_left_running(box, daemon, node):
+    with H2Peer(box.tls(node.port, "h2")) as client:
+        head = [(":method", "GET"), (":scheme", "https"), (":authority", "origin.test"), (":path", "/events")]
+        client.h2.send_headers(1, head, end_stream=True)
+        client.h2.reset_stream(1, ErrorCodes.CANCEL)
+        assert client.whole(client.request("/?goaway&delay=100"))[":status"] == "200"
+        # Node closes the connection only once it has no stream left.
+        eventually(lambda: node.open_connections() == 0)
+
+
+def test_a_stream_that_the_client_resets_is_reset_at_the_origin(box, daemon, node):
+    with H2Peer(box.tls(node.port, "h2")) as client:
+        stream = client.request("/events")
+        client.head(stream)
+        client.h2.reset_stream(stream, ErrorCodes.CANCEL)
+        assert client.whole(client.request("/next"))[":status"] == "200"
+        eventually(lambda: "/events" in [stream["path"] for stream in node.said("stream-close")])
+        assert (daemon.count(), node.open_connections()) == (1, 1)
+    daemon.wait_until_idle()
+
+
+def test_a_deny_cuts_an_upload_whose_bytes_the_origin_will_not_take(box, daemon, deaf):
+    with box.tls(deaf(tls=True).port) as sock:
+        sock.sendall(b"PUT / HTTP/1.1\r\nHost: origin.test\r\nContent-Length: 999999999\r\n\r\n")
+        fill(sock)
+        assert daemon.count() == 1
+        box.rules(deny=["origin.test"])
+        daemon.wait_until_idle()
+
+
+def test_a_client_that_pauses_before_the_end_of_its_last_response_gets_it_all(box, daemon, tls_origin):
+    body = random.Random(1).randbytes(6 << 20)
+    tls_origin.routes["/"] = lambda handler: handler.reply(body, Connection="close")
+    with box.tls(tls_origin.port) as sock:
+        sock.sendall(b"GET / HTTP/1.1\r\nHost: origin.test\r\n\r\n")
+        received = b""
+        with suppress(ssl.SSLEOFError):
+            while data := sock.recv(1 << 20):
+                received += data
+                if len(received) % 40 == 0:
+                    threading.Event().wait(0.05)
+    assert received.endswith(body)
+    daemon.wait_until_idle()
