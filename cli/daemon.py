@@ -50,6 +50,7 @@ def start(detach: bool, preset: str | None, upstream_proxy: str | None, **given:
     """
     options = options_from(upstream_proxy, given)
     if daemon_info.is_running():
+        control_client.refuse_if_suspended()
         raise SbxError("the daemon is already running", "sbx daemon status, or sbx daemon stop")
     check_policy(preset)
     is_bare = not any(given.values()) and upstream_proxy == (os.environ.get(PROXY_VARIABLE) or None)
@@ -142,7 +143,7 @@ def stop() -> None:
 @click.command(epilog=example("sbx daemon status --json"))
 @json_option
 def status(as_json: bool) -> None:
-    """Say whether the proxy runs, where it listens, and what is wrong. Exits 1 if it does not run."""
+    """Say whether the proxy runs, where it listens, and what is wrong. Exits 1 if it does not run or answer."""
     if (info := daemon_info.read()) is None:
         if as_json:
             print_json({"running": False, "status": "stopped"})

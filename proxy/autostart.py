@@ -13,8 +13,8 @@ from ..policy.errors import SbxError
 from ..policy.network.hosts import LOCALHOST, Target, as_address, parse_target
 from ..policy.network.patterns import parse_pattern
 from ..policy.text import printable
+from ..store.daemon import control_client, last_start, spawn
 from ..store.daemon import info as daemon_info
-from ..store.daemon import last_start, spawn
 from ..store.daemon.info import DaemonInfo
 from ..store.daemon.last_start import PROXY_VARIABLE, Start
 from ..store.daemon.own_listeners import OwnListeners
@@ -41,6 +41,7 @@ class ShellProxy(NamedTuple):
 
 def ensure_running(note: Tell, warn: Tell) -> None:
     """Start the daemon for `sbx run` unless it runs, and say how."""
+    control_client.refuse_if_suspended()
     if daemon_info.read() or restart_after_crash(note):
         return
     # A sandbox has listeners of its own, so it does not matter if another program holds the usual port.

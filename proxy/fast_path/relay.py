@@ -63,7 +63,9 @@ class Relay:
     def _start(self) -> None:
         ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         with theirs:
-            self._process = subprocess.Popen([sys.executable, "-IS", relay_process.__file__], stdin=theirs.fileno())
+            # In our process group, Ctrl-Z would stop it too, and a SIGCONT to the daemon alone would leave it so.
+            command = [sys.executable, "-IS", relay_process.__file__]
+            self._process = subprocess.Popen(command, stdin=theirs.fileno(), process_group=0)
         ours.setblocking(False)
         self._channel = ours
         self._loop.add_reader(ours, self._on_reports, ours)

@@ -62,8 +62,11 @@ def stop() -> bool:
             signalled = True
             with suppress(ProcessLookupError):
                 os.kill(info.pid, signal.SIGTERM)
+                # A suspended daemon would not act on that until it was resumed.
+                os.kill(info.pid, signal.SIGCONT)
         if time.monotonic() > deadline:
-            raise SbxError(f"the daemon has not stopped after {_STOP_SECONDS} s")
+            remedy = f"kill -9 {stuck.pid}" if (stuck := daemon_info.read()) else ""
+            raise SbxError(f"the daemon has not stopped after {_STOP_SECONDS} s", remedy)
         time.sleep(0.02)
     if not signalled:
         last_start.forget()
