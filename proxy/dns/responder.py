@@ -38,7 +38,10 @@ async def reply_to(gate: EgressGate, wire: bytes, peer: str, caller: Caller | No
     if query.flags & dns.flags.QR:
         return None
     response = dns.message.make_response(query, recursion_available=True, our_payload=_UDP_EDNS, pad=0)
-    if query.opcode() != dns.opcode.QUERY:
+    if query.edns > 0:
+        # The reply's own version, 0, tells the client which one to use (RFC 6891, section 6.1.3).
+        response.set_rcode(Rcode.BADVERS)
+    elif query.opcode() != dns.opcode.QUERY:
         response.set_rcode(Rcode.NOTIMP)
     elif len(query.question) != 1 or query.question[0].rdclass != dns.rdataclass.IN:
         response.set_rcode(Rcode.FORMERR)

@@ -1,5 +1,6 @@
 """`sbx daemon start --dns`, on loopback."""
 
+import shutil
 import socket
 from contextlib import closing
 
@@ -143,3 +144,17 @@ def test_silent_clients_and_a_hung_lookup_hold_up_nobody(server, closing):
     query = dns.message.make_query("localhost", "A")
     assert values(send(server, query)) == values(send(server, query, dns.query.tcp)) == ["127.0.0.1"]
     assert read_to_end(silent[0]) == b""
+
+
+@pytest.mark.parametrize("version", [1, 255])
+def test_a_later_edns_version_gets_badvers_and_no_lookup(server, look_up, version):
+    response = look_up("newer.allowed.test", "A", use_edns=version)
+    assert (response.rcode(), response.edns, response.answer) == (Rcode.BADVERS, 0, [])
+    assert not any(b"newer" in query for query in server.resolver.queries)
+
+
+@pytest.mark.skipif(not shutil.which("dig"), reason="needs dig")
+def test_dig_falls_back_to_edns_0(server):
+    dig = ("dig", "-r", "@127.0.0.1", "-p", server.dns_port, "+edns=1", "dig.allowed.test")
+    assert "status: BADVERS" in server.run(*dig, "+noednsnegotiation").stdout
+    assert "status: NOERROR" in server.run(*dig).stdout
