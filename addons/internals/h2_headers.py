@@ -30,8 +30,8 @@ class TidyingDecoder(hpack.Decoder):
         super().__init__(max_header_list_size)
         self._tidy = tidy_response if responses else tidy_request
 
-    def decode(self, data: bytes, raw: bool = False) -> Fields:
-        return self._tidy(super().decode(data, raw))  # type: ignore[arg-type]
+    def decode(self, data: bytes, raw: bool = False) -> Fields:  # type: ignore[override]
+        return self._tidy(super().decode(data, raw))
 
 
 def tidy_request(fields: Iterable[tuple[bytes, bytes]]) -> Fields:
