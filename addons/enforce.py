@@ -33,6 +33,7 @@ from .session import Session, session_of
 _TOKEN = re.compile(rb"[\w!#$%&'*+.^`|~-]+")
 _PATH = re.compile(rb"\*|/[^\x00-\x20\x7f]*")
 _LINE_BREAK = re.compile(rb"[\r\n\0]")
+_FOR_THE_PROXY = ("proxy-authorization", "proxy-connection")
 # A refused tunnel from `sbx run` is opened all the same, so that the client can be told why in an HTTP response.
 _ROUTES_TO_REFUSAL: dict[str, TunnelRoute] = {"tls": "decrypt", "http": "http"}
 
@@ -131,7 +132,7 @@ class Enforce:
         if session.refusal:
             exchange.answer(session.refusal)
             return
-        asked = exchange.attempt.request = Request.of(request.method, request.path, request.headers.items(multi=True))
+        asked = exchange.attempt.request = Request.of(request.method, request.path, exchange.headers())
         if session.tunnel:
             self._gate.refresh()
             attempt = session.tunnel.child(asked)
@@ -169,8 +170,9 @@ class Enforce:
         session.dials[attempt.target] = attempt
         session.open[flow.id] = attempt
         self._gate.watch(attempt, lambda: session.cut(flow.server_conn if flow.server_conn.connected else None))
-        for name in ("proxy-authorization", "proxy-connection"):
-            headers.pop(name, None)
+        for name, _ in exchange.headers():
+            if name in _FOR_THE_PROXY:
+                headers.pop(name, None)
         # After an upgrade to cleartext HTTP/2, further requests would pass unjudged.
         if "h2c" in headers.get("upgrade", "").lower():
             for name in ("upgrade", "http2-settings", "connection"):

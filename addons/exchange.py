@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import functools
-import inspect
-from collections.abc import Awaitable, Callable, Coroutine
-from typing import Any, TypeVar
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
 
 from mitmproxy import http
 
 from ..apis.denials import Denial
 from ..apis.request import ApiRequest
+from ..credentials.placeholders import header_text
 from ..egress.attempt import Attempt
 from ..egress.errors import log_internal_error
 from ..egress.identity import STRANGER
@@ -49,6 +49,8 @@ class Exchange:
         self.oversized = False
         # If set, each chunk of the origin's body goes through it, and then an empty one.
         self.body_filter: Callable[[bytes], list[bytes]] | None = None
+        self._decoded_fields: object = None
+        self._headers: tuple[tuple[str, str], ...] = ()
 
     @property
     def snapshot(self) -> Snapshot:
@@ -79,9 +81,16 @@ class Exchange:
     def api_request(self) -> ApiRequest:
         """The request as the plain value that API families and credential kinds take."""
         request = self.flow.request
-        headers = tuple((name.lower(), value) for name, value in request.headers.items(multi=True))
         body = request.raw_content or b""
-        return ApiRequest(self.attempt.target, request.method, request.path, headers, body, not self.oversized)
+        return ApiRequest(self.attempt.target, request.method, request.path, self.headers(), body, not self.oversized)
+
+    def headers(self) -> tuple[tuple[str, str], ...]:
+        """The request's headers as text, with their names in lower case."""
+        # Each addon asks, and mitmproxy replaces `fields` whenever a header changes.
+        if (fields := self.flow.request.headers.fields) is not self._decoded_fields:
+            self._headers = tuple([(header_text(name).lower(), header_text(value)) for name, value in fields])
+            self._decoded_fields = fields
+        return self._headers
 
     def answer(self, reply: Reply) -> None:
         """Answer in the proxy's plain text. It logs nothing."""
@@ -101,45 +110,63 @@ def has_exchange(flow: http.HTTPFlow) -> bool:
 
 def exchange_of(flow: http.HTTPFlow) -> Exchange | None:
     """The flow's exchange, which is made on first use. None if the client had gone by then."""
-    if not has_exchange(flow) and (session := session_of(flow.client_conn)):
-        setattr(flow, _ATTRIBUTE, Exchange(flow, session))
     exchange: Exchange | None = getattr(flow, _ATTRIBUTE, None)
+    if exchange is None and (session := session_of(flow.client_conn)):
+        exchange = Exchange(flow, session)
+        setattr(flow, _ATTRIBUTE, exchange)
     return exchange
 
 
 def request_hook(
     hook: Callable[[A, Exchange], Awaitable[None] | None],
-) -> Callable[[A, http.HTTPFlow], Coroutine[Any, Any, None]]:
+) -> Callable[[A, http.HTTPFlow], Awaitable[None] | None]:
     """Make a mitmproxy hook that is given the `Exchange`, is skipped once the request is answered, and fails closed.
 
     Left to itself, mitmproxy logs a hook's exception and sends the request on. As `request`, the hook runs only for a
-    body that was held, since any other has already gone upstream by then.
+    body that was held, since any other has already gone upstream by then. A hook that has nothing to wait for returns
+    None, which spares the request a task.
     """
 
     runs_after_body = hook.__name__ == "request"
 
-    async def run(addon: A, exchange: Exchange) -> None:
-        if runs_after_body and not exchange.body_limit:
-            return
+    async def finish(exchange: Exchange, unfinished: Awaitable[None] | None) -> None:
         try:
-            if inspect.isawaitable(result := hook(addon, exchange)):
-                await result
+            try:
+                if unfinished:
+                    await unfinished
+            except Exception as error:
+                exchange.fail(error)
+            if exchange.flow.response and not runs_after_body:
+                await fire_response_hook(exchange.flow)
         except Exception as error:
+            _kill(exchange.flow, error)
+
+    def run(addon: A, exchange: Exchange) -> Awaitable[None] | None:
+        try:
+            unfinished = hook(addon, exchange)
+        except Exception as error:
+            unfinished = None
             exchange.fail(error)
-        if exchange.flow.response and not runs_after_body:
-            await fire_response_hook(exchange.flow)
+        return finish(exchange, unfinished) if unfinished or exchange.flow.response else None
 
     @functools.wraps(hook)
-    async def guarded(addon: A, flow: http.HTTPFlow) -> None:
+    def guarded(addon: A, flow: http.HTTPFlow) -> Awaitable[None] | None:
         if flow.response or flow.error:
-            return
+            return None
         try:
-            if exchange := exchange_of(flow):
-                await run(addon, exchange)
-                return
+            if (exchange := exchange_of(flow)) is None:
+                # The client has gone.
+                flow.kill()
+            elif exchange.body_limit or not runs_after_body:
+                return run(addon, exchange)
         except Exception as error:
-            log_internal_error(error)
-        # The client has gone, or not even a refusal could be made.
-        flow.kill()
+            _kill(flow, error)
+        return None
 
     return guarded
+
+
+def _kill(flow: http.HTTPFlow, error: Exception) -> None:
+    """Drop a request for which not even a refusal could be made."""
+    log_internal_error(error)
+    flow.kill()

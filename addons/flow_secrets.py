@@ -5,7 +5,7 @@ from __future__ import annotations
 from mitmproxy import http
 
 from ..credentials.kind import Injection
-from ..credentials.placeholders import header_bytes, header_text, swap
+from ..credentials.placeholders import header_bytes, header_text, may_hold, swap
 from ..credentials.redaction import spellings
 
 # A shorter value may be in a response's header by chance.
@@ -21,8 +21,10 @@ class FlowSecrets:
         self._spelt_masks: dict[bytes, bytes] = {}
         self._client_headers: dict[str, list[str]] = {}
         self._client_path: str | None = None
+        self._in_request = False
 
     def inject(self, request: http.Request, injection: Injection) -> None:
+        self._in_request = True
         for name, values in injection.headers.items():
             self._client_headers.setdefault(name.lower(), request.headers.get_all(name))
             request.headers.set_all(name.lower() if request.is_http2 else name, list(values))
@@ -36,14 +38,19 @@ class FlowSecrets:
 
     def conceal(self, flow: http.HTTPFlow) -> None:
         """Put back what the client sent, and mask secrets in all that came back but the body. It can be repeated."""
-        for name, values in self._client_headers.items():
-            flow.request.headers.set_all(name, list(values))
-        if self._client_path is not None:
-            flow.request.path = self._client_path
+        if self._in_request:
+            self._in_request = False
+            for name, values in self._client_headers.items():
+                flow.request.headers.set_all(name, list(values))
+            if self._client_path is not None:
+                flow.request.path = self._client_path
         if response := flow.response:
             response.data.reason = self._mask(response.data.reason)
-            for headers in filter(None, (response.headers, response.trailers)):
-                headers.fields = tuple((name, self._mask(value)) for name, value in headers.fields)
+            for headers in (response.headers, response.trailers):
+                if headers is not None and may_hold(
+                    b"\n".join([value for _, value in headers.fields]), self._spelt_masks
+                ):
+                    headers.fields = tuple((name, self._mask(value)) for name, value in headers.fields)
         if flow.error:
             # A protocol error quotes what the origin sent.
             flow.error.msg = header_text(self._mask(header_bytes(flow.error.msg)))

@@ -26,12 +26,15 @@ class HeaderKind(CredentialKind):
         return ParsedValue((value,))
 
     def is_used_by(self, request: ApiRequest, credential: Credential) -> bool:
-        return any(_belongs_in(credential, name, text) for name, text in request.headers)
+        return bool(_carriers(request, credential))
 
     def apply(self, request: ApiRequest, values: Mapping[Credential, str]) -> Injection:
         masks = {value: credential.secret.placeholder for credential, value in values.items()}
+        carriers = {name for credential in values for name in _carriers(request, credential)}
         headers: dict[str, list[str]] = {}
         for name, text in request.headers:
+            if name not in carriers:
+                continue
             replacements = {
                 credential.secret.placeholder.encode(): value.encode()
                 for credential, value in values.items()
@@ -42,7 +45,12 @@ class HeaderKind(CredentialKind):
             if replacements and basic_login(swapped):
                 # The base64 of the login gives the secret away too.
                 masks[header_text(swapped).split()[-1]] = text.split()[-1]
-        return Injection({name: texts for name, texts in headers.items() if texts != request.values(name)}, masks)
+        return Injection(headers, masks)
+
+
+def _carriers(request: ApiRequest, credential: Credential) -> list[str]:
+    """The names of the headers that the credential is to be put in."""
+    return [name for name, text in request.headers if _belongs_in(credential, name, text)]
 
 
 def _belongs_in(credential: Credential, name: str, text: str) -> bool:

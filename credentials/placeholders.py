@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import base64
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 # A secret in one of these would change where the request goes or where it ends, or is meant for the proxy alone.
 NEVER_SWAPPED = ("host", "content-length", "transfer-encoding", "connection", "upgrade", "proxy-authorization")
@@ -26,6 +26,11 @@ def holds_placeholder(value: bytes, placeholder: str) -> bool:
     return placeholder.encode() in value or placeholder.encode() in basic_login(value)
 
 
+def may_hold(values: bytes, texts: Iterable[bytes]) -> bool:
+    """False if `swap` would surely find none of the texts in any of these header values, which may be joined."""
+    return b"basic" in values.lower() or any(text in values for text in texts)
+
+
 def basic_login(value: bytes) -> bytes:
     """The `user:password` inside a Basic header. Empty for any other value."""
     found = _BASIC.fullmatch(value)
@@ -40,6 +45,8 @@ def swap(value: bytes, replacements: Mapping[bytes, bytes]) -> bytes:
     login = basic_login(value)
     if not (present := [text for text in replacements if text in value or text in login]):
         return value
+    if len(present) == 1 and not login:
+        return value.replace(present[0], replacements[present[0]])
     pattern = re.compile(b"|".join(map(re.escape, sorted(present, key=len, reverse=True))))
     if (found := _BASIC.fullmatch(value)) and pattern.search(login):
         return found[1] + base64.b64encode(pattern.sub(lambda hit: replacements[hit[0]], login))

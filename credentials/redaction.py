@@ -8,9 +8,13 @@ import re
 from collections.abc import Iterable
 from urllib.parse import quote, quote_plus
 
+_NEVER_ESCAPED = re.compile(rb"[A-Za-z0-9_.~-]*")
+
 
 def spellings(secret: bytes) -> set[bytes]:
     """The secret as it is, and as an origin would escape it in a URL, in JSON or in markup."""
+    if _NEVER_ESCAPED.fullmatch(secret):
+        return {secret}
     text = secret.decode()
     in_urls = {quote(text), quote(text, safe=""), quote_plus(text)}
     in_urls |= {re.sub(r"%..", lambda escape: escape[0].lower(), form) for form in in_urls}

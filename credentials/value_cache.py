@@ -50,9 +50,11 @@ class SecretCache:
             threading.Thread(target=lambda: future.set_result(_read(secret)), name="secret", daemon=True).start()
             outcome = self._outcomes[secret.id] = asyncio.wrap_future(future)
         try:
-            value, error, _ = await asyncio.wait_for(asyncio.shield(outcome), WAIT_SECONDS)
+            if not outcome.done():
+                await asyncio.wait_for(asyncio.shield(outcome), WAIT_SECONDS)
         except TimeoutError:
             raise SbxError(f"the keyring did not answer in {WAIT_SECONDS} seconds", "unlock the keyring") from None
+        value, error, _ = outcome.result()
         if error:
             raise SbxError(str(error), error.remedy)
         return value
