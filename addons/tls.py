@@ -14,6 +14,7 @@ from cryptography.x509 import Certificate
 from mitmproxy import tls
 from mitmproxy.connection import Server
 from mitmproxy.exceptions import AddonHalt
+from mitmproxy.proxy.server_hooks import ServerConnectionHookData
 from OpenSSL import SSL, crypto
 from service_identity import CertificateError, VerificationError
 from service_identity.cryptography import extract_patterns, verify_certificate_hostname, verify_certificate_ip_address
@@ -26,12 +27,15 @@ from ..egress.refusals import fail
 from ..egress.sniff import HTTP_PROTOCOLS
 from ..policy.errors import SbxError
 from ..policy.model import built_in_refusal
-from ..policy.network.hosts import as_address, normalise_host
+from ..policy.network.hosts import Target, as_address, normalise_host
 from ..store import blocked_keys, ca
 from .session import Session, session_of
+from .tls_sessions import Peers, TlsSessions
 
 HANDSHAKE_SECONDS = 15.0
 
+# The attribute of mitmproxy's `Server` that holds its OpenSSL connection until it ends.
+_CONNECTION = "sbx_tls"
 _FATAL_ALERT = 2
 # Python's list stops short of TLS 1.3.
 _ALERTS = {alert.value: alert.name.removeprefix("ALERT_DESCRIPTION_").lower() for alert in ssl.AlertDescription} | {
@@ -47,8 +51,10 @@ _DISTRUST = built_in_refusal(
 class _Origin:
     """The state of TLS with one origin, kept as the OpenSSL connection's app data."""
 
-    def __init__(self, host: str, server: Server, session: Session) -> None:
-        self.host = host
+    def __init__(self, peers: Peers, server: Server, session: Session) -> None:
+        self.peers = peers
+        # When the origin's certificate passed, in this handshake or in the one that it resumes.
+        self.verified_at: float | None = None
         # Why TLS failed, where we know better than mitmproxy does.
         self.cause = ""
         self._server, self._session = server, session
@@ -74,6 +80,7 @@ class Tls:
     def __init__(self, gate: EgressGate, upstream_cas: Sequence[str] = ()) -> None:
         self._gate = gate
         self._context_facing_origins = _context_facing_origins(upstream_cas)
+        self._sessions = TlsSessions()
         self._for_host = lru_cache(maxsize=1000)(self._context_facing_client)
 
     def tls_clienthello(self, data: tls.ClientHelloData) -> None:
@@ -100,7 +107,7 @@ class Tls:
             server = data.context.server
             if (address := server.address) is not None and (session := session_of(data.context.client)):
                 try:
-                    data.ssl_conn = self._connection_to_origin(address[0], server, session)
+                    data.ssl_conn = self._connection_to_origin(Target(*address[:2]), server, session)
                 except Exception as error:
                     session.origin_failure = refusal_for(error).decision.reason
 
@@ -123,14 +130,30 @@ class Tls:
             # TLS was never set up, and mitmproxy knows only that the connection closed.
             data.conn.error = session.origin_failure
 
-    def _connection_to_origin(self, host: str, server: Server, session: Session) -> SSL.Connection:
+    def server_disconnected(self, data: ServerConnectionHookData) -> None:
+        if (connection := vars(data.server).pop(_CONNECTION, None)) is None:
+            return
+        origin: _Origin = connection.get_app_data()
+        if origin.cause:
+            # Some origins fail a handshake because of the session that they were offered.
+            self._sessions.forget(origin.peers)
+        elif data.server.tls_established and origin.verified_at is not None:
+            self._sessions.keep(origin.peers, connection, origin.verified_at)
+
+    def _connection_to_origin(self, target: Target, server: Server, session: Session) -> SSL.Connection:
         connection = SSL.Connection(self._context_facing_origins)
-        if as_address(host) is None:
-            connection.set_tlsext_host_name(host.encode())
+        if as_address(target.host) is None:
+            connection.set_tlsext_host_name(target.host.encode())
         if offers := _protocols_to_offer(session):
             connection.set_alpn_protos(offers)
         connection.set_connect_state()
-        connection.set_app_data(_Origin(host, server, session))
+        attempt = session.tunnel or session.dials[target]
+        origin = _Origin(Peers(attempt.caller.sandbox, target), server, session)
+        if earlier := self._sessions.find(origin.peers):
+            connection.set_session(earlier.session)
+            origin.verified_at = earlier.verified_at
+        connection.set_app_data(origin)
+        setattr(server, _CONNECTION, connection)
         return connection
 
     def _context_facing_client(self, host: str, _day: int) -> SSL.Context:
@@ -190,9 +213,12 @@ def _verify(connection: SSL.Connection, certificate: Any, _error: int, depth: in
     if objection := blocked_keys.objection_to(crypto.dump_certificate(crypto.FILETYPE_ASN1, certificate)):
         origin.fail(f"Certificate verify failed: {objection}")
         return False
-    if not depth and not _is_for_host(certificate.to_cryptography(), origin.host):
+    if depth:
+        return True
+    if not _is_for_host(certificate.to_cryptography(), origin.peers.origin.host):
         origin.fail("Certificate verify failed: the certificate is for another host")
         return False
+    origin.verified_at = time.monotonic()
     return True
 
 
