@@ -14,6 +14,7 @@ _TOKEN = rb"[\w!#$%&'*+.^`|~-]{1,32}"
 _REQUEST_LINE = re.compile(_TOKEN + rb"\s.*\sHTTP/\d", re.IGNORECASE | re.DOTALL)
 _START_OF_REQUEST = re.compile(_TOKEN + rb"(\s+([/*]|\w*:?/?$|\w+://)|$)")
 _HTTP2_PREFACE = b"PRI * HTTP/2.0"
+_SERVER_NAME = 0
 
 
 class SniffResult(NamedTuple):
@@ -67,31 +68,37 @@ def _read_tls(data: bytes) -> SniffResult | None:
         message += data[offset + 5 : offset + 5 + size]
         offset += 5 + size
     try:
-        return SniffResult("tls", _server_name(bytes(message[: 4 + int.from_bytes(message[1:4])])))
+        return SniffResult("tls", server_name(bytes(message[4 : 4 + int.from_bytes(message[1:4])])))
     except ValueError:
         return SniffResult("bad")
 
 
-def _server_name(hello: bytes) -> str | None:
-    """The SNI of a ClientHello message. Whatever two servers might read differently is a ValueError."""
-    if hello[0] != 1:
-        raise ValueError("not a ClientHello")
-    offset = 4 + 2 + 32
+def hello_extensions(body: bytes, kind: int) -> list[bytes]:
+    """The content of each extension of one kind in a ClientHello's body. A ValueError if their lengths do not fit."""
+    offset = 2 + 32
     for width in (1, 2, 1):  # The session id, the cipher suites and the compression methods.
-        offset += width + int.from_bytes(hello[offset : offset + width])
-    if offset == len(hello):
-        return None
-    if offset + 2 + int.from_bytes(hello[offset : offset + 2]) != len(hello):
+        offset += width + int.from_bytes(body[offset : offset + width])
+    if offset == len(body):
+        return []
+    if offset + 2 + int.from_bytes(body[offset : offset + 2]) != len(body):
         raise ValueError("the extensions do not end with the message")
     offset += 2
-    names = []
-    while offset + 4 <= len(hello):
-        end = offset + 4 + (hello[offset + 2] << 8 | hello[offset + 3])
-        if not (hello[offset] or hello[offset + 1]):
-            names.append(hello[offset + 4 : end])
+    found = []
+    while offset + 4 <= len(body):
+        end = offset + 4 + (body[offset + 2] << 8 | body[offset + 3])
+        if body[offset] << 8 | body[offset + 1] == kind:
+            found.append(body[offset + 4 : end])
         offset = end
-    if offset != len(hello) or len(names) > 1:
-        raise ValueError("a cut or repeated extension")
+    if offset != len(body):
+        raise ValueError("an extension is cut")
+    return found
+
+
+def server_name(body: bytes) -> str | None:
+    """The SNI in a ClientHello's body. Whatever two servers might read differently is a ValueError."""
+    names = hello_extensions(body, _SERVER_NAME)
+    if len(names) > 1:
+        raise ValueError("the server name is repeated")
     if not names:
         return None
     name = names[0][5:]

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import asyncio
-import inspect
+import itertools
 import logging
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from functools import cache
 from typing import Any
 
@@ -15,7 +15,7 @@ from mitmproxy import options
 from mitmproxy.addons.proxyserver import Proxyserver
 from mitmproxy.exceptions import AddonHalt
 from mitmproxy.master import Master
-from mitmproxy.proxy import commands
+from mitmproxy.proxy import commands, events, layer
 from mitmproxy.proxy.mode_specs import ProxyMode
 from mitmproxy.proxy.server import LiveConnectionHandler
 
@@ -24,12 +24,15 @@ from ...egress.errors import log_internal_error, log_os_error
 from ...egress.gate import EgressGate
 from ..chain import make_addons
 from ..session import Session
+from . import speedups
 from .root_layer import RootLayer
+from .shortcuts import StartsHooks, with_shortcuts
 
 IDLE_SECONDS = 24 * 3600
 _CONGESTION_POLL = 0.005
 # What may wait for a peer that sends without reading, before it is no longer read from.
 _MAX_UNREAD = 4 << 20
+_REGULAR = ProxyMode.parse("regular")
 
 log = structlog.get_logger()
 
@@ -45,6 +48,8 @@ class MitmproxyHost:
         self._master.addons.add(Proxyserver(), *addons)
         self._master.options.update(server=False, connection_strategy="lazy", websocket=False)
         self._master._legacy_log_events.uninstall()
+        self._options = speedups.frozen(self._master.options)
+        speedups.install()
         self._hooks = cache(lambda name: [getattr(addon, name) for addon in addons if hasattr(addon, name)])
 
     async def serve(self, client: Client) -> None:
@@ -53,11 +58,11 @@ class MitmproxyHost:
         try:
             if writer.get_extra_info("peername") is None:
                 return
-            handler = _Handler(reader, writer, self._master.options, self._hooks)
+            handler = _Handler(reader, writer, self._options, self._hooks)
             session = handler.session = Session(self._gate, handler, client.slot, client.caller, client.destination)
             if client.tunnel:
                 session.begin_tunnel(client.tunnel)
-            handler.layer = RootLayer(handler.layer.context, session)
+            handler.layer = _QuickRootLayer(handler.layer.context, session)
             try:
                 await handler.handle_client()
             finally:
@@ -66,7 +71,14 @@ class MitmproxyHost:
             writer.close()
 
 
-class _Handler(LiveConnectionHandler):
+class _QuickRootLayer(RootLayer):
+    """The top layer, with the short cuts for the hooks and the sends of TLS handshakes."""
+
+    def handle_event(self, event: events.Event) -> layer.CommandGenerator[None]:
+        return with_shortcuts(super().handle_event, event, self._session.handler)
+
+
+class _Handler(LiveConnectionHandler, StartsHooks):
     """mitmproxy's handler of one client's sockets, changed to fail closed and to pace each direction by itself."""
 
     session: Session
@@ -78,19 +90,50 @@ class _Handler(LiveConnectionHandler):
         settings: options.Options,
         hooks: Callable[[str], list[Callable[..., Any]]],
     ) -> None:
-        super().__init__(reader, writer, settings, ProxyMode.parse("regular"))
+        super().__init__(reader, writer, settings, _REGULAR)
         self.timeout_watchdog.timeout = IDLE_SECONDS
         self._hooks = hooks
+        self._started: dict[commands.StartHook, asyncio.Task[None]] = {}
+
+    def start_hook(self, hook: commands.StartHook) -> bool:
+        if hook in self._started:
+            return False
+        steps = self._call_addons(hook)
+        if (first := next(steps, None)) is None:
+            return True
+        # From Python 3.12 a task begins at once, and so has ended by now if nothing made it wait.
+        task = asyncio.create_task(self._wait_for(itertools.chain([first], steps)))
+        if not task.done():
+            self._started[hook] = task
+        return task.done()
 
     async def handle_hook(self, hook: commands.StartHook) -> None:
-        """Call the addons directly: mitmproxy's own dispatch would log an exception and carry on."""
+        await (self._started.pop(hook, None) or self._wait_for(self._call_addons(hook)))
+
+    def _call_addons(self, hook: commands.StartHook) -> Iterator[Awaitable[None]]:
+        """Call each addon in turn, and give what must be awaited before the next one is called.
+
+        mitmproxy's own dispatch would log an exception and carry on.
+        """
+        if not (methods := self._hooks(hook.name)):
+            return
+        arguments = hook.args()
         try:
-            for method in self._hooks(hook.name):
-                if inspect.isawaitable(result := method(*hook.args())):
-                    await result
-        except AddonHalt:
-            pass
+            for method in methods:
+                if (unfinished := method(*arguments)) is not None:
+                    yield unfinished
         except Exception as error:
+            self._hook_raised(error)
+
+    async def _wait_for(self, steps: Iterator[Awaitable[None]]) -> None:
+        try:
+            for step in steps:
+                await step
+        except Exception as error:
+            self._hook_raised(error)
+
+    def _hook_raised(self, error: Exception) -> None:
+        if not isinstance(error, AddonHalt):
             log_internal_error(error)
             self.session.cut()
 
