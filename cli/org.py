@@ -175,13 +175,13 @@ def refresh() -> None:
 def pull() -> bool:
     """Pull and report. False if this machine is not enrolled."""
     from ..store.daemon import control_client
-    from ..store.org import fetch as org_fetch
     from ..store.org import sync as org_sync
 
     if org_enrolment.load() and daemon_info.read():
         # Only the daemon knows its upstream proxy and roots.
-        with control_client.held_call({"op": "pull"}, timeout=2 * org_fetch.TIMEOUT_SECONDS):
+        with control_client.held_call({"op": "pull"}, timeout=org_sync.PULL_SECONDS):
             pass
+        org_sync.wait_until_held()
     else:
         org_sync.pull()
     if state := org_sync.status():

@@ -72,7 +72,7 @@ class EgressGate:
         self.settings = settings.watch()
         self.secrets = SecretSource()
         self._upstream_proxy = upstream_proxy
-        self._source = PolicySource()
+        self._source = PolicySource(large_files="background")
         self._api_policies: dict[Subject, ApiPolicy] = {}
         self._api_policies_from: Snapshot | None = None
         self._watched: set[Attempt] = set()
@@ -107,6 +107,11 @@ class EgressGate:
         with suppress(SbxError):
             self.settings.current()
         return [*self.refresh().problems, *filter(None, [self.settings.problem])]
+
+    def loading(self) -> list[str]:
+        """The large files that have changed, and whose previous versions serve until they are read."""
+        self.refresh()
+        return self._source.loading
 
     def view(self, attempt: Attempt) -> NetworkView:
         return self.snapshot.engine.network(self.snapshot.subject(attempt.caller.sandbox), attempt.grant)
@@ -285,6 +290,8 @@ class EgressGate:
         if self.refresh() is self._swept and settings_stamp == self._swept_settings:
             return
         self._swept, self._swept_settings = self.snapshot, settings_stamp
+        # An earlier snapshot may hold a large list that has since been replaced.
+        self._api_policies_from, self._api_policies = None, {}
         problems = {str(problem): problem.remedy for problem in self.problems()}
         for problem in problems.keys() - self._reported:
             log.error("a file does not load", problem=problem, remedy=problems[problem])

@@ -64,6 +64,7 @@ async def _control(runtime: Runtime) -> AsyncIterator[None]:
             "connections": dict(+gate.limiter.taken),
             "connection_limit": gate.limiter.limit,
             "policy_errors": [str(problem) for problem in gate.problems()],
+            "policy_loading": gate.loading(),
             "log_lost": gate.recorder.lost + lost_by_append(),
             "log_error": gate.recorder.error,
             "messages_lost": daemon_logging.lost_messages(),
