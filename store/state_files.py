@@ -6,12 +6,12 @@ So it is never used, written over or deleted. The guard imports this module, so 
 
 from __future__ import annotations
 
-import json
 import os
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any, TypeVar
 
+from ..system import quick_json
 from . import files
 from .toml_reader import FileError
 
@@ -72,6 +72,8 @@ class StateFormat:
 
     def save(self, path: str, content: Mapping[str, object]) -> None:
         """Replace a file atomically, unless a newer release wrote it."""
+        import json
+
         self.refuse_if_newer(path)
         files.write_atomic(path, json.dumps({"version": self.version, **content}, indent=2) + "\n")
 
@@ -88,7 +90,7 @@ class StateFormat:
 
     def _read(self, path: str) -> dict[str, Any]:
         try:
-            content = json.loads(files.read_text(path))
+            content = quick_json.loads(files.read_text(path))
         except (ValueError, RecursionError, files.NotTextError):
             raise self._malformed(path, "it is not JSON") from None
         if not isinstance(content, dict):

@@ -3,12 +3,18 @@
 from __future__ import annotations
 
 import os
-import sqlite3
 import time
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from .. import files
 from ..state_files import NewerVersionError
+
+if TYPE_CHECKING:
+    import sqlite3
+else:
+    # The package only adds adapters for dates to this module, and the guard would load them for every command.
+    import _sqlite3 as sqlite3
 
 VERSION = 1
 

@@ -2,17 +2,22 @@
 
 import fcntl
 import os
-import sqlite3
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from operator import attrgetter
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ...policy.errors import SbxError
 from .. import files, paths
 from . import schema as log_schema
 from .events import Event, denied_by_default
+
+if TYPE_CHECKING:
+    import sqlite3
+else:
+    # The package only adds adapters for dates to this module, and the guard would load them for every command.
+    import _sqlite3 as sqlite3
 
 MAX_EVENTS = 500_000
 MAX_EVENT_DAYS = 30
@@ -24,6 +29,7 @@ SLOT_SECONDS = 10
 ACTIVITY_SECONDS = 24 * 3600
 # Limits are applied each time a sandbox has added this many events.
 _TRIM_EVERY = 200
+_SMALL_WAL_BYTES = 256 << 10
 
 _COUNT = """
 INSERT INTO counters VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
@@ -106,10 +112,15 @@ class LogWriter:
 
 
 WRITE_ERRORS = (sqlite3.Error, OSError, SbxError)
+_left_open: list[LogWriter] = []
 
 
-def append(events: Sequence[Event], timeout: float = 3.0) -> bool:
-    """Write events now, for a short-lived process. If the log cannot take them, the loss is counted and False given."""
+def append(events: Sequence[Event], timeout: float = 3.0, *, is_last_act: bool = False) -> bool:
+    """Write events now, for a short-lived process. If the log cannot take them, the loss is counted and False given.
+
+    The last connection to close folds the write-ahead file into the log, which waits for the disk four times. If this
+    `is_last_act` of the process, the connection is left open while that file is small. The next process reads it.
+    """
     writer = LogWriter(timeout)
     try:
         writer.write(events)
@@ -117,7 +128,10 @@ def append(events: Sequence[Event], timeout: float = 3.0) -> bool:
         count_lost(len(events))
         return False
     finally:
-        writer.close()
+        if is_last_act and (ahead := files.stamp(f"{paths.log_path()}-wal")) and ahead.size < _SMALL_WAL_BYTES:
+            _left_open.append(writer)
+        else:
+            writer.close()
     return True
 
 
