@@ -71,7 +71,7 @@ class Enforce:
         caller = session.identify(exchange.attempt, request.headers.get("proxy-authorization"))
         attempt = exchange.attempt = tunnel_attempt(self._gate, caller, Target(host_of(request.host), request.port))
         try:
-            await self._gate.open_tunnel(attempt)
+            await session.open_tunnel(attempt)
         except Refused as refusal:
             if not caller.trusts_ca:
                 raise
@@ -107,7 +107,7 @@ class Enforce:
                 attempt.channel = "transparent"
             self._gate.check_host(attempt)
             route = choose_route(attempt, sniffed, self._gate.inspection(attempt))
-            await self._gate.open_tunnel(attempt)
+            await session.open_tunnel(attempt)
         except Exception as error:
             if start.tentative:
                 return

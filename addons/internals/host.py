@@ -67,6 +67,7 @@ class MitmproxyHost:
                 await handler.handle_client()
             finally:
                 session.close()
+            await session.ended.wait()
         finally:
             writer.close()
 
