@@ -62,7 +62,7 @@ RELIED_ON = {
         "server_event(event)",
         "transports",
     ],
-    "mitmproxy.proxy.server:ConnectionIO": ["handler", "writer"],
+    "mitmproxy.proxy.server:ConnectionIO": ["handler", "reader", "writer"],
     "mitmproxy.proxy.server:LiveConnectionHandler": [
         "__init__(reader, writer, options, mode)",
         "drain_writers()",

@@ -20,6 +20,7 @@ from mitmproxy.proxy import events
 
 from ...egress.gate import HALF_CLOSED_SECONDS
 from .handlers import Handler
+from .last_bytes import keep_last_bytes
 
 SWEEP_SECONDS = 0.5
 # How long an origin may take none of the bytes that are left for it, once an HTTP client has gone.
@@ -47,7 +48,7 @@ class OpenSockets:
         self._stalls: dict[Connection, tuple[int, float]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         handler.max_conns = defaultdict(lambda: asyncio.Semaphore(_MAX_CONNECTIONS_TO_ORIGIN))
-        self.connected(self._client)
+        self._note_transport(self._client)
         _SWEEPER.add(self)
 
     def __len__(self) -> int:
@@ -60,7 +61,13 @@ class OpenSockets:
         self._transports[server] = None
         task.add_done_callback(lambda _: self.close(server))
 
-    def connected(self, connection: Connection) -> None:
+    def connected(self, server: Connection) -> None:
+        self._note_transport(server)
+        reader, transport = self._handler.transports[server].reader, self._transports[server]
+        if transport and isinstance(reader, asyncio.StreamReader):
+            keep_last_bytes(reader, transport)
+
+    def _note_transport(self, connection: Connection) -> None:
         io = self._handler.transports.get(connection)
         self._transports[connection] = (
             io.writer.transport if io and isinstance(io.writer, asyncio.StreamWriter) else None
@@ -71,7 +78,7 @@ class OpenSockets:
         if connection not in self._transports:
             return
         if connection in self._handler.transports:
-            self.connected(connection)
+            self._note_transport(connection)
             if connection is not self._client:
                 self._finish_for_mitmproxy(connection)
         if transport := self._transports[connection]:

@@ -3,6 +3,7 @@
 import http.client
 import json
 import random
+import socket
 import threading
 
 import pytest
@@ -11,8 +12,10 @@ from h2.errors import ErrorCodes
 from support.boxes import Box, ask
 from support.h2_peer import NO_LAST_STREAM, H2Peer, ScriptedOrigin, digest
 from support.kubernetes import KubeApiServer
+from support.origins import NAMES, TcpOrigin
 from support.real_origins import Nginx, NodeOrigin
 from support.waiting import eventually
+from support.wire import read_exactly, read_head
 
 REAL = "real-key-4f9a1c77"
 BODY = random.Random(1).randbytes(3 << 20)
@@ -281,3 +284,35 @@ def test_kubectl_loses_no_write_to_a_server_that_sheds_connections(box, closing,
     # A bad token is answered with a GOAWAY, and then the 401.
     assert "Unauthorized" in cluster.kubectl(box, "wrong", "get", "--raw", "/api").stderr
     assert {row["reason"] for row in box.events(len(names))} == {""}
+
+
+@pytest.mark.parametrize("protocol", ["h2", "http/1.1"])
+def test_an_answer_is_read_though_the_origin_resets_the_connection_right_behind_it(
+    module_box, scripted, closing, authority, protocol
+):
+    def answer_over_h2(peer):
+        peer.h2.increment_flow_control_window(1 << 30)
+        peer.until(lambda: len(peer.messages[1].body) > 200_000)
+        peer.h2.send_headers(1, [(":status", "413")], end_stream=True)
+        peer.goaway(1)
+        peer.sock.close()
+
+    def answer_over_http1(sock):
+        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        read_exactly(sock, 200_000)
+        sock.sendall(b"HTTP/1.1 413 Too Large\r\nContent-Length: 0\r\n\r\n")
+
+    def upload_over_h2():
+        with connect(module_box, origin) as client:
+            return outcome(client, client.request("/", BODY))[0]
+
+    def upload_over_http1():
+        with module_box.tls(origin.port) as sock:
+            sock.sendall(b"PUT / HTTP/1.1\r\nHost: origin.test\r\nContent-Length: %d\r\n\r\n%s" % (len(BODY), BODY))
+            return read_head(sock).split()[1].decode()
+
+    if protocol == "h2":
+        origin, upload = scripted(*[answer_over_h2] * 15, initial_window_size=1 << 30), upload_over_h2
+    else:
+        origin, upload = closing(TcpOrigin(answer_over_http1, authority.server_context(*NAMES))), upload_over_http1
+    assert [upload() for _ in range(15)] == ["413"] * 15

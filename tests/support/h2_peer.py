@@ -1,6 +1,7 @@
 """Either end of an HTTP/2 connection, driven step by step, for what no real server or client does on demand."""
 
 import hashlib
+import socket
 from collections import defaultdict
 from dataclasses import dataclass, field
 
@@ -38,6 +39,7 @@ class H2Peer:
 
     def __init__(self, sock, *, client=True, **settings):
         self.sock = sock
+        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         config = h2.config.H2Configuration(client, validate_outbound_headers=False, normalize_outbound_headers=False)
         self.h2 = h2.connection.H2Connection(config)
         self.h2.decoder.max_header_list_size = 1 << 20
