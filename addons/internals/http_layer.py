@@ -28,6 +28,7 @@ from .h2_patches import DrainingClient
 from .log_malformed import MAX_HEAD, log_malformed
 from .lost_requests import NotAccepted, NotAnswered
 from .resending import RequestCopy
+from .shortcuts import with_shortcuts
 
 _MAX_QUEUED_EVENTS = 8
 _MAX_CLOSED_CONNECTIONS = 8
@@ -66,6 +67,9 @@ class PolicedHttpLayer(mitm.HttpLayer):
         self.session = session
         self._expect_http = context.client.tls or mode is mitm.HTTPMode.regular
         session.congestion.append(self._is_congested)
+
+    def handle_event(self, event: events.Event) -> layer.CommandGenerator[None]:
+        return with_shortcuts(super().handle_event, event, self.session.handler)
 
     def _handle_event(self, event: events.Event) -> layer.CommandGenerator[None]:
         from_client = isinstance(event, events.DataReceived) and event.connection is self.context.client

@@ -51,7 +51,7 @@ def test_every_private_attribute_and_import_is_listed():
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.ImportFrom) and not node.level and "._" in node.module:
                 used |= {alias.name for alias in node.names}
-            elif isinstance(node, ast.FunctionDef):
+            elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
                 ours.add(node.name)
             elif isinstance(node, ast.Attribute) and node.attr.startswith("_") and not node.attr.endswith("__"):
                 is_set_by_us = isinstance(node.ctx, ast.Store) and ast.unparse(node.value) == "self"
