@@ -131,7 +131,3 @@ class PacedH2Connection(BufferedH2Connection):
             frames, events = [reset], self._receive_rst_stream_frame(reset)[1]
         self._prepare_for_sending(frames)
         return events
-
-
-def install() -> None:
-    """`h2_patches.install` does this."""

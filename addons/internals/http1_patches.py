@@ -19,7 +19,6 @@ from ...egress.sockets import head_of
 from ...policy.errors import SbxError
 from ...policy.network.hosts import Target, parse_target
 from ..session import session_of
-from . import h2_patches
 from .log_malformed import MAX_HEAD, log_malformed
 from .lost_requests import NotAnswered
 
@@ -30,7 +29,6 @@ _stock_read_request_line = read._read_request_line
 
 
 def install() -> None:
-    h2_patches.install()
     http.Http1Client = _Client  # type: ignore[attr-defined]
     http.Http1Server = _ServerLoggingMalformedRequests  # type: ignore[attr-defined]
     _http1.ChunkedReader = _ReaderDroppingTrailers  # type: ignore[attr-defined]
