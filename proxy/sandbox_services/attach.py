@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import os
 import socket
 from collections import Counter
 from collections.abc import AsyncIterator
@@ -20,7 +19,6 @@ from ...guard.service import GuardService
 from ...policy.errors import SbxError
 from ...policy.model import DEFAULT_SANDBOX
 from ...store import sandboxes
-from ...store.snapshot import PolicySource, Snapshot
 from ...system import trusted_programs
 from ..dns.server import answer_lookups
 from ..runtime import Runtime
@@ -51,9 +49,6 @@ class _Attached:
         self._gate, self._acceptor = runtime.gate, runtime.acceptor
         self._browser = Browser(runtime.gate, callbacks)
         self._callbacks = callbacks
-        # The guard in a sandbox reads the policy exactly as the guard on the host does.
-        self._command_source = PolicySource(commands_only=True)
-        self._versioned: tuple[Snapshot | None, str] = (None, "")
 
     async def attach(
         self, request: dict[str, Any], sockets: list[socket.socket], stack: AsyncExitStack
@@ -80,10 +75,8 @@ class _Attached:
         The launcher asks again and again, so the rules are left out while the `version` that it has is current. They
         are None where every command must reach the daemon: in audit mode, and once the sandbox is removed.
         """
-        name, snapshot = request["sandbox"], self._command_source.current()
-        if snapshot is not self._versioned[0]:
-            self._versioned = snapshot, os.urandom(8).hex()
-        version, subject = self._versioned[1], snapshot.subject(name)
+        name, snapshot = request["sandbox"], self._gate.refresh().for_guard
+        version, subject = snapshot.version, snapshot.subject(name)
         if request["version"] == version:
             return {"version": version}
         if subject.audit or not snapshot.has_sandbox(name):
@@ -110,7 +103,7 @@ class _Attached:
 
     async def _answer_guard(self, caller: Caller, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         line = await reader.readuntil(b"\n")
-        snapshot = self._command_source.current()
+        snapshot = self._gate.refresh().for_guard
         if snapshot.has_sandbox(caller.sandbox):
             service = GuardService(snapshot, snapshot.subject(caller.sandbox), self._gate.recorder.record)
             writer.write(service.answer(line))
