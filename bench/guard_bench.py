@@ -76,13 +76,13 @@ class GuardedUser:
 def calls(folder):
     """Milliseconds for one whole process that allows a command: our hook, our shim, and cc-safety-net's hook.
 
-    Each of ours writes its row to the log.
+    Each of ours writes its row to the log. The shim's call is one that a rule might match, so it starts the guard.
     """
     user, peer = GuardedUser(folder / "guard"), _install_peer(folder / "peer")
     works = {
         "hook": user.timed_hook(user.hook),
         "cc-safety-net": user.timed_hook(f"{peer} hook --coding-cli"),
-        "shim": user.timed(user.shim, "plan", "-var", "env=dev"),
+        "shim": user.timed(user.shim, "state", "list"),
     }
     figures = medians(works, ROUNDS)
     assert user.allowed_counts() == [ROUNDS + 1] * 2

@@ -39,10 +39,12 @@ def check(command: str, *, sandbox: str | None = None, own: Policy | None = None
     return report
 
 
-def admit(command: Command, *, own: Policy | None = None, folder: str | None = None) -> Report:
+def admit(
+    command: Command, *, own: Policy | None = None, folder: str | None = None, is_last_act: bool = False
+) -> Report:
     """Judge a command that is about to run, spend any approval, and log the outcome."""
     try:
-        service = open_service()
+        service = open_service(is_last_act=is_last_act)
         report = decide_command(service.policy(), command, own, folder)
         step, asks = report.deciding, report.decision.verdict is Verdict.ASK
         # Shell text comes from a hook or `safebox run`, and a shim may see the same command afterwards.

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import os
 import sys
+from types import FrameType, TracebackType
 
 from ..policy.text import printable
 
@@ -42,6 +43,17 @@ def report_internal_error(error: BaseException) -> None:
     from ..system.tracebacks import frames
 
     _say(f"safebox: internal error: {type(error).__name__}", *(f"  {frame}" for frame in frames(error)))
+
+
+def report_out_of_time(frame: FrameType | None) -> None:
+    """Print the frames that show what the guard was doing when its time ran out."""
+    from ..system.tracebacks import frames
+
+    traceback = None
+    while frame is not None:
+        traceback = TracebackType(traceback, frame, frame.f_lasti, frame.f_lineno or 0)
+        frame = frame.f_back
+    _say("safebox: out of time", *(f"  {one}" for one in frames(TimeoutError().with_traceback(traceback))))
 
 
 def _say(*lines: str) -> None:

@@ -41,6 +41,10 @@ def _dispatch(words: list[str]) -> None:
             from .integrations.execute import run_shim
 
             sys.exit(run_shim(tool, real, shim, arguments))
+        case ["shim-with-table", stale_table, tool, real, shim, *arguments]:
+            from .integrations.execute import run_shim
+
+            sys.exit(run_shim(tool, real, shim, arguments, stale_table))
         case ["--version"]:
             from .. import __version__
 

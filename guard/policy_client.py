@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-import json
 import os
 from collections.abc import Mapping
+from contextlib import closing
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from ..policy.approvals import approved
 from ..policy.errors import SbxError
 from ..policy.model import DEFAULT_SANDBOX, Decision
+from ..system import quick_json
 from .command_policy import CommandPolicy
 from .protocol import decode_decision, decode_policy, encode_decision
 
@@ -40,34 +42,52 @@ class RemoteGuardService:
         return _after_approval(decision, self._ask({"op": "settle", **request}))
 
     def _ask(self, request: Mapping[str, object]) -> Any:
-        import socket
+        # `socket` adds conveniences to this module, and importing them would take a tenth of a hook call.
+        import _socket
 
         try:
-            with socket.socket(socket.AF_UNIX) as connection:
+            with closing(_socket.socket(_socket.AF_UNIX)) as connection:
                 connection.settimeout(_SECONDS)
                 connection.connect(self._path)
-                connection.sendall(json.dumps(request).encode() + b"\n")
-                with connection.makefile("rb") as stream:
-                    return json.loads(stream.readline())
+                connection.sendall(quick_json.dumps(request).encode() + b"\n")
+                reply = bytearray()
+                while not reply.endswith(b"\n") and (more := connection.recv(1 << 16)):
+                    reply += more
+            return quick_json.loads(bytes(reply))
         except (OSError, ValueError):
             raise SbxError("the daemon does not answer the guard", "on the host: sbx daemon status") from None
 
 
-def open_service(sandbox: str | None = None) -> GuardService | RemoteGuardService:
+def open_service(sandbox: str | None = None, *, is_last_act: bool = False) -> GuardService | RemoteGuardService:
+    """`is_last_act` says that the process ends, or becomes the command, once its decision is logged."""
     if path := os.environ.get(SOCKET_VARIABLE):
         return RemoteGuardService(path)
     from ..store.snapshot import PolicySource
     from .service import GuardService
 
     snapshot = PolicySource(commands_only=True).current()
-    subject = snapshot.subject(sandbox or os.environ.get("SANDBOX_NAME") or DEFAULT_SANDBOX)
-    return GuardService(snapshot, subject, _append_to_log)
+    subject = snapshot.subject(sandbox or _sandbox_name())
+    return GuardService(snapshot, subject, partial(_append_to_log, is_last_act=is_last_act))
 
 
-def _append_to_log(event: Event) -> None:
+def log_refusal(decision: Decision, text: str) -> None:
+    """Log a command's refusal without reading the policy, which may be what the guard got stuck on."""
+    if path := os.environ.get(SOCKET_VARIABLE):
+        RemoteGuardService(path).apply_approval_and_log(decision, text, "", "")
+        return
+    from ..store.log.events import Event
+
+    _append_to_log(Event.of(decision, _sandbox_name(), "command", text, "guard"), is_last_act=False)
+
+
+def _sandbox_name() -> str:
+    return os.environ.get("SANDBOX_NAME") or DEFAULT_SANDBOX
+
+
+def _append_to_log(event: Event, *, is_last_act: bool) -> None:
     from ..store.log.writer import append
 
-    append([event])
+    append([event], is_last_act=is_last_act)
 
 
 def _after_approval(decision: Decision, reply: Any) -> Decision:

@@ -12,7 +12,6 @@ The line is hostile: it cannot choose its sandbox, write another type of row or 
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable
 from typing import Any
 
@@ -51,6 +50,8 @@ class GuardService:
 
     def answer(self, line: bytes) -> bytes:
         """The reply to a line from a sandbox."""
+        import json
+
         try:
             reply = self._reply(json.loads(line) if len(line) <= MAX_LINE else None)
         except (ValueError, RecursionError):

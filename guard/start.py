@@ -15,6 +15,10 @@ if __name__ == "__main__":
     package.__spec__ = type(sys.__spec__)("sbx", None, is_package=True)
     sys.modules["sbx"] = package
 
+    from sbx.guard.quick_imports import BytecodeImporter
+
+    sys.meta_path.insert(0, BytecodeImporter())
+
     from sbx.guard.main import main
 
     main()

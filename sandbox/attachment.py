@@ -8,6 +8,7 @@ import threading
 import time
 from contextlib import ExitStack
 
+from ..guard.warm_up import fill_caches
 from ..policy.errors import SbxError
 from ..store.daemon import control_client
 from ..store.daemon import info as daemon_info
@@ -39,6 +40,10 @@ class Attachment:
         self._attach(sockets)
         self._renew_tables()
         threading.Thread(target=self._follow_restarts, args=(sockets,), daemon=True).start()
+        # Late, so that neither the sandbox's start nor a short run waits for it.
+        warming = threading.Timer(_LOOK_SECONDS, fill_caches)
+        warming.daemon = True
+        warming.start()
 
     def _attach(self, sockets: Sockets) -> None:
         self._held.close()

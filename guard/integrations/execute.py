@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import os
-import signal
 import sys
 from collections.abc import Sequence
 
 from ...policy.model import Policy
 from ...policy.text import printable
+from ...system.quick_signal import signal
 from ..admission import Command, admit, explanation, headline
 from .locations import PASSED, is_shim
 from .shims import on_path
@@ -19,12 +19,17 @@ def run_text(text: str, own: Policy | None) -> int:
     return _become(shell, ["bash", "-c", "--", text], _environment()) if _admitted(text, own) else 1
 
 
-def run_shim(tool: str, real: str, shim: str, arguments: Sequence[str]) -> int:
+def run_shim(tool: str, real: str, shim: str, arguments: Sequence[str], stale_table: str = "") -> int:
+    """Judge a shim's call, and become the tool. `stale_table` names the shim's table if that must be made again."""
     environment = _environment()
     owner, *passed = environment.get(PASSED, "").split(os.pathsep)
     passed = passed if owner == str(os.getpid()) else []
     if not _admitted((tool, *arguments), None):
         return 1
+    if stale_table:
+        from .host_tables import renew
+
+        renew(tool, stale_table)
     found = on_path(tool)
     after = found.index(shim) + 1 if (shim := os.path.abspath(shim)) in found else 0
     usable = (path for path in (*found[after:], *found[:after]) if path not in passed and not is_shim(path))
@@ -36,7 +41,7 @@ def run_shim(tool: str, real: str, shim: str, arguments: Sequence[str]) -> int:
 
 
 def _admitted(command: Command, own: Policy | None) -> bool:
-    report = admit(command, own=own)
+    report = admit(command, own=own, is_last_act=True)
     if not report.decision.allowed:
         print(headline(report.decision), *explanation(report), sep="\n", file=sys.stderr)
     return report.decision.allowed

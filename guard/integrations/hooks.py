@@ -5,17 +5,19 @@ The agent's record gives the form of both. A refusal is a reply with exit status
 
 from __future__ import annotations
 
-import json
 import os
-import signal
 import sys
 from collections.abc import Iterable
-from types import FrameType, TracebackType
+from types import FrameType
 from typing import Any
 
-from ...policy.model import Verdict, built_in_refusal, failure
+from ...policy.model import Verdict, built_in_refusal
+from ...system import quick_json
+from ...system.quick_signal import signal
 from ..admission import admit, explanation, headline
-from ..diagnostics import report_internal_error, trace
+from ..diagnostics import report_internal_error, report_out_of_time, trace
+from ..policy_client import log_refusal
+from ..redact import summary
 from ..rules.judge import Report, refused
 from ..shell.values import MAX_TEXT
 from .agents import Agent, Hook, RequestFormat, fill_in
@@ -23,39 +25,52 @@ from .agents import Agent, Hook, RequestFormat, fill_in
 # Agents let a command run when its hook times out, so the hook gives up well before they do.
 TIMEOUT_SECONDS = 30
 _DEADLINE_SECONDS = 20
+_LOGGING_SECONDS = 5
+# What the log shows in place of the command, if the agent never finished sending it.
+_UNREAD = "<request not read>"
 _MAX_PAYLOAD = 16 * MAX_TEXT
 
 
 def run_hook(agent: Agent) -> int:
-    def give_up(_signal: int, frame: FrameType | None) -> None:
-        error = _timeout_at(frame)
-        try:
-            os.write(1, _reply(agent.hook, refused(failure(error)), {}).encode())
-            report_internal_error(error)
-        finally:
-            os._exit(0)
-
-    signal.signal(signal.SIGALRM, give_up)
-    signal.alarm(_DEADLINE_SECONDS)
-    payload, report = _decide(agent)
-    signal.alarm(0)
+    deadline = _Deadline(agent.hook)
+    payload, report = _decide(agent, deadline)
+    deadline.cancel()
     sys.stdout.write(_reply(agent.hook, report, payload))
     return 0
 
 
-def _timeout_at(frame: FrameType | None) -> TimeoutError:
-    """An error whose frames show what the guard was doing when its time ran out."""
-    traceback = None
-    while frame is not None:
-        traceback = TracebackType(traceback, frame, frame.f_lasti, frame.f_lineno or 0)
-        frame = frame.f_back
-    return TimeoutError().with_traceback(traceback)
+class _Deadline:
+    """The timer that refuses `command` and ends the process when the hook's time is up, whatever it is waiting for."""
+
+    def __init__(self, hook: Hook) -> None:
+        self.command = _UNREAD
+        self._hook = hook
+        signal.signal(signal.SIGALRM, self._give_up)
+        signal.alarm(_DEADLINE_SECONDS)
+
+    def cancel(self) -> None:
+        signal.alarm(0)
+
+    def _give_up(self, _signal: int, frame: FrameType | None) -> None:
+        reason = f"the guard ran out of time after {_DEADLINE_SECONDS} seconds"
+        decision = built_in_refusal("limit_exceeded", reason, "run it again, or split it into smaller commands")
+        try:
+            os.write(1, _reply(self._hook, refused(decision), {}).encode())
+            # The log may be stuck as well, and the agent reads the reply only once the hook has ended.
+            signal.signal(signal.SIGALRM, lambda *_: os._exit(0))
+            signal.alarm(_LOGGING_SECONDS)
+            report_out_of_time(frame)
+            log_refusal(decision, summary(self.command))
+        except Exception as error:
+            report_internal_error(error)
+        finally:
+            os._exit(0)
 
 
-def _decide(agent: Agent) -> tuple[dict[str, Any], Report]:
+def _decide(agent: Agent, deadline: _Deadline) -> tuple[dict[str, Any], Report]:
     """Read the request, and give it with the report on its command."""
     try:
-        payload = json.loads(sys.stdin.buffer.read(_MAX_PAYLOAD))
+        payload = quick_json.loads(sys.stdin.buffer.read(_MAX_PAYLOAD))
         request = _shell_request(payload, agent.hook.request)
     except Exception as error:
         # JSON of the wrong shape can raise nearly anything, and the reply must still be a refusal.
@@ -64,8 +79,8 @@ def _decide(agent: Agent) -> tuple[dict[str, Any], Report]:
     if request is None:
         trace("the tool is not a shell, so there is nothing to judge")
         return payload, Report([])
-    command, folder = request
-    return payload, admit(command, folder=folder)
+    deadline.command, folder = request
+    return payload, admit(deadline.command, folder=folder, is_last_act=True)
 
 
 def _shell_request(payload: Any, form: RequestFormat) -> tuple[str, str | None] | None:
@@ -76,7 +91,7 @@ def _shell_request(payload: Any, form: RequestFormat) -> tuple[str, str | None] 
         return None
     tool_input = _first_present(payload, form.input_keys, default=payload)
     if isinstance(tool_input, str):
-        tool_input = json.loads(tool_input)
+        tool_input = quick_json.loads(tool_input)
     command = _first_present(tool_input, form.command_keys)
     if command is None and is_sometimes_shell:
         return None
@@ -97,8 +112,8 @@ def _first_present(values: Any, keys: Iterable[str], default: Any = None) -> Any
 
 def _reply(hook: Hook, report: Report, payload: dict[str, Any]) -> str:
     if report.decision.allowed:
-        return json.dumps(hook.allowance) + "\n" if hook.allowance else ""
+        return quick_json.dumps(hook.allowance) + "\n" if hook.allowance else ""
     can_ask = hook.can_ask and not any(key in payload for key in hook.cannot_ask_with_keys)
     verdict = Verdict.ASK if report.decision.verdict is Verdict.ASK and can_ask else Verdict.DENY
     reason = "\n".join([f"safebox {headline(report.decision)}", *explanation(report)])
-    return json.dumps(fill_in(hook.refusal, {"verdict": verdict, "reason": reason})) + "\n"
+    return quick_json.dumps(fill_in(hook.refusal, {"verdict": verdict, "reason": reason})) + "\n"

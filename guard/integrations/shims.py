@@ -8,12 +8,29 @@ from collections.abc import Iterable, Mapping
 from ...policy.errors import SbxError
 from ...store import files
 from ...store.policies.packs import pack_names
-from .locations import PASSED, SHIM_FOLDER, SHIM_START, UNMATCHED, is_shim, launch_words
+from .locations import (
+    PASSED,
+    SHIM_FOLDER,
+    SHIM_START,
+    STALE_TABLE,
+    UNMATCHED,
+    host_tables_folder,
+    is_shim,
+    launch_words,
+)
 
 DEFAULT_TOOLS = ("terraform", "aws", "kubectl")
 # Everyday tools that scripts call by the thousand, and names that are no program.
 _NOT_SHIMMED = ("sql", "k", "sbx", "safebox", "rm", "chmod", "chown", "dd")
 
+# The table is code, so it is used only if it is the caller's own file, and its name holds no path.
+_CONSULT_ON_HOST = f"""\
+# `safebox setup --remove` takes it away.
+case ${{{{SANDBOX_NAME-}}}} in
+  */*) {STALE_TABLE}=;;
+  *) {STALE_TABLE}={{table}}${{{{SANDBOX_NAME-}}}};;
+esac
+if [ -O "${STALE_TABLE}" ] && [ -r "${STALE_TABLE}" ]; then . "${STALE_TABLE}"; fi"""
 _BECOME = f"""
   export {PASSED}="$$:"{{real}}
   exec {{real}} "$@"
@@ -44,6 +61,7 @@ def guarded_programs() -> list[str]:
 def write_shims(folder: str, tools: Mapping[str, str | None]) -> list[str]:
     """Write a shim for each tool, and give their paths. A tool with no fixed real path is looked for on PATH."""
     import re
+    import shlex
 
     for tool in tools:
         if not re.fullmatch(r"\w[\w.+-]*", tool) or tool == "safebox":
@@ -51,16 +69,18 @@ def write_shims(folder: str, tools: Mapping[str, str | None]) -> list[str]:
         if os.path.lexists(path := os.path.join(folder, tool)) and not is_shim(path):
             raise SbxError(f"{path} exists and is not a shim", "choose another --proxy-dir")
     for tool, real in tools.items():
-        script = shim_script(tool, real or "", "# `safebox setup --remove` takes it away.")
+        consultation = _CONSULT_ON_HOST.format(table=shlex.quote(f"{host_tables_folder()}/{tool}@"))
+        script = shim_script(tool, real or "", consultation, way=f'shim-with-table "${STALE_TABLE}"')
         files.write_atomic(os.path.join(folder, tool), script, 0o755)
     return [os.path.join(folder, tool) for tool in tools]
 
 
-def shim_script(tool: str, real: str, consultation: str) -> bytes:
+def shim_script(tool: str, real: str, consultation: str, way: str = "shim") -> bytes:
     """The text of a shim. With no `real` path, the tool is looked for on PATH.
 
     `consultation` is sh that may set `UNMATCHED`, by sourcing a table. The shim then becomes the tool by itself, unless
     this process has been through a shim before: only the guard can tell whether it is going round in a circle.
+    `way` is the sh for the guard's first arguments.
     """
     import shlex
 
@@ -70,7 +90,7 @@ def shim_script(tool: str, real: str, consultation: str) -> bytes:
         consultation,
         f'case ${{{PASSED}-}} in "$$:"*) {UNMATCHED}=;; esac',
         f'if [ -n "${UNMATCHED}" ]; then{become}fi',
-        f'exec {shlex.join([*launch_words(), "shim", tool, real])} "$0" "$@"\n',
+        f'exec {shlex.join(launch_words())} {way} {shlex.join([tool, real])} "$0" "$@"\n',
     ]
     return SHIM_START + os.fsencode("\n".join(lines))
 

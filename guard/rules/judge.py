@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cache, lru_cache
 
 from ...policy.commands import NO_RULE, Match, fits, strictest_match
 from ...policy.model import CommandRule, Decision, Policy, built_in_refusal, failure
-from ...store.policies.packs import all_packs, load_pack, pack_names, packs_for, shipped_table
+from ...store.policies.packs import load_pack, pack_names, packs_for, shipped_table
 from ..diagnostics import report_internal_error
 from ..shell.analyser import Analyser
 from ..shell.call import Call
@@ -105,13 +104,15 @@ class RuleEvaluator:
 
     def _candidates(self, call: Call) -> Iterator[Call]:
         """For a call such as `$TOOL destroy`, the same call with each guarded program that its arguments suggest."""
+        from .hints import hinted_by
+
         own = (rule for policy in self._policies for rule in policy.commands)
         arguments = grammar("").read(call.argv[1:])
         verb = next((word for place, word in enumerate(arguments.words) if place not in arguments.maybe_values), "")
         everyday = (
             shipped_table("shell/programs").values["everyday"].get(verb) if is_fully_unknown(call.program) else None
         )
-        hinted = {name for word in call.argv[1:41] for name in _hinted_by(word)}
+        hinted = {name for word in call.argv[1:41] for name in hinted_by(word)}
         names = [name for name in pack_names() if name in hinted] if everyday is None else everyday.split()
         names += [name for rule in own for one in rule.spellings for name in one[0].split("|")]
         for name in dict.fromkeys(names):
@@ -178,23 +179,6 @@ class RuleEvaluator:
                     notes[rule.id] = "; ".join(filter(None, (rule.description, found.get(rule.finding), doubt)))
         decision = strictest_match(matches.values())
         return Step(call.argv, (), decision, notes.get(decision.rule_id, ""))
-
-
-@cache
-def _hints() -> dict[str, set[str]]:
-    """An index from a word pattern, such as `destroy`, to the programs that have a shipped rule ending in it."""
-    hints = {"* *": {program for program in pack_names() if "statements" in grammar(program).settings}}
-    for program, *words in (one for pack in all_packs() for rule in pack.commands for one in rule.spellings):
-        last = next((word for word in reversed(words) if not word.startswith("-")), "-*")
-        hints.setdefault(last, set()).update(program.split("|"))
-    return hints
-
-
-@lru_cache(maxsize=4096)
-def _hinted_by(word: str) -> set[str]:
-    """The programs that have a shipped rule for this argument."""
-    word = word.lower().rstrip("\r")
-    return {program for pattern, programs in _hints().items() if fits(pattern, word) for program in programs}
 
 
 def _is_specific(rule: CommandRule, call: Call) -> bool:

@@ -2,15 +2,22 @@
 
 from __future__ import annotations
 
+import marshal
 import os
+import sys
+from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from ...policy.model import Policy
-from .. import paths
-from ..toml_cache import read_cached_toml
+from ...system.os_errors import ignoring
+from .. import files, paths
+from ..toml_cache import NO_CACHE, read_cached_toml
 from ..toml_reader import Table
 from .command_rules import parse_command_rule
+
+T = TypeVar("T")
 
 _CONFIG = paths.shipped()
 
@@ -47,6 +54,24 @@ def packs_for(program: str) -> list[Policy]:
 
 def all_packs() -> tuple[Policy, ...]:
     return tuple(map(load_pack, shipped_table("commands/index").values["packs"]))
+
+
+def derived_from_packs(name: str, derive: Callable[[], T], *, code_file: str) -> T:
+    """The result of `derive`, kept beside the package's bytecode until a pack or `code_file` changes."""
+    packs = ("index", *shipped_table("commands/index").values["packs"])
+    sources = map(os.stat, (code_file, *(f"{_CONFIG}/commands/{pack}.toml" for pack in packs)))
+    stamps = [(source.st_size, source.st_mtime_ns) for source in sources]
+    cache_file = f"{_CONFIG}/__pycache__/{name}.{sys.implementation.cache_tag}.marshal"
+    with ignoring(*NO_CACHE), suppress(ValueError, EOFError, TypeError), open(cache_file, "rb") as data:
+        made_from, value = marshal.loads(data.read())
+        if made_from == stamps:
+            return cast(T, value)
+    derived: Any = derive()
+    if not sys.dont_write_bytecode:
+        with ignoring(*NO_CACHE):
+            os.makedirs(os.path.dirname(cache_file), exist_ok=True)
+            files.write_atomic(cache_file, marshal.dumps((stamps, derived)), 0o644)
+    return cast(T, derived)
 
 
 def grammar_for(program: str) -> dict[str, Any]:

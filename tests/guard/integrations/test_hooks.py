@@ -150,6 +150,6 @@ def test_a_way_in_loads_no_heavy_library_and_only_the_packs_that_it_needs(sbx, s
     sbx.write_policy(allow=["example.com"], text=ASKS)
     payload = json.dumps(request("claude", "cd infra && terraform plan | tail"))
     used = sbx.run(sys.executable, "-I", "-S", "-c", SPY, *launch_words()[3:], *way, input=payload).stderr.splitlines()
-    assert "sqlite3" in used
+    assert "_sqlite3" in used
     assert {"click", "tomlkit", "structlog", "mitmproxy", "cryptography", "asyncio", "rich"}.isdisjoint(used)
     assert {name.rpartition("/")[2] for name in used if "/config/commands/" in name} == {"index.toml", "terraform.toml"}
