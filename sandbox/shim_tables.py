@@ -128,5 +128,5 @@ class TableKeeper:
 
 
 def _shipped_stamps() -> list[files.Stamp]:
-    """An installer replaces files, which changes their folders."""
-    return [files.stamp(paths.shipped(folder)) for folder in ("commands", "shell")]
+    listed = (path for folder in ("commands", "shell") for path in files.listing(paths.shipped(folder), ".toml"))
+    return list(map(files.stamp, listed))

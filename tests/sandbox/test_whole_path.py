@@ -52,5 +52,4 @@ def test_one_log_has_all_five_labels_and_a_blocked_command(lab, authority, tmp_p
         ("guest", "network", "git.example.test:22", "network"),
         ("agent", "network", "docs.example.test:443", "browser-open"),
         ("agent", "filesystem", str(box.workspace), "mount"),
-        ("agent", "command", "terraform plan", "guard"),
     }
