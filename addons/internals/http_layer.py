@@ -257,6 +257,9 @@ class _Stream(mitm.HttpStream):
         assert exchange.admitted, "only a request that every addon let pass may leave"
         if not (yield from self._connect(exchange)):
             return False
+        if self.context.server.alpn != b"h2":
+            # An HTTP/1 origin has no way to say that it did not accept a request.
+            self._copy.discard()
         self._session.gate.record(exchange.attempt)
         self._session.gate.count(exchange.attempt, len(self.flow.request.raw_content or b""), 0)
         return True
@@ -291,6 +294,7 @@ class _Stream(mitm.HttpStream):
             isinstance(event, http_events.ResponseProtocolError)
             and self.server_state == self.state_wait_for_response_headers
             and self.client_state != self.state_errored
+            and self.context.client.connected
             and (exchange := exchange_of(self.flow))
         ):
             yield from self._handle_missing_response(exchange, event)

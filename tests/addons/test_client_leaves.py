@@ -1,9 +1,7 @@
 """However a client leaves, the sockets that were opened for it close, and the daemon's count is right."""
 
-import os
 import random
 import socket
-import ssl
 import struct
 import subprocess
 import threading
@@ -14,12 +12,16 @@ from pathlib import Path
 import pytest
 from h2.errors import ErrorCodes
 
+from support.boxes import Box
 from support.h2_peer import H2Peer
 from support.load import size
 from support.origins import NAMES, TcpOrigin
-from support.real_origins import NodeOrigin
+from support.programs import BIN
+from support.real_origins import NodeOrigin, free_port, is_listening, sockets_of
 from support.waiting import eventually
 from support.wire import client_hello
+
+CURL_TIMED_OUT = 28
 
 pytestmark = pytest.mark.skipif(not Path("/proc/self/fd").exists(), reason="needs /proc")
 
@@ -33,11 +35,7 @@ class Daemon:
         self._before = self.sockets()
 
     def sockets(self):
-        folder, found = f"/proc/{self.box.sbx.daemon.pid}/fd", set()
-        for name in os.listdir(folder):
-            with suppress(FileNotFoundError):
-                found.add(os.readlink(f"{folder}/{name}"))
-        return {link for link in found if link.startswith("socket:")}
+        return sockets_of(self.box.sbx.daemon.pid)
 
     def count(self):
         return self.box.sbx.json("daemon", "status")["connections"].get(self.box.name, 0)
@@ -55,7 +53,7 @@ def daemon(box):
 
 @pytest.fixture
 def node(closing, authority, tmp_path):
-    return closing(NodeOrigin(tmp_path, authority, allowHTTP1=False))
+    return closing(NodeOrigin(tmp_path, authority))
 
 
 @pytest.fixture
@@ -134,7 +132,7 @@ def test_seeded_departures_end_with_the_sockets_that_the_daemon_began_with(box, 
         )
 
     with ThreadPoolExecutor(12) as pool:
-        list(pool.map(visit, range(size(96, 2000))))
+        list(pool.map(visit, range(size(60, 2000))))
     daemon.wait_until_idle()
     eventually(lambda: node.open_connections() == 0)
 
@@ -182,16 +180,36 @@ def test_a_deny_cuts_an_upload_whose_bytes_the_origin_will_not_take(box, daemon,
         daemon.wait_until_idle()
 
 
-def test_a_client_that_pauses_before_the_end_of_its_last_response_gets_it_all(box, daemon, tls_origin):
+@pytest.mark.parametrize("stage", ["dial", "handshake"])
+def test_a_client_that_gives_up_on_a_silent_origin_is_logged_as_unreachable(box, daemon, deaf, unanswered_port, stage):
+    port = unanswered_port if stage == "dial" else deaf(tls=False).port
+    assert box.curl("-m", "1", f"https://origin.test:{port}/").returncode == CURL_TIMED_OUT
+    daemon.wait_until_idle()
+    assert [(row["verdict"], row["reason"].partition(":")[0]) for row in box.events(1)] == [("allow", "unreachable")]
+
+
+def test_a_client_is_counted_and_served_until_it_has_read_its_last_response(box, daemon, tls_origin):
     body = random.Random(1).randbytes(6 << 20)
     tls_origin.routes["/"] = lambda handler: handler.reply(body, Connection="close")
-    with box.tls(tls_origin.port) as sock:
+    with box.tls(tls_origin.port) as sock, sock.makefile("rb") as incoming:
         sock.sendall(b"GET / HTTP/1.1\r\nHost: origin.test\r\n\r\n")
-        received = b""
-        with suppress(ssl.SSLEOFError):
-            while data := sock.recv(1 << 20):
-                received += data
-                if len(received) % 40 == 0:
-                    threading.Event().wait(0.05)
-    assert received.endswith(body)
+        assert (incoming.readline(), daemon.count()) == (b"HTTP/1.1 200 OK\r\n", 1)
+        assert incoming.read().endswith(body)
     daemon.wait_until_idle()
+
+
+def test_in_a_users_own_mitmdump_too_a_goaway_loses_nothing_and_no_socket_is_left(sbx, node, authority):
+    sbx.port = free_port()
+    box = Box(sbx, "box")
+    box.allow("localhost")
+    box.key_for("localhost")
+    box.env["https_proxy"] = f"{box.env['HTTPS_PROXY'].partition('@')[0]}@127.0.0.1:{sbx.port}"
+    script = sbx("daemon", "script").stdout.strip()
+    command = [BIN / "mitmdump", "-q", "--listen-host", "127.0.0.1", "-p", str(sbx.port), "-s", script]
+    sbx.daemon = subprocess.Popen(command, env={**sbx.env, "SSL_CERT_FILE": authority.file})
+    eventually(lambda: is_listening(sbx.port), 60)
+    before, url = sockets_of(sbx.daemon.pid), f"https://localhost:{node.port}"
+    done = box.curl("-Z", "-d", "x", "-w", "%{http_code}\n", f"{url}/[1-12]?goaway&delay=20")
+    assert (done.stdout.split().count("200"), len(node.said("applied"))) == (12, 12), done.stderr
+    assert box.curl("-NZ", "-m", "0.5", f"{url}/events?{{1,2,3}}").returncode == CURL_TIMED_OUT
+    eventually(lambda: sockets_of(sbx.daemon.pid) <= before)

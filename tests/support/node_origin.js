@@ -9,10 +9,7 @@ const server = http2.createSecureServer({key: pem, cert: pem, ...JSON.parse(proc
 const say = (what) => fs.writeSync(1, JSON.stringify(what) + "\n");
 let sessions = 0;
 
-server.on("connection", (socket) => {
-    say({event: "open"});
-    socket.on("close", () => say({event: "close"}));
-});
+server.on("connection", () => say({event: "open"}));
 server.on("session", (session) => {
     session.number = ++sessions;
     session.on("error", () => {});

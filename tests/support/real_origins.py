@@ -1,9 +1,11 @@
 """Real HTTP/2 servers on loopback: Node's and nginx."""
 
 import json
+import os
 import shutil
 import socket
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
 from .namespaces import PATH, need
@@ -19,6 +21,15 @@ def free_port():
 def is_listening(port):
     with socket.socket() as sock:
         return sock.connect_ex(("127.0.0.1", port)) == 0
+
+
+def sockets_of(pid):
+    """The sockets that a process has open, each by its inode. Linux only."""
+    links = set()
+    for descriptor in Path(f"/proc/{pid}/fd").glob("*"):
+        with suppress(FileNotFoundError):
+            links.add(os.readlink(descriptor))
+    return {link for link in links if link.startswith("socket:")}
 
 
 class _Server:
@@ -46,13 +57,14 @@ class NodeOrigin(_Server):
         with self._output.open("w") as output:
             self._process = subprocess.Popen(command, stdout=output)
         self.port = eventually(lambda: self.said("listening"), 60)[0]["port"]
+        self._own_sockets = sockets_of(self._process.pid)
 
     def said(self, event):
         lines = self._output.read_text().split("\n")[:-1]
         return [line for line in map(json.loads, lines) if line["event"] == event]
 
     def open_connections(self):
-        return -len(self.said("close")) + len(self.said("open"))
+        return len(sockets_of(self._process.pid) - self._own_sockets)
 
 
 class Nginx(_Server):
