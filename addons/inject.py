@@ -29,10 +29,12 @@ from .session import Session
 
 CANNOT_SIGN = "cannot-sign"
 
-# A larger body counts towards `MAX_HELD_BYTES`, and is worked on off the event loop.
+# A larger body is worked on off the event loop.
 LARGE_BODY_BYTES = 1 << 20
-# For all the large bodies that one sandbox has waiting at once: four of the largest that AWS signs.
+# For all the bodies that one sandbox has held at once: four of the largest that AWS signs.
 MAX_HELD_BYTES = 288 << 20
+# A smaller body costs no more than the buffers of any request, and is not counted.
+_COUNTED_BYTES = 64 << 10
 
 
 class Inject:
@@ -55,12 +57,16 @@ class Inject:
             except SbxError as error:
                 _refuse(exchange, kind, error, _cannot_sign(error))
                 return
-        if not exchange.body_limit:
+        if exchange.body_limit:
+            self._reserve(exchange)
+        else:
             await self._inject(exchange, used)
 
     @request_hook
     async def request(self, exchange: Exchange) -> None:
-        self._large_bodies.pop(exchange, None)
+        # The body stays in memory until its request ends, so it still counts, now at its real size.
+        if exchange in self._large_bodies:
+            self._large_bodies[exchange] = len(exchange.flow.request.raw_content or b"")
         await self._inject(exchange, self._credentials_used(exchange))
 
     def responseheaders(self, flow: http.HTTPFlow) -> None:
@@ -126,17 +132,19 @@ class Inject:
             size = limit
         if size > limit:
             raise _too_large(kind, limit)
-        if size > LARGE_BODY_BYTES:
-            self._reserve(exchange, size)
         exchange.hold_body(min(max(size, LARGE_BODY_BYTES), limit))
 
-    def _reserve(self, exchange: Exchange, size: int) -> None:
-        """Count a large body towards its sandbox's limit, after forgetting those of requests that have ended."""
+    def _reserve(self, exchange: Exchange) -> None:
+        """Count a body towards its sandbox's limit, whichever addon holds it. Requests that ended are forgotten."""
+        announced = _announced_size(exchange.flow.request)
+        size = exchange.body_limit if announced is None else min(announced, exchange.body_limit)
+        if size <= _COUNTED_BYTES:
+            return
         self._large_bodies = {one: held for one, held in self._large_bodies.items() if one.flow.id in one.session.open}
         sandbox = exchange.attempt.caller.sandbox
         waiting = sum(held for one, held in self._large_bodies.items() if one.attempt.caller.sandbox == sandbox)
         if waiting + size > MAX_HELD_BYTES:
-            reason = "too many large bodies are waiting to be signed; try again"
+            reason = "too many large bodies are waiting to be signed or sent; try again"
             raise Refused(built_in_refusal(CANNOT_SIGN, reason), HTTPStatus.SERVICE_UNAVAILABLE)
         self._large_bodies[exchange] = size
 
