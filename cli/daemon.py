@@ -175,6 +175,7 @@ def status(as_json: bool) -> None:
             ("Export", f"{live['export']['backlog']} decisions waiting" if "export" in live else ""),
             ("Export error", live.get("export", {}).get("error")),
             *(("Policy error", problem) for problem in live["policy_errors"]),
+            *(("Still loading", path) for path in live.get("policy_loading", ())),
         ]
     )
 

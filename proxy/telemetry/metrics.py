@@ -15,6 +15,7 @@ from prometheus_client.registry import Collector
 
 from ... import __version__
 from ...egress.errors import log_internal_error, log_os_error
+from ...egress.gate import EgressGate
 from ...policy.errors import SbxError
 from ...store import sandboxes
 from ...store.approvals import queue as approval_queue
@@ -22,7 +23,7 @@ from ...store.log import export_cursor
 from ...store.log import reader as log_reader
 from ...store.log import writer as log_writer
 from ...store.org import sync as org_sync
-from ...store.snapshot import PolicySource
+from ...store.snapshot import Snapshot
 from ..runtime import Runtime
 from . import otlp_collector
 
@@ -33,7 +34,7 @@ _CLIENT_SECONDS = 10
 async def serve_metrics(runtime: Runtime) -> AsyncIterator[None]:
     with ExitStack() as stack:
         for address in runtime.options.listeners.get("metrics", ()):
-            server = stack.enter_context(_Server(runtime.bind("metrics", address), lambda: runtime.gate.recorder.lost))
+            server = stack.enter_context(_Server(runtime.bind("metrics", address), runtime.gate))
             threading.Thread(target=server.serve_forever, args=(0.2,), name="metrics", daemon=True).start()
             stack.callback(server.shutdown)
         yield
@@ -44,9 +45,9 @@ class _Server(ThreadingTCPServer):
 
     daemon_threads = True
 
-    def __init__(self, listener: socket.socket, lost_events: Callable[[], int]) -> None:
+    def __init__(self, listener: socket.socket, gate: EgressGate) -> None:
         registry = CollectorRegistry()
-        registry.register(_State(lost_events))
+        registry.register(_State(lambda: gate.recorder.lost, lambda: gate.snapshot))
         ProcessCollector(registry=registry)
         handler = type("Handler", (MetricsHandler,), {"registry": registry, "timeout": _CLIENT_SECONDS})
         super().__init__(listener.getsockname(), handler, bind_and_activate=False)
@@ -66,9 +67,9 @@ class _State(Collector):
     No label holds a host or a command: the sandbox chooses those, so there would be no bound on the series.
     """
 
-    def __init__(self, lost_events: Callable[[], int]) -> None:
+    def __init__(self, lost_events: Callable[[], int], snapshot: Callable[[], Snapshot]) -> None:
         self._lost_events = lost_events
-        self._source = PolicySource()
+        self._snapshot = snapshot
         self._lock = threading.Lock()
 
     def collect(self) -> list[Metric]:
@@ -85,7 +86,7 @@ class _State(Collector):
         build = GaugeMetricFamily("sbx_build_info", "The running release.", labels=["version"])
         build.add_metric([__version__], 1)
         yield build
-        snapshot = self._source.current()
+        snapshot = self._snapshot()
         yield GaugeMetricFamily("sbx_policy_errors", "Policy and state files that do not load.", len(snapshot.problems))
         lost = self._lost_events() + log_writer.lost_by_append()
         yield CounterMetricFamily("sbx_log_events_lost", "Decisions that the log could not take.", lost)
@@ -98,7 +99,7 @@ class _State(Collector):
             for *labels, count in database.execute(query):
                 decisions.add_metric(labels, count)
         yield decisions
-        waiting = approval_queue.waiting(self._source.current())
+        waiting = approval_queue.waiting(self._snapshot())
         yield GaugeMetricFamily("sbx_approvals_pending", "Requests that wait for a person.", len(waiting))
         if otlp_collector.is_wanted():
             yield GaugeMetricFamily("sbx_export_backlog", "Decisions not yet exported.", export_cursor.backlog())
