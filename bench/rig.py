@@ -14,6 +14,7 @@ import trustme
 BIN = Path(sys.executable).parent
 NEEDED = {"nginx": "nginx-light", "squid": "squid-openssl", "hey": "hey", "curl": "curl"}
 GIB = 1 << 30
+AWS_KEY_ID = "AKIAREALKEYFORABENCH"
 
 STOCK_ADDON = """
 def requestheaders(flow):
@@ -66,6 +67,12 @@ class Server:
         pages = sum(int(Path(f"/proc/{pid}/statm").read_text().split()[1]) for pid in {pid for pid, _ in self._tasks()})
         return pages * os.sysconf("SC_PAGE_SIZE") / 1e6
 
+    def peak_mb(self):
+        """As `resident_mb`, but with the main process at its largest so far, which the kernel keeps track of."""
+        lines = Path(f"/proc/{self._process.pid}/status").read_text().splitlines()
+        sizes = {line.split()[0]: int(line.split()[1]) * 1024 for line in lines if line.startswith("Vm")}
+        return self.resident_mb() + (sizes["VmHWM:"] - sizes["VmRSS:"]) / 1e6
+
     def close(self):
         self._process.terminate()
         try:
@@ -99,6 +106,10 @@ class Rig:
                     listen [::1]:{self.tls_port} ssl http2 backlog=4096; listen [::1]:{self.plain_port};
                     ssl_certificate {folder}/origin.pem; ssl_certificate_key {folder}/origin.pem;
                     ssl_protocols TLSv1.3; root {folder};
+                    client_max_body_size 0; location = /received {{ return 204; }}
+                    location /2015-03-31/functions {{
+                        if ($http_authorization !~ {AWS_KEY_ID}) {{ return 403; }}
+                        proxy_pass http://127.0.0.1:{self.plain_port}/received; }}
                     location /private {{
                         if ($http_authorization != "Bearer the-real-key") {{ return 401; }} alias {folder}/small; }}
                 }} }}""")
@@ -142,7 +153,7 @@ class Rig:
         command += [f"--set={setting}" for setting in settings] + ([] if decrypt else ["--ignore-hosts", "localhost"])
         return self._start(command, port)
 
-    def sbx(self, *flags, decrypt=False):
+    def sbx(self, *flags, decrypt=False, aws=False):
         port = free_port()
         home = {"SBX_HOME": str(self.folder / f"sbx-{port}"), "PYTHON_KEYRING_BACKEND": "keyring.backends.fail.Keyring"}
 
@@ -153,6 +164,8 @@ class Rig:
         run("policy", "allow", "network", "localhost")
         if decrypt:
             run("secret", "set-custom", "--host", "localhost", "--env", "KEY", "--value-stdin", input=b"the-real-key")
+        if aws:
+            run("secret", "set", "aws", "--host", "localhost", input=f"{AWS_KEY_ID}:the-real-secret-key".encode())
         command = [BIN / "sbx", "daemon", "start", "--listen", port, "--upstream-ca", self.ca, *flags]
         server = self._start(command, port, os.environ | home)
         server.variables = json.loads(run("env", "--json"))
