@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import asyncio
+from collections.abc import Awaitable
 
-from ..apis.decide import ApiDecision
+from ..apis.decide import ApiDecision, ApiPolicy
 from ..apis.denials import explanation
+from ..apis.request import ApiRequest
 from ..egress.gate import EgressGate
 from ..policy.approvals import API_PREFIX
 from ..store.approvals import grants
@@ -20,8 +22,11 @@ class ApiGuardAddon:
         self._gate = gate
 
     @request_hook
-    async def requestheaders(self, exchange: Exchange) -> None:
+    def requestheaders(self, exchange: Exchange) -> Awaitable[None] | None:
         policy, request = self._gate.api_policy(exchange.attempt.caller), exchange.api_request()
+        return self._begin(exchange, policy, request) if policy.concerns(request) else None
+
+    async def _begin(self, exchange: Exchange, policy: ApiPolicy, request: ApiRequest) -> None:
         for step in policy.slow_steps(request):
             await asyncio.to_thread(step)
         if limit := policy.body_limit(request):

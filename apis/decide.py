@@ -32,6 +32,10 @@ class ApiPolicy(NamedTuple):
     grants: Sequence[Grant] = ()
     refusal: Decision | None = None
 
+    def concerns(self, request: ApiRequest) -> bool:
+        """Whether the request may be a call to any API. If not, the other methods have nothing to say of it."""
+        return bool(self._claims(request))
+
     def body_limit(self, request: ApiRequest) -> int:
         """How many bytes of the body `decide` needs."""
         return max((family.body_limit(request, setup) for _, family, setup in self._claims(request)), default=0)

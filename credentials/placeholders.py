@@ -23,7 +23,8 @@ def header_text(value: bytes) -> str:
 
 
 def holds_placeholder(value: bytes, placeholder: str) -> bool:
-    return placeholder.encode() in value or placeholder.encode() in basic_login(value)
+    wanted = placeholder.encode()
+    return wanted in value or wanted in basic_login(value)
 
 
 def may_hold(values: bytes, texts: Iterable[bytes]) -> bool:

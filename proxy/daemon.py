@@ -37,6 +37,8 @@ from .telemetry.otlp_export import export_decisions
 from .transparent.rejected_packets import log_rejected
 
 _MAX_DESCRIPTORS = 1 << 18
+# With Python's own threshold, the objects of a request in flight are walked several times before it ends.
+_NEW_OBJECTS_PER_COLLECTION = 10_000
 # How the names begin of the variables that work as options: the export, the roots for origins, and the browser.
 _OPTION_VARIABLES = ("OTEL_", "SSL_CERT_FILE", "BROWSER")
 
@@ -139,6 +141,7 @@ async def _serve(options: Options, on_ready: Callable[[daemon_info.DaemonInfo], 
             await stack.enter_async_context(service(runtime))
         # What is loaded by now stays for good, so the collector need not walk it again.
         gc.freeze()
+        gc.set_threshold(_NEW_OBJECTS_PER_COLLECTION)
         info = daemon_info.DaemonInfo(os.getpid(), time.time(), runtime.listeners)
         _remember_start(options, info)
         daemon_info.publish(info)

@@ -13,6 +13,7 @@ from typing import Any
 import structlog
 from mitmproxy import options
 from mitmproxy.addons.proxyserver import Proxyserver
+from mitmproxy.connection import Connection
 from mitmproxy.exceptions import AddonHalt
 from mitmproxy.master import Master
 from mitmproxy.proxy import commands, events, layer
@@ -25,6 +26,7 @@ from ...egress.gate import EgressGate
 from ..chain import make_addons
 from ..session import Session
 from . import speedups
+from .large_reads import LargeReads
 from .root_layer import RootLayer
 from .shortcuts import StartsHooks, with_shortcuts
 
@@ -137,6 +139,12 @@ class _Handler(LiveConnectionHandler, StartsHooks):
         if not isinstance(error, AddonHalt):
             log_internal_error(error)
             self.session.cut()
+
+    async def handle_connection(self, connection: Connection) -> None:
+        io = self.transports[connection]
+        assert isinstance(io.reader, asyncio.StreamReader)
+        io.reader = LargeReads(io.reader)  # type: ignore[assignment]
+        await super().handle_connection(connection)
 
     async def drain_writers(self) -> None:
         """Pause reading from a connection until what it sent has left.

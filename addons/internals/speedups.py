@@ -68,9 +68,23 @@ def _nothing(_: object) -> None:
     pass
 
 
+def _values_by_name(headers: http.Headers) -> dict[bytes, list[bytes]]:
+    """An index of the headers. It is made again after a change, as mitmproxy then replaces the tuple `fields`."""
+    fields = headers.fields
+    index: dict[bytes, list[bytes]]
+    indexed_fields, index = headers.__dict__.get("sbx_index", (None, None))
+    if indexed_fields is not fields:
+        index = {}
+        for name, value in fields:
+            index.setdefault(name.lower(), []).append(value)
+        headers.__dict__["sbx_index"] = (fields, index)
+    return index
+
+
 def _get_all(headers: http.Headers, name: str | bytes) -> list[str]:
-    wanted = (name.encode("utf-8", "surrogateescape") if isinstance(name, str) else name).lower()
-    return [value.decode("utf-8", "surrogateescape") for key, value in headers.fields if key.lower() == wanted]
+    wanted = name.encode("utf-8", "surrogateescape") if isinstance(name, str) else name
+    values = _values_by_name(headers).get(wanted.lower())
+    return [value.decode("utf-8", "surrogateescape") for value in values] if values else []
 
 
 def _get(headers: http.Headers, key: str | bytes, default: Any = None) -> Any:

@@ -25,6 +25,10 @@ def test_headers_are_found_alike(fields, name, as_text):
     assert speedups._get_all(headers, key) == headers.get_all(key)
     assert speedups._get(headers, key, "none") == headers.get(key, "none")
     assert speedups._contains(headers, key) == (key in headers)
+    headers.add(key, "added")
+    assert speedups._get_all(headers, key) == headers.get_all(key)
+    del headers[key]
+    assert not speedups._contains(headers, key)
 
 
 def test_a_forked_context_has_the_same_fields_and_its_own_layers():
