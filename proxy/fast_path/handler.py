@@ -53,8 +53,6 @@ class FastPath:
         except SbxError:
             # The secrets or the settings do not load. The addons meet the same error, and answer with it.
             return False
-        if attempt.inspection:
-            return False
         try:
             await self._gate.open_tunnel(attempt)
         except Exception as error:
@@ -70,7 +68,7 @@ class FastPath:
         self._gate.watch(attempt, client.hang_up)
         client.socket.recv(len(head))
         client.socket.send(ESTABLISHED)
-        if not await self._first_speaker.is_client(client.socket, attempt.socket):
+        if attempt.inspection or not await self._first_speaker.is_client(client.socket, attempt.socket):
             return False
         sniffed = await peek(client.socket, _sniff_tls)
         return sniffed is not None and self._give_to_relay(client, attempt, sniffed)
