@@ -76,6 +76,7 @@ RELIED_ON = {
         "__init__(reader, writer, options, mode)",
         "drain_writers()",
         "handle_client()",
+        "handle_connection(connection)",
         "handle_hook(hook)",
         "layer",
         "log(message, level, exc_info)",
