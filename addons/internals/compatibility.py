@@ -134,6 +134,7 @@ RELIED_ON = {
         "ResponseHeaders",
         "ResponseProtocolError",
     ],
+    f"{_HTTP}._events:RequestProtocolError": ["__init__(stream_id, message, code)", "code"],
     f"{_HTTP}._events:ResponseProtocolError": ["__init__(stream_id, message, code)", "code"],
     f"{_HTTP}._hooks": ["HttpRequestHook", "HttpResponseHook"],
     f"{_HTTP}._http1": ["ChunkedReader"],

@@ -25,6 +25,7 @@ from ..exchange import Exchange, exchange_of, has_exchange, response_for
 from ..session import Session
 from .h2_pacing import PacedH2Connection
 from .h2_patches import DrainingClient
+from .held_bodies import HoldingStream
 from .log_malformed import MAX_HEAD, log_malformed
 from .lost_requests import NotAccepted, NotAnswered
 from .resending import RequestCopy
@@ -180,7 +181,7 @@ class PolicedHttpLayer(mitm.HttpLayer):
         return len(speaker.buf) > MAX_HEAD or waits(speaker.stream_id)
 
 
-class _Stream(mitm.HttpStream):
+class _Stream(HoldingStream):
     """The layer of one request and its response. It refuses early, bounds a held body, logs, and counts bytes."""
 
     def __init__(self, context: Context, stream_id: int, parent: PolicedHttpLayer) -> None:
@@ -189,6 +190,9 @@ class _Stream(mitm.HttpStream):
         self._session = parent.session
         self._copy = RequestCopy()
         self._has_ended_response = False
+
+    def waits_in_http2(self) -> bool:
+        return self._parent._request_waits(self.stream_id)
 
     def state_wait_for_request_headers(self, event: events.Event) -> layer.CommandGenerator[None]:
         # The `error` hook takes the sandbox's token out of the flow, and the log needs it to say who was asking.
