@@ -191,7 +191,6 @@ WRAPPING = [
     "git -c alias.log log clean",
     "git '-ccore.pager=terraform destroy' log",
     "git -c 'pager.log=terraform destroy' log",
-    "git -c core.pager=cat log",
     "git submodule foreach git clean",
     "git bisect run terraform destroy",
     "git rebase -x 'terraform destroy'",
@@ -206,9 +205,26 @@ WRAPPING = [
     "deploy with nixpkgs#opentofu destroy",
     "deploy with /opt/Terraform-v1.9.exe destroy",
     "deploy with \u212aubectl delete",
+    "deploy with azure.cli group delete",
     "deploy with sudo sh -c 'terraform destroy'",
     "deploy '--exec=terraform destroy'",
 ]
+
+
+def test_a_call_that_hides_a_guarded_command_goes_to_the_guard(shimmed):
+    for call in map(shlex.split, WRAPPING):
+        shimmed.write(call[0])
+        assert (is_unmatched(PACKS_ONLY, tuple(call)), shimmed.passes(*call)) == (False, False), call
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "arguments"), [("TF_CLI_ARGS_state", "rm a.b", ["state"]), ("TF_CLI_ARGS", "destroy", [])]
+)
+def test_a_call_that_a_variable_completes_goes_to_the_guard(shimmed, monkeypatch, name, value, arguments):
+    shimmed.write("terraform")
+    monkeypatch.setenv(name, value)
+    assert not is_unmatched(PACKS_ONLY, ("terraform", *arguments))
+    assert not shimmed.passes("terraform", *arguments, **{name: value})
 
 
 def random_rule(chance, tool):
