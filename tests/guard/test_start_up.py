@@ -50,7 +50,7 @@ def test_a_changed_pack_holds_for_an_unknown_program(sbx, package):
 
 # Describes each named tuple of the modules that are named.
 DESCRIBE = """
-import sys
+import copy, sys
 if sys.argv.pop(1) == "quickly":
     from sbx.guard.quick_imports import BytecodeImporter
     sys.meta_path.insert(0, BytecodeImporter())
@@ -58,6 +58,15 @@ for name in sys.argv[1:]:
     __import__(name)
     for kind in vars(sys.modules[name]).values():
         if isinstance(kind, type) and issubclass(kind, tuple):
+            first, last = kind._fields[0], kind._fields[-1]
+            needed = {field: field for field in kind._fields if field not in kind._field_defaults}
+            full = kind(*range(len(kind._fields)))
+            print([kind(**needed), full._replace(**{last: "é"}), full._asdict(), getattr(full, last), copy.copy(full)])
+            for wrong in (lambda: kind(*full, 1), lambda: kind(1, **{first: 1}), lambda: full._replace(no=1), kind):
+                try:
+                    print(wrong())
+                except (TypeError, ValueError):
+                    print("refused")
             members = sorted(key for key in dir(kind) if not key.startswith("__"))
             print(kind.__module__, kind.__qualname__, kind._fields, kind._field_defaults, kind.__match_args__, members)
 """
