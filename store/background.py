@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import gc
+import threading
 from collections.abc import Callable, Collection
 from concurrent.futures import Future, wait
 from typing import Any, TypeVar
@@ -13,6 +15,8 @@ T = TypeVar("T")
 
 # A load that finds all that it needs in memory ends within this, and so holds from the request that noticed the change.
 _QUICK_SECONDS = 0.02
+# By this time after a load, all that is open has been judged by the new policy.
+_COLLECT_SECONDS = 1
 
 
 class Background:
@@ -20,6 +24,7 @@ class Background:
 
     def __init__(self) -> None:
         self._loads: dict[str, tuple[object, Future[Any]]] = {}
+        self._collector: threading.Timer | None = None
 
     def result(self, path: str, version: object, load: Callable[[], T]) -> T:
         """What `load` gave or raised for this version of a file. Until then, each call raises `StillLoading`."""
@@ -35,8 +40,16 @@ class Background:
         if not future.done() or loaded_version != version:
             raise StillLoading
         del self._loads[path]
+        self._collect_soon()
         found: T = future.result()
         return found
+
+    def _collect_soon(self) -> None:
+        """Closed connections leave cycles that may hold the replaced list, and an idle program never frees those."""
+        if not (self._collector and self._collector.is_alive()):
+            self._collector = threading.Timer(_COLLECT_SECONDS, gc.collect)
+            self._collector.daemon = True
+            self._collector.start()
 
     def keep_only(self, paths: Collection[str]) -> None:
         """Let go of the loads of files that are gone, or no longer large."""

@@ -10,6 +10,7 @@ import click
 
 from ...policy.errors import SbxError
 from ...policy.model import Policy
+from ...policy.text import printable
 from ...store import sandboxes
 from ...store.policies import presets, profiles
 from ...store.policies.packs import all_packs
@@ -17,7 +18,7 @@ from ...store.snapshot import Snapshot, load_snapshot
 from ..docker_flags import global_flags, protocol_option
 from ..options import example, json_option, refuse_quiet_json, sandbox_argument
 from ..output import note, print_fields, print_json, print_table, say
-from .rule_rows import RuleRow, rows_of, summary
+from .rule_rows import RuleRow, rows_of, rows_with_id, summary, summary_rows
 
 
 def _all_rows(policies: Sequence[Policy], snapshot: Snapshot) -> list[RuleRow]:
@@ -70,9 +71,12 @@ def ls(
     if profile is not None:
         scopes = ("all", f"profile:{profiles.check(snapshot, profile)}")
         policies = [policy for policy in policies if policy.scope in scopes]
+    governed, only_counted = snapshot.engine.governed, not (wide or quiet or as_json or created_via)
     matching = [
         row
-        for row in _all_rows(policies, snapshot)
+        for policy in policies
+        # Inactive rules are counted one by one, to say how many are hidden.
+        for row in (summary_rows if only_counted and policy.is_active("allow", governed) else rows_of)(policy, governed)
         if source in (None, row.policy.source)
         and decision in (None, row.decision)
         and kind in (None, "all", row.type, row.family)
@@ -149,9 +153,8 @@ def inspect(name: str, as_json: bool) -> None:
     snapshot = load_snapshot()
     # With no file, a pack's rules are shown as not editable.
     policies = list(snapshot.engine.policies) + [pack._replace(file="") for pack in all_packs()]
-    every_row = _all_rows(policies, snapshot)
     chosen = [policy for policy in policies if policy.name.lower() == name.lower()]
-    rows = [row for row in every_row if row.id == name] or [row for row in every_row if row.name == name]
+    rows = [] if chosen else _rows_named(name, policies, snapshot)
     if not chosen and not rows and (preset := presets.named(name)):
         chosen = [presets.load(preset)]
     if not chosen and not rows:
@@ -164,12 +167,24 @@ def inspect(name: str, as_json: bool) -> None:
         print_json({"selected": "policy" if chosen else "rule", "policy": about, "rules": entries})
         return
     for policy in chosen:
-        print_fields([*_policy_fields(policy), ("Summary", summary(_all_rows([policy], snapshot)) or "no rules")])
+        print_fields(
+            [
+                *_policy_fields(policy),
+                ("Summary", summary(summary_rows(policy, snapshot.engine.governed)) or "no rules"),
+            ]
+        )
         say()
     for position, row in enumerate(rows):
         if position:
             say()
         _print_rule(row, [] if len(chosen) == 1 else _policy_fields(row.policy))
+
+
+def _rows_named(name: str, policies: Sequence[Policy], snapshot: Snapshot) -> list[RuleRow]:
+    """The rules with this id, or else those with this name."""
+    governed = snapshot.engine.governed
+    with_id = [row for policy in policies for row in rows_with_id(policy, governed, name)]
+    return with_id or [row for policy in policies for row in rows_of(policy, governed) if row.name == name]
 
 
 def _policy_fields(policy: Policy) -> list[tuple[str, object]]:
@@ -192,5 +207,5 @@ def _print_rule(row: RuleRow, of_policy: list[tuple[str, object]]) -> None:
         ]
     )
     say(f"Resources ({len(row.resources)}):")
-    for resource in row.resources:
-        say(f"  {resource}")
+    # One write, as there may be a million.
+    click.echo("\n".join(f"  {printable(resource, sys.maxsize)}" for resource in row.resources))

@@ -29,6 +29,8 @@ class RuleRow(NamedTuple):
     methods: tuple[str, ...] = ()
     paths: tuple[str, ...] = ()
     description: str = ""
+    # For a row that stands for many rules in a summary, the number of their resources.
+    total: int = 0
 
     @property
     def status(self) -> str:
@@ -110,16 +112,25 @@ def rows_of(policy: Policy, governed: bool) -> Iterator[RuleRow]:
         yield RuleRow(policy, rule.id, rule.id, "command", decision, words, active, description=rule.description)
 
 
+def summary_rows(policy: Policy, governed: bool) -> Iterator[RuleRow]:
+    """As `rows_of`, but with one row for all the network rules of a type and a decision. There may be a million."""
+    for (kind, decision), total in rule_search.pattern_counts(policy.network).items():
+        yield RuleRow(policy, "", "", kind, decision, (), policy.is_active(decision, governed), total=total)
+    yield from (row._replace(policy=policy) for row in rows_of(policy._replace(network=()), governed))
+
+
 def rows_with_id(policy: Policy, governed: bool, rule_id: str) -> list[RuleRow]:
     network = [found.rule for found in rule_search.with_id(policy.network, rule_id)]
-    return [row for row in rows_of(policy._replace(network=network), governed) if row.id == rule_id]
+    return [
+        row._replace(policy=policy) for row in rows_of(policy._replace(network=network), governed) if row.id == rule_id
+    ]
 
 
 def summary(rows: Iterable[RuleRow]) -> str:
     """Resources counted by type, as in `network: 30 allow, 1 deny; filesystem read: 1 allow`."""
     counts: Counter[tuple[str, str]] = Counter()
     for row in rows:
-        counts[row.type, row.decision] += len(row.resources)
+        counts[row.type, row.decision] += row.total or len(row.resources)
     parts = []
     for kind in _TYPE_ORDER:
         if found := [f"{counts[kind, word]} {word}" for word in ("allow", "ask", "deny") if counts[kind, word]]:

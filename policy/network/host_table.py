@@ -44,7 +44,6 @@ _LONG_RULE = 64
 _CROWD = 16
 _READ_BYTES = 1 << 20
 
-_BYTES = [bytes([value]) for value in range(256)]
 _RULE_ID = re.compile(rb"\n#([^\t]*)")
 # A name, `*.domain` or `**.domain`. The first is for a host that is known to be no address, and the second a quick test
 # of a whole pattern.
@@ -65,9 +64,8 @@ class _Summary(NamedTuple):
     http_rules: list[int]
     # Each long rule's position and number of patterns.
     long_rules: list[tuple[int, int]]
-    has_wildcards: bool
-    # Whether some pattern ends in a wildcard, as `**` and `ads.*` do.
-    has_open_ends: bool
+    # The fewest labels of a domain that a wildcard is filed under: 0 for `**` or `ads.*`, and None with no wildcard.
+    shortest_domain: int | None
     # For each crowded domain, the lengths of its wildcards' literal starts and ends.
     crowds: dict[str, list[tuple[int, int]]]
     # Each IP version and number of host bits that some range has.
@@ -87,7 +85,9 @@ class HostTable:
             start += 4 * count
         self._rule_starts, self._slot_starts, self._places = numbers
         self._tags, self._text = start, start + summary.entries
-        self._long_rules = dict(summary.long_rules)
+        self._slot_count, self._shortest_domain = summary.slots, summary.shortest_domain
+        self._long_counts = dict(summary.long_rules)
+        self._long_rules: dict[int, NetworkRule] = {}
         self._crowds = {domain.encode(): lengths for domain, lengths in summary.crowds.items()}
 
     def __len__(self) -> int:
@@ -97,9 +97,14 @@ class HostTable:
         return map(self.rule, range(len(self)))
 
     def rule(self, position: int) -> NetworkRule:
+        if position not in self._long_counts:
+            return self._read_rule(position)
+        return self._long_rules.get(position) or self._long_rules.setdefault(position, self._read_rule(position))
+
+    def _read_rule(self, position: int) -> NetworkRule:
         start, end = self._text + self._rule_starts[position], self._text + self._rule_starts[position + 1]
         resources: Sequence[str]
-        if count := self._long_rules.get(position):
+        if count := self._long_counts.get(position):
             first = self.data.find(b"\n", start) + 1
             line, resources = self.data[start : first - 1].decode(), _StoredPatterns(self.data, first, end, count)
         else:
@@ -123,6 +128,16 @@ class HostTable:
     def entry_at(self, place: int) -> Entry:
         return parse_pattern(self.pattern_at(place)), self.rule(self.position_at(place))
 
+    def entries_covering(self, name: str, places: list[int]) -> list[Entry]:
+        """Those of these entries that cover a name."""
+        found = []
+        for place in places:
+            text = self.pattern_at(place)
+            pattern = HostPattern("name", name) if text == name else parse_pattern(text)
+            if text == name or pattern.covers_name(name):
+                found.append((pattern, self.rule(self.position_at(place))))
+        return found
+
     def positions_with_id(self, rule_id: str) -> Iterator[int]:
         wanted, found = f"#{_escaped(rule_id)}\t".encode(), self._text - 1
         while (found := self.data.find(wanted, found + 1)) >= 0:
@@ -138,17 +153,17 @@ class HostTable:
 
     def near_name(self, name: str) -> list[int]:
         """The places of all patterns that cover a name, and maybe of some that do not."""
-        whole = domain = name.encode(errors="replace")
+        whole = domain = name.encode("utf-8", "replace")
         keys = [whole]
-        if self.summary.has_wildcards:
-            while domain := domain.partition(b".")[2]:
-                keys.append(domain)
-            if self.summary.has_open_ends:
-                keys.append(b"")
-            for domain in self._crowds.keys() & keys if self._crowds else ():
-                size = len(whole)
-                keys += [b"%b*%b" % (whole[:start], whole[size - end :]) for start, end in self._crowds[domain]]
+        if self._shortest_domain is not None:
+            for _ in range(self._shortest_domain, name.count(".") + 1):
+                keys.append(domain := domain.partition(b".")[2])
+                if domain in self._crowds:
+                    keys += self._finer_keys(whole, domain)
         return self._filed_under(keys)
+
+    def _finer_keys(self, name: bytes, domain: bytes) -> list[bytes]:
+        return [b"%b*%b" % (name[:start], name[len(name) - end :]) for start, end in self._crowds[domain]]
 
     def near_addresses(self, addresses: Iterable[Address]) -> list[int]:
         """The places of all addresses and ranges that cover one of these, and maybe of other patterns."""
@@ -171,13 +186,15 @@ class HostTable:
         return self._filed_under([filing.key, filing.finer_key])
 
     def _filed_under(self, keys: list[bytes]) -> list[int]:
-        data, starts, tags, slots = self.data, self._slot_starts, self._tags, self.summary.slots
+        data, starts, tags, slots = self.data, self._slot_starts, self._tags, self._slot_count
         places = []
-        for code in map(crc32, keys):
-            slot = code % slots
-            found, end = tags + starts[slot], tags + starts[slot + 1]
-            while found < end and (found := data.find(_BYTES[code >> 24], found, end) + 1):
-                places.append(self._places[found - 1 - tags])
+        for key in keys:
+            code = crc32(key)
+            entry, end = starts[code % slots], starts[code % slots + 1]
+            while entry < end:
+                if data[tags + entry] == code >> 24:
+                    places.append(self._places[entry])
+                entry += 1
         return sorted(set(places)) if len(places) > 1 else places
 
 
@@ -276,7 +293,7 @@ class _Packer:
         self._http_rules: list[int] = []
         self._long_rules: list[tuple[int, int]] = []
         self._range_sizes: set[tuple[int, int]] = set()
-        self._has_wildcards = False
+        self._domain_lengths: set[int] = set()
 
     def add(self, rule: NetworkRule) -> None:
         position, count = len(self._rule_starts), len(rule.resources)
@@ -305,13 +322,14 @@ class _Packer:
             if range_size:
                 self._range_sizes.add(range_size)
         if pattern[0] == "*":
-            self._has_wildcards = True
+            self._domain_lengths.add(key.count(b".") + 1)
         self._codes.append(crc32(key))
         self._places.append(place)
 
     def _file_odd_wildcards(self) -> dict[str, list[tuple[int, int]]]:
         crowds = {}
         for domain, wildcards in self._odd.items():
+            self._domain_lengths.add(domain.count(b".") + 1 if domain else 0)
             crowded = len(wildcards) > _CROWD
             self._codes.extend(crc32(finer_key if crowded else domain) for finer_key, _ in wildcards)
             self._places.extend(place for _, place in wildcards)
@@ -331,8 +349,7 @@ class _Packer:
             self._deny_rules,
             self._http_rules,
             self._long_rules,
-            self._has_wildcards or bool(self._odd),
-            b"" in self._odd,
+            min(self._domain_lengths, default=None),
             crowds,
             sorted(self._range_sizes),
         )

@@ -77,10 +77,10 @@ class PackedIndex:
 
     def for_host(self, host: str) -> Iterable[Entry]:
         address = as_address(host)
-        if address is None and host != LOCALHOST:
-            return self._for_name(host)
-        places = self._near(LOOPBACK if address is None else (address, *carried(address)))
         ordinary = self._ordinary.for_host(host) if self._ordinary else ()
+        if address is None and host != LOCALHOST:
+            return self._for_name(host, places, ordinary) if (places := self._table.near_name(host)) else ordinary
+        places = self._near(LOOPBACK if address is None else (address, *carried(address)))
         return self._merged(self._entries(places), ordinary).for_host(host) if places else ordinary
 
     def for_address(self, address: Address) -> Iterable[Entry]:
@@ -88,11 +88,8 @@ class PackedIndex:
         ordinary = self._ordinary.for_address(address) if self._ordinary else ()
         return self._merged(self._entries(places), ordinary).for_address(address) if places else ordinary
 
-    def _for_name(self, name: str) -> Iterable[Entry]:
-        ordinary = self._ordinary.for_host(name) if self._ordinary else ()
-        if not (places := self._table.near_name(name)):
-            return ordinary
-        found, others = [entry for entry in self._entries(places) if entry[0].covers_name(name)], list(ordinary)
+    def _for_name(self, name: str, places: list[int], ordinary: Iterable[Entry]) -> Iterable[Entry]:
+        found, others = self._kept(self._table.entries_covering(name, places)), list(ordinary)
         return self._merged(found, others).for_host(name) if len(found) + len(others) > 1 else found or others
 
     def _near(self, addresses: Iterable[Address]) -> list[int]:
@@ -104,9 +101,11 @@ class PackedIndex:
         near = self._table.near_pattern(LOCALHOST) + self._table.near_pattern("**")
         return [place for place in near if parse_pattern(self._table.pattern_at(place)).host in (LOCALHOST, "**")]
 
-    def _entries(self, places: list[int]) -> Iterable[Entry]:
-        entries = map(self._table.entry_at, places)
-        return (entry for entry in entries if entry[1].decision == "deny") if self._denies_only else entries
+    def _entries(self, places: list[int]) -> list[Entry]:
+        return self._kept(list(map(self._table.entry_at, places)))
+
+    def _kept(self, entries: list[Entry]) -> list[Entry]:
+        return [entry for entry in entries if entry[1].decision == "deny"] if self._denies_only else entries
 
     def _merged(self, packed: Iterable[Entry], ordinary: Iterable[Entry]) -> HostIndex[NetworkRule]:
         # An address finds one entry twice if it carries two others.

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from ..model import NetworkRule
@@ -70,6 +71,20 @@ def pattern_counts(rules: Rules) -> Counter[tuple[str, str]]:
         for decision, count in rules.table.summary.host_counts.items():
             counts["network", decision] += count if decision == "deny" or not rules.denies_only else 0
     return +counts
+
+
+def deny_more(rules: Rules, others: Sequence[Rules]) -> bool:
+    """Whether `rules` have a deny that none of `others` has, on the very same pattern, methods and paths."""
+    for rule in (rule for rule in rules if rule.decision == "deny"):
+        patterns = iter(rule.resources)
+        # The first few of a long list mostly give the answer.
+        while missing := set(islice(patterns, 1000)):
+            for _, other, named in [found for some in others for found in naming(some, missing)]:
+                if (other.decision, other.methods, other.paths) == ("deny", rule.methods, rule.paths):
+                    missing.difference_update(named)
+            if missing:
+                return True
+    return False
 
 
 def without_allows(rules: Rules) -> Rules:

@@ -31,8 +31,7 @@ _GAP = "\0"
 # tomlkit takes about a second for each 100 KiB. A longer table is edited without it, and a longer top is refused.
 _LONG_TABLE = 16 << 10
 _MAX_TOP_BYTES = 1 << 20
-# Only a multi-line string can hold such a line, or the two keys that take a value of any type.
-_MAY_RUN_ON = re.compile(r"\"\"\"|'''|(?:description|preset)[\"']?[ \t]*=[ \t]*[\[{]")
+_OPENS = re.compile(r"""(?:description|preset)["']?[ \t]*=[ \t]*[\[{]""")
 
 
 def local_path(sandbox: str | None = None) -> str:
@@ -142,13 +141,20 @@ class Draft:
 def _split(text: str) -> Iterator[str]:
     """The top-level keys, and then each table with all that follows it up to the next."""
     start = 0
-    for header in re.finditer(r"(?m)^[ \t]*\[\[", text):
-        part = text[start : header.start()]
+    if re.match(r"[ \t]*\[\[", text):
+        yield ""
+    for header in re.finditer(r"\n[ \t]*\[\[", text):
+        part = text[start : header.start() + 1]
         # A line inside a multi-line string or array may look like a header. The text before it then does not parse.
-        if not _MAY_RUN_ON.search(part) or _parses(part):
+        if not _may_run_on(part) or _parses(part):
             yield part
-            start = header.start()
+            start = header.start() + 1
     yield text[start:]
+
+
+def _may_run_on(part: str) -> bool:
+    """Only a multi-line string can hold such a line, or one of the two keys that take a value of any type."""
+    return '"""' in part or "'''" in part or (("description" in part or "preset" in part) and bool(_OPENS.search(part)))
 
 
 def _closing_comments(text: str) -> str:

@@ -19,6 +19,7 @@ from ..toml_reader import FileError, Table, read_toml
 # This much of each end of a file is left to the frame.
 MARGIN = 16 << 10
 _PART = 1 << 20
+_FEW_BRACKETS = 2000
 
 _NETWORK = r"""\[[ \t]*(?:network|"network"|'network')[ \t]*\]\]"""
 # Each of these begins with the line break before its header.
@@ -44,12 +45,12 @@ class Frame(NamedTuple):
 def find_bulk(text: str, margin: int) -> Bulk | None:
     """The least run of tables that leaves no more than `margin` on each side, as far as network rules are concerned."""
     start = 0 if _NETWORK_HEADER.match("\n" + text[:100]) else None
-    for found in _NETWORK_HEADER.finditer(text):
-        if start is not None and found.start() >= margin:
-            break
-        start = found.start() + 1
+    for header in _NETWORK_HEADER.finditer(text, 0, margin):
+        start = header.start() + 1
     if start is None:
-        return None
+        if not (first := _search(_NETWORK_HEADER, text, 0, len(text))):
+            return None
+        start = first.start() + 1
     after = _ANY_HEADER.search(text, max(start, len(text) - margin))
     end = after.start() if after else len(text)
     while text[end - 1] in " \t\n":
@@ -60,8 +61,8 @@ def find_bulk(text: str, margin: int) -> Bulk | None:
 def other_tables(text: str, bulk: Bulk) -> list[tuple[int, int]]:
     """The start and the end of each run of tables in the bulk that are not network rules."""
     runs, place = [], bulk.start
-    while found := _OTHER_HEADER.search(text, place, bulk.end):
-        following = _NETWORK_HEADER.search(text, found.start(), bulk.end)
+    while found := _search(_OTHER_HEADER, text, place, bulk.end):
+        following = _search(_NETWORK_HEADER, text, found.start(), bulk.end)
         place = following.start() if following else bulk.end
         runs.append((found.start(), place))
     return runs
@@ -72,13 +73,24 @@ def network_parts(text: str, bulk: Bulk, others: list[tuple[int, int]], file: st
     place = bulk.start
     for end, next_start in (*others, (bulk.end, bulk.end)):
         while place < end:
-            found = _NETWORK_HEADER.search(text, min(place + _PART, end), end)
+            found = _search(_NETWORK_HEADER, text, min(place + _PART, end), end)
             cut = found.start() if found else end
             part = read_toml(text[place:cut], file)
             part.only("network")
             yield from part.tables("network")
             place = cut
         place = next_start
+
+
+def _search(header: re.Pattern[str], text: str, start: int, end: int) -> re.Match[str] | None:
+    """As `header.search`. One long rule has few brackets, and to go from one to the next is many times quicker."""
+    for _ in range(_FEW_BRACKETS):
+        if (bracket := text.find("[", start, end)) < 0:
+            return None
+        if found := header.match(text, max(text.rfind("\n", start, bracket), start), end):
+            return found
+        start = bracket + 1
+    return header.search(text, start, end)
 
 
 def read_frame(text: str, bulk: Bulk, others: list[str], file: str) -> Frame:

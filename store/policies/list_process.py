@@ -13,6 +13,7 @@ import json
 import os
 import subprocess
 import sys
+import threading
 from collections.abc import Iterable
 from contextlib import suppress
 from io import BufferedReader
@@ -26,6 +27,9 @@ from .list_cache import FORMAT, Checked, ListCache
 from .list_packing import Packed
 
 _MODULE = f"{__package__}.list_process"
+# Many lists may arrive together, and each process takes a core and much memory.
+_at_once = threading.Semaphore(4)
+_begun: list[subprocess.Popen[bytes]] = []
 
 
 class Job(NamedTuple):
@@ -42,7 +46,7 @@ class Job(NamedTuple):
 def run(job: Job, text: Iterable[bytes] = (), *, with_table: bool = True) -> Packed:
     """Have a policy packed, and wait for it."""
     try:
-        with _start(job, subprocess.PIPE) as process:
+        with _at_once, _start(job, subprocess.PIPE) as process:
             assert process.stdin and process.stdout
             with process.stdin:
                 process.stdin.writelines(text)
@@ -56,10 +60,11 @@ def run(job: Job, text: Iterable[bytes] = (), *, with_table: bool = True) -> Pac
 
 
 def begin(job: Job) -> None:
-    """Have a file's cache brought up to date, without waiting for it."""
-    process = _start(job, subprocess.DEVNULL)
-    assert process.stdin
-    process.stdin.close()
+    """Have a file's cache brought up to date, without waiting for it; unless an earlier such job is still running."""
+    if not any(earlier.poll() is None for earlier in _begun):
+        _begun[:] = [process := _start(job, subprocess.DEVNULL)]
+        assert process.stdin
+        process.stdin.close()
 
 
 def _start(job: Job, output: int) -> subprocess.Popen[bytes]:

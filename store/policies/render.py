@@ -2,31 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import tomlkit
-from tomlkit.items import Table
 
 from ...policy.model import CommandRule, Policy
 from .parse import VERSION
 
 
 def policy_text(policy: Policy) -> str:
-    """The inverse of `parse_policy`."""
-    document = tomlkit.document()
-    document.update({"version": VERSION, "name": policy.name, "applies_to": policy.scope})
+    """The inverse of `parse_policy`. It writes the lines itself, as a tomlkit document of a long list takes minutes."""
     sections = {
-        "network": [rule._asdict() for rule in policy.network],
-        "filesystem": [rule._asdict() for rule in policy.filesystem],
-        "rules": [_command_values(rule) for rule in policy.commands],
+        "network": (rule._asdict() for rule in policy.network),
+        "filesystem": (rule._asdict() for rule in policy.filesystem),
+        "rules": map(_command_values, policy.commands),
     }
-    for section, rules in sections.items():
-        if rules:
-            tables = tomlkit.aot()
-            tables.extend(map(_table, rules))
-            document.append(section, tables)
-    return document.as_string()
+    top = "".join(_lines({"version": VERSION, "name": policy.name, "applies_to": policy.scope}))
+    tables = (f"[[{section}]]\n{''.join(_lines(rule))}" for section, rules in sections.items() for rule in rules)
+    return "\n".join([top, *tables])
 
 
 def _command_values(rule: CommandRule) -> dict[str, Any]:
@@ -34,13 +28,18 @@ def _command_values(rule: CommandRule) -> dict[str, Any]:
     return {key: value for key, value in values.items() if key not in ("when", "shipped")}
 
 
-def _table(values: Mapping[str, Any]) -> Table:
-    table = tomlkit.table()
+def _lines(values: Mapping[str, Any]) -> Iterator[str]:
     for key, value in values.items():
-        if isinstance(value, tuple) and value:
-            array = tomlkit.array()
-            array.extend(value)
-            table[key] = array.multiline(key == "resources" and len(value) > 3)
-        elif value not in ((), "", None) and value is not False:
-            table[key] = value
-    return table
+        if isinstance(value, Sequence) and not isinstance(value, str):
+            if key == "resources" and len(value) > 3:
+                yield f"{key} = [\n" + "".join(f"    {_value(entry)},\n" for entry in value) + "]\n"
+            elif value:
+                yield f"{key} = [{', '.join(map(_value, value))}]\n"
+        elif value not in ("", None) and value is not False:
+            yield f"{key} = {_value(value)}\n"
+
+
+def _value(value: str | int) -> str:
+    if isinstance(value, str) and value.isprintable() and '"' not in value and "\\" not in value:
+        return f'"{value}"'
+    return tomlkit.item(value).as_string()

@@ -59,6 +59,8 @@ def test_searches_find_the_same(seed):
         assert tuple(packed) == plain and len(packed) == len(plain)
         assert rule_search.pattern_counts(packed) == rule_search.pattern_counts(plain)
         assert rule_search.http_rules(packed) == rule_search.http_rules(plain)
+        assert not rule_search.deny_more(plain, [packed]) and not rule_search.deny_more(packed, [plain])
+        assert rule_search.deny_more([NetworkRule("", "deny", ("new.invalid",))], [packed])
         limits = [HttpLimitedHosts(Engine([Policy("p", network=rules)]), None) for rules in (plain, packed)]
         for _ in range(15):
             pattern, rule_id = some_pattern(chance), chance.choice([*(rule.id for rule in plain), "r"])
