@@ -37,6 +37,11 @@ def program(name):
     return found or sys.exit(f"error: {name} is missing\n  try: apt-get install {' '.join(NEEDED.values())}")
 
 
+def _cpu_clock(pid):
+    """What `clock_getcpuclockid` gives on Linux, a function that Python lacks."""
+    return ~pid << 3 | 2
+
+
 class Server:
     def __init__(self, command, port, folder, env=None):
         self.port = port
@@ -54,17 +59,17 @@ class Server:
     def url(self):
         return f"http://127.0.0.1:{self.port}"
 
-    def _tasks(self):
-        """Every thread of the process and of its children."""
+    def _pids(self):
+        """The process and its children."""
         children = subprocess.run(["pgrep", "-P", str(self._process.pid)], capture_output=True, text=True).stdout
-        pids = [str(self._process.pid), *children.split()]
-        return [(pid, task) for pid in pids for task in Path(f"/proc/{pid}/task").iterdir()]
+        return [self._process.pid, *map(int, children.split())]
 
     def cpu_seconds(self):
-        return sum(int((task / "schedstat").read_text().split()[0]) for _, task in self._tasks()) / 1e9
+        """By each process's own clock, which also counts the threads that have ended."""
+        return sum(time.clock_gettime(_cpu_clock(pid)) for pid in self._pids())
 
     def resident_mb(self):
-        pages = sum(int(Path(f"/proc/{pid}/statm").read_text().split()[1]) for pid in {pid for pid, _ in self._tasks()})
+        pages = sum(int(Path(f"/proc/{pid}/statm").read_text().split()[1]) for pid in self._pids())
         return pages * os.sysconf("SC_PAGE_SIZE") / 1e6
 
     def peak_mb(self):
@@ -82,15 +87,20 @@ class Server:
 
 
 class Rig:
-    """Starts servers in `folder`, and stops them when `stack` unwinds."""
+    """Starts servers in `folder`, and stops them when `stack` unwinds.
 
-    def __init__(self, folder, stack):
-        self.folder, self._stack = folder, stack
+    With a `domain`, which is for use in a network namespace, the origin serves every name below it on every address.
+    """
+
+    def __init__(self, folder, stack, domain=None):
+        self.folder, self._stack, self._domain = folder, stack, domain
+        self._names = ["localhost", f"*.{domain}"] if domain else ["localhost"]
+        tls_address = "0.0.0.0" if domain else "127.0.0.1"
         folder.chmod(0o777)
         self.ca, self.squid_ca = folder / "ca.pem", folder / "squid-ca.pem"
         authority = trustme.CA()
         authority.cert_pem.write_to_path(self.ca)
-        authority.issue_cert("localhost").private_key_and_cert_chain_pem.write_to_path(folder / "origin.pem")
+        authority.issue_cert(*self._names).private_key_and_cert_chain_pem.write_to_path(folder / "origin.pem")
         (folder / "small").write_bytes(b"x" * 1024)
         for name, size in (("large", GIB), ("huge", 2 * GIB)):
             with open(folder / name, "wb") as sparse:
@@ -102,7 +112,8 @@ class Rig:
         (folder / "nginx.conf").write_text(f"""
             daemon off; pid {folder}/nginx.pid; worker_rlimit_nofile 20000; events {{ worker_connections 16000; }}
             http {{ access_log off; keepalive_requests 1000000; client_header_timeout 600; {temporary}
-                server {{ listen 127.0.0.1:{self.tls_port} ssl http2 backlog=4096; listen 127.0.0.1:{self.plain_port};
+                server {{ listen {tls_address}:{self.tls_port} ssl http2 backlog=4096;
+                    listen 127.0.0.1:{self.plain_port};
                     listen [::1]:{self.tls_port} ssl http2 backlog=4096; listen [::1]:{self.plain_port};
                     ssl_certificate {folder}/origin.pem; ssl_certificate_key {folder}/origin.pem;
                     ssl_protocols TLSv1.3; root {folder};
@@ -122,10 +133,11 @@ class Rig:
 
     def squid(self, *, decrypt=False):
         port = free_port()
+        allowed = f".{self._domain}" if self._domain else "localhost"
         bump = self._bump() if decrypt else ""
         (self.folder / "hosts").write_text("127.0.0.1 localhost\n")
         (self.folder / "squid.conf").write_text(
-            f"http_port 127.0.0.1:{port} {bump}\nacl allowed dstdomain localhost\nhttp_access allow allowed\n"
+            f"http_port 127.0.0.1:{port} {bump}\nacl allowed dstdomain {allowed}\nhttp_access allow allowed\n"
             f"http_access deny all\ncache deny all\naccess_log stdio:{self.folder}/access.log\npid_filename none\n"
             f"cache_log {self.folder}/cache.log\nhosts_file {self.folder}/hosts\ndns_nameservers 127.0.0.1\n"
             "visible_hostname localhost\npinger_enable off\nshutdown_lifetime 0 seconds\nmax_filedescriptors 16384\n"
@@ -161,7 +173,7 @@ class Rig:
             command = [BIN / "sbx", *arguments]
             return subprocess.run(command, env=os.environ | home, check=True, capture_output=True, **options).stdout
 
-        run("policy", "allow", "network", "localhost")
+        run("policy", "allow", "network", ",".join(self._names))
         if decrypt:
             run("secret", "set-custom", "--host", "localhost", "--env", "KEY", "--value-stdin", input=b"the-real-key")
         if aws:
