@@ -2,7 +2,7 @@
 
 import os
 import time
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
 from ..policy.engine import Engine
 from ..policy.errors import SbxError
@@ -17,6 +17,11 @@ from .watched import EditedPolicies, Folder, StillLoading
 
 if TYPE_CHECKING:
     from .background import Background
+
+    _OtherSnapshot: TypeAlias = "Snapshot | None"
+else:
+    # A named tuple compiles an annotation that is given as text, which would add a twentieth to every hook call.
+    _OtherSnapshot = object
 
 # What a source does about a large policy that has changed, and takes seconds to read.
 # `wait`: it waits. `background`: it serves the previous version meanwhile, except at first, when there is none.
@@ -36,7 +41,7 @@ class Snapshot(NamedTuple):
     sandboxes: dict[str, Sandbox]
     problems: tuple[SbxError, ...] = ()
     version: str = ""
-    refusing: "Snapshot | None" = None
+    refusing: _OtherSnapshot = None
 
     @property
     def for_guard(self) -> "Snapshot":
