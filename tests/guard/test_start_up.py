@@ -52,8 +52,15 @@ def test_a_changed_pack_holds_for_an_unknown_program(sbx, package):
 DESCRIBE = """
 import copy, sys
 if sys.argv.pop(1) == "quickly":
+    import sbx
+    # The package's own start-up imported some modules in the usual way.
+    for name in [name for name in sys.modules if name.startswith("sbx.")]:
+        del sys.modules[name]
+        vars(sbx).pop(name.removeprefix("sbx."), None)
     from sbx.guard.quick_imports import BytecodeImporter
     sys.meta_path.insert(0, BytecodeImporter())
+    from sbx.policy.model import NamedTuple
+    assert NamedTuple.__module__ == "sbx.guard.light_typing" or sys.version_info >= (3, 14)
 for name in sys.argv[1:]:
     __import__(name)
     for kind in vars(sys.modules[name]).values():
@@ -78,6 +85,7 @@ def test_named_tuples_are_the_same_without_typing(sbx):
     assert [path for path, text in texts.items() if re.search(r"get_(args|origin|type_hints)\b", text)] == []
     with_tuples = (path.relative_to(source) for path, text in texts.items() if "(NamedTuple)" in text)
     names = [".".join(("sbx", *path.with_suffix("").parts)) for path in with_tuples]
+    # The first run leaves the bytecode that the second needs.
     usual, quick = (sbx.run(sys.executable, "-c", DESCRIBE, way, *names).stdout for way in ("as usual", "quickly"))
     assert "sbx.policy.model Decision" in usual
     assert quick == usual
