@@ -9,6 +9,7 @@ import os
 import re
 import socket
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import chain, zip_longest
 from urllib.parse import unquote, urlsplit
 
@@ -26,14 +27,20 @@ ATTEMPT_SECONDS = 3.0
 MAX_ATTEMPTS = 6
 
 
+@lru_cache(maxsize=4096)
+def _text_of(address: Address) -> str:
+    """`ipaddress` works the text out anew each time."""
+    return str(address)
+
+
 async def dial(addresses: Sequence[Address], port: int) -> tuple[socket.socket, Address]:
     """Connect to the first address that answers, taking the two families by turns."""
-    order = list(addresses)
-    if len(order) > 2:
+    order = addresses
+    if len(order) > 2 and len(set(map(type, order))) > 1:
         first_family = [address for address in order if address.version == order[0].version]
         other_family = [address for address in order if address.version != order[0].version]
-        by_turns = chain(*zip_longest(first_family, other_family))
-        order = [address for address in by_turns if address is not None][:MAX_ATTEMPTS]
+        order = [address for address in chain(*zip_longest(first_family, other_family)) if address is not None]
+    order = order[:MAX_ATTEMPTS]
     causes = []
     for address in order:
         try:
@@ -47,7 +54,7 @@ async def _connect(address: Address, port: int, seconds: float) -> socket.socket
     sock = socket.socket(socket.AF_INET if address.version == 4 else socket.AF_INET6)
     try:
         tune(sock)
-        destination = (str(address), port)
+        destination = (_text_of(address), port)
         code = sock.connect_ex(destination)
         if code == errno.EINPROGRESS:
             # A near origin has answered by now, which saves a turn of the event loop.

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from ..policy.network.addresses import LOOPBACK, Address
 from ..policy.network.hosts import Target, as_address, is_localhost
-from ..system.threads import call_in_thread
+from ..system.workers import Workers
 from .attempt import Unreachable
 from .identity import socket_address
 
@@ -36,18 +36,18 @@ class Resolver:
     def __init__(self, server: Target | None = None) -> None:
         self._server = server
         self._cache: dict[str, tuple[float, list[Address]]] = {}
+        self._workers = Workers("lookup")
         self._running: dict[str, asyncio.Task[list[Address]]] = {}
         self._turns: defaultdict[str, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(LOOKUPS_PER_SANDBOX))
 
     async def resolve(self, host: str, sandbox: str = "") -> list[Address]:
         """At least one address, or `Unreachable`."""
+        if (known := self._cache.get(host)) and known[0] > time.monotonic():
+            return known[1]
         if (literal := as_address(host)) is not None:
             return [literal]
         if is_localhost(host):
             return list(LOOPBACK)
-        expires, addresses = self._cache.get(host, (0.0, []))
-        if expires > time.monotonic():
-            return addresses
         try:
             async with asyncio.timeout(TIMEOUT):
                 return await asyncio.shield(self._running.get(host) or await self._begin(host, self._turns[sandbox]))
@@ -79,7 +79,7 @@ class Resolver:
         return task
 
     async def _look_up(self, host: str) -> list[Address]:
-        addresses, seconds = await (self._ask_server(host) if self._server else _ask_system(host))
+        addresses, seconds = await (self._ask_server(host) if self._server else self._ask_system(host))
         if not addresses:
             raise NoSuchName(f"{host} has no address")
         if len(self._cache) >= MAX_CACHED:
@@ -93,20 +93,20 @@ class Resolver:
         # Not `resolve_name`, which gives each question a single try.
         questions = (self.upstream().resolve(f"{host}.", kind, raise_on_no_answer=False) for kind in ("A", "AAAA"))
         answers = await asyncio.gather(*questions, return_exceptions=True)
-        sets = [answer.rrset for answer in answers if not isinstance(answer, BaseException) and answer.rrset]
+        chains = [answer.chaining_result for answer in answers if not isinstance(answer, BaseException)]
+        sets = [chain.answer for chain in chains if chain.answer]
         errors = [answer for answer in answers if isinstance(answer, BaseException)]
         if not sets and (error := next((one for one in errors if not isinstance(one, NXDOMAIN)), None)):
             raise Unreachable(f"the lookup of {host} failed: {type(error).__name__}")
         addresses = [ip_address(record.address) for records in sets for record in records]
-        return addresses, min((records.ttl for records in sets), default=0)
+        # An alias on the way may expire before the addresses do.
+        return addresses, min((chain.minimum_ttl for chain in chains if chain.answer), default=0)
 
-
-async def _ask_system(host: str) -> tuple[list[Address], float]:
-    """A call to getaddrinfo cannot be cancelled, so it gets a thread that neither a pool nor the exit waits for."""
-    look_up = partial(socket.getaddrinfo, host.encode(), None, type=socket.SOCK_STREAM)
-    try:
-        found = await asyncio.wrap_future(call_in_thread(look_up, "lookup"))
-    except OSError as error:
-        kind = NoSuchName if error.errno == socket.EAI_NONAME else Unreachable
-        raise kind(f"the lookup of {host} failed: {error.strerror}") from None
-    return list(dict.fromkeys(socket_address(str(entry[4][0])) for entry in found)), CACHE_SECONDS
+    async def _ask_system(self, host: str) -> tuple[list[Address], float]:
+        """getaddrinfo cannot be cancelled, and does not say how long its answer is good for."""
+        try:
+            found = await self._workers.run(partial(socket.getaddrinfo, host.encode(), None, type=socket.SOCK_STREAM))
+        except OSError as error:
+            kind = NoSuchName if error.errno == socket.EAI_NONAME else Unreachable
+            raise kind(f"the lookup of {host} failed: {error.strerror}") from None
+        return list(dict.fromkeys(socket_address(str(entry[4][0])) for entry in found)), CACHE_SECONDS

@@ -23,9 +23,9 @@ class OwnListeners:
             self._by_port.setdefault(port, []).append(ip_address(host))
 
     def include(self, address: Address, port: int) -> bool:
-        return any(
+        return port in self._by_port and any(
             inner == bound or inner.is_unspecified or (bound.is_unspecified and is_local(inner))
-            for bound in self._by_port.get(port, ())
+            for bound in self._by_port[port]
             for inner in carried(address)
         )
 
