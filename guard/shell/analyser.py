@@ -50,11 +50,12 @@ def listed(kind: str) -> frozenset[str]:
 class Analyser:
     """One analysis of one text: it finds what each command goes on to run, within the limits of time and depth.
 
-    `observe` is given each call that is found. `Unanalysable` is raised where the calls cannot be told. A method that
-    returns a string gives what the command would print, so that text piped into a shell can be followed too.
+    `observe` is given each call that is found, and says whether a rule decided it. `Unanalysable` is raised where the
+    calls cannot be told. A method that returns a string gives what the command would print, so that text piped into a
+    shell can be followed too.
     """
 
-    def __init__(self, observe: Callable[[Call], None]) -> None:
+    def __init__(self, observe: Callable[[Call], bool | None]) -> None:
         self._functions = Functions(self._deeper)
         self._traps: list[tuple[ShellProcess, str, CallContext]] = []
         self.steps = 0

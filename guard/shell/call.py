@@ -20,6 +20,9 @@ class CallContext(NamedTuple):
     lenient: bool = False
     # It may not be a command at all, so only a certain match of a rule counts.
     guess: bool = False
+    # The target or script that leads to it, such as `the target "clean" of Makefile`. What cannot be worked out in a
+    # task is left to the shims, so here too only a certain match counts.
+    task: str = ""
 
     def through(self, name: str) -> Self:
         return self._replace(via=(*self.via, name))

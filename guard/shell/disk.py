@@ -47,6 +47,12 @@ class Disk:
         self.origins: dict[str, str] = {}
         # Terraform plans that the text makes, each with whether it is a plan to destroy.
         self.plans: dict[str, bool] = {}
+        # The folders that `mktemp -d` made in the system's temporary folder. Their names are partly unknown.
+        self.temporary_folders: set[str] = set()
+
+    def is_temporary(self, path: str) -> bool:
+        """Whether an absolute, normalised path is in a folder that this text made with `mktemp -d`."""
+        return any(f"{path}/".startswith(f"{folder}/") for folder in self.temporary_folders)
 
     def wrote(self, path: str) -> bool:
         return path in self._written

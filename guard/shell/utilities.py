@@ -107,7 +107,16 @@ def _single(expansions: list[str]) -> str:
 
 
 def _mktemp(shell: ShellProcess, call: Call) -> str:
-    return f"/tmp/tmp.{UNKNOWN}{shell.analyser.steps}\n"
+    path = f"/tmp/tmp.{UNKNOWN}{shell.analyser.steps}"
+    letters = "".join(word[1:] for word in call.argv[1:] if re.fullmatch("-[a-z]+", word))
+    # A folder that is made elsewhere may be inside the user's repository, where git would act on that.
+    is_elsewhere = "p" in letters or any(word.startswith(("--tmpdir=", "-p")) for word in call.argv)
+    if "t" not in letters and "--tmpdir" not in call.argv:
+        roots = ("/tmp/", *(f"{root.rstrip('/')}/" for root in call.scope.environment("TMPDIR") if root))
+        is_elsewhere |= not all(template.startswith(roots) for template in operands_of(call.argv))
+    if ("d" in letters or "--directory" in call.argv) and not is_elsewhere:
+        call.disk.temporary_folders.add(path)
+    return f"{path}\n"
 
 
 def _download(shell: ShellProcess, call: Call) -> str:
