@@ -7,6 +7,7 @@ from pathlib import Path
 
 import decryption_bench
 import guard_bench
+import lists_bench
 import overhead_bench
 import proxy_bench
 import sandbox_bench
@@ -65,7 +66,17 @@ def by_size(figures, things):
 
 PARTS = {
     part.__name__: part
-    for part in (tunnels, requests, decryption_bench.decryption, guard, overhead_bench.overhead, scale, memory, sandbox)
+    for part in (
+        tunnels,
+        requests,
+        decryption_bench.decryption,
+        guard,
+        overhead_bench.overhead,
+        scale,
+        lists_bench.lists,
+        memory,
+        sandbox,
+    )
 }
 
 

@@ -69,19 +69,24 @@ def stricter_neighbours(snapshot: Snapshot, sandbox: Sandbox) -> list[str]:
     ]
     stricter = []
     for other in neighbours:
-        theirs = _restrictions(policy for policy in snapshot.engine.policies if policy.scope == f"sandbox:{other.name}")
-        if theirs and theirs - _restrictions(snapshot.engine.policies_for(sandbox.subject)):
+        theirs = [policy for policy in snapshot.engine.policies if policy.scope == f"sandbox:{other.name}"]
+        if theirs and _restrict_more(theirs, snapshot.engine.policies_for(sandbox.subject)):
             stricter.append(other.name)
     return stricter
 
 
+def _restrict_more(theirs: Sequence[Policy], ours: Sequence[Policy]) -> bool:
+    from ..policy.network.rule_search import deny_more
+
+    if _restrictions(theirs) - _restrictions(ours):
+        return True
+    return any(deny_more(policy.network, [one.network for one in ours]) for policy in theirs)
+
+
 def _restrictions(policies: Iterable[Policy]) -> set[object]:
-    """Each thing that these policies deny or ask about, in a form that is equal for two rules that say the same."""
+    """The paths and commands that these policies deny or ask about. Two rules that say the same give equal values."""
     found: set[object] = set()
     for policy in policies:
-        for network in policy.network:
-            if network.decision == "deny":
-                found.update((host, network.methods, network.paths) for host in network.resources)
         for mount in policy.filesystem:
             if mount.decision == "deny":
                 found.update((path, action) for path in mount.resources for action in mount.actions)
