@@ -139,7 +139,8 @@ async def _serve(options: Options, on_ready: Callable[[daemon_info.DaemonInfo], 
         runtime = Runtime(options, gate, stack.enter_context(closing(acceptor)))
         for service in SERVICES:
             await stack.enter_async_context(service(runtime))
-        # What is loaded by now stays for good, so the collector need not walk it again.
+        # What is loaded by now stays for good, so the collector need not walk it again. Garbage would stay too.
+        gc.collect()
         gc.freeze()
         gc.set_threshold(_NEW_OBJECTS_PER_COLLECTION)
         info = daemon_info.DaemonInfo(os.getpid(), time.time(), runtime.listeners)
