@@ -6,10 +6,12 @@ The mitmproxy addons, the fast path and the DNS server all use one `EgressGate`,
 from __future__ import annotations
 
 import asyncio
+import logging
 import socket
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 
 import structlog
 
@@ -19,6 +21,7 @@ from ..policy.errors import SbxError
 from ..policy.model import (
     Cause,
     Decision,
+    Grant,
     Lifetime,
     Subject,
     built_in_refusal,
@@ -82,6 +85,8 @@ class EgressGate:
         self._swept: Snapshot | None = None
         self._swept_settings: files.Stamp = None
         self._just_refreshed = False
+        # Within `one_refresh`, what has been decided from the settings and the secrets.
+        self._inspections: dict[tuple[Caller, Target, Grant | None], Inspection] = {}
         self.snapshot = self._source.current()
 
     def refresh(self) -> Snapshot:
@@ -101,6 +106,7 @@ class EgressGate:
             yield
         finally:
             self._just_refreshed = False
+            self._inspections.clear()
 
     def problems(self) -> list[SbxError]:
         """The files that do not load now."""
@@ -128,7 +134,14 @@ class EgressGate:
         attempt.decision = decision
 
     def inspection(self, attempt: Attempt) -> Inspection:
-        return decide_inspection(self.view(attempt), self._in_force(), self.secrets, attempt.caller, attempt.target)
+        key = attempt.caller, attempt.target, attempt.grant
+        if (known := self._inspections.get(key)) is None:
+            known = decide_inspection(
+                self.view(attempt), self._in_force(), self.secrets, attempt.caller, attempt.target
+            )
+            if self._just_refreshed:
+                self._inspections[key] = known
+        return known
 
     def api_policy(self, caller: Caller) -> ApiPolicy:
         if self._api_policies_from is not self.snapshot:
@@ -151,7 +164,10 @@ class EgressGate:
             if not self.upstream_proxy_for(attempt.target):
                 raise
             found = []
-        refusals = [self._address_refusal(attempt, address) for address in found]
+        refusals = self._address_refusals(attempt, found)
+        if not any(refusals):
+            attempt.addresses = found
+            return
         attempt.addresses = [address for address, refusal in zip(found, refusals, strict=True) if refusal is None]
         if OWN_LISTENER in refusals:
             raise Refused(OWN_LISTENER)
@@ -204,11 +220,11 @@ class EgressGate:
         method, path = "", ""
         if attempt.request:
             method, path = attempt.request.methods[0], attempt.request.target.partition("?")[0]
-        about = {"method": method, "path": path.partition("#")[0], "detail": str(attempt.address or "")}
-        event = Event.of(
-            decision, attempt.caller.sandbox, "network", str(attempt.target), channel or attempt.channel, **about
-        )
-        log.debug("decided", **{field: getattr(event, field) for field in _VERBOSE_FIELDS})
+        sandbox, channel = attempt.caller.sandbox, channel or attempt.channel
+        like = _event_like(decision, sandbox, attempt.target, channel, method, path.partition("#")[0], attempt.address)
+        event = Event(time.time(), *like[1:])
+        if log.is_enabled_for(logging.DEBUG):
+            log.debug("decided", **{field: getattr(event, field) for field in _VERBOSE_FIELDS})
         receipt = self.recorder.record(event)
         attempt.log_entry = attempt.log_entry or receipt
 
@@ -267,13 +283,12 @@ class EgressGate:
         methods, path = attempt.request or ((), "")
         decision = self.view(attempt).decide(attempt.target, methods, path, self.own_listeners.include)
         if decision.allowed and attempt.address is not None:
-            return self._address_refusal(attempt, attempt.address) or decision
+            return self._address_refusals(attempt, [attempt.address])[0] or decision
         return decision
 
-    def _address_refusal(self, attempt: Attempt, address: Address) -> Decision | None:
-        if self.own_listeners.include(address, attempt.target.port):
-            return OWN_LISTENER
-        return self.view(attempt).address_refusal(attempt.target, address)
+    def _address_refusals(self, attempt: Attempt, addresses: list[Address]) -> list[Decision | None]:
+        target, is_own, refusal = attempt.target, self.own_listeners.include, self.view(attempt).address_refusal
+        return [OWN_LISTENER if is_own(address, target.port) else refusal(target, address) for address in addresses]
 
     def _sweep(self) -> None:
         """Close and log what has been quiet too long, and judge open attempts again if the policy has changed."""
@@ -311,3 +326,13 @@ class EgressGate:
             if attempt.log_entry or attempt.request:
                 self.record(attempt, decision)
             attempt.abort()
+
+
+@lru_cache(maxsize=256)
+def _event_like(
+    decision: Decision, sandbox: str, target: Target, channel: Channel, method: str, path: str, address: Address | None
+) -> Event:
+    """An event, but for its time. Traffic goes to the same few places, and making its text safe takes a while."""
+    return Event.of(
+        decision, sandbox, "network", str(target), channel, method=method, path=path, detail=str(address or "")
+    )

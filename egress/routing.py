@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from functools import lru_cache
 from typing import Literal
 
 from ..policy.errors import SbxError
@@ -32,6 +33,7 @@ def host_of(text: str) -> str:
         raise bad_request(str(error)) from None
 
 
+@lru_cache(maxsize=1024)
 def require_agreement(target: Target, what: str, authority: str) -> None:
     """Refuse unless an SNI, a Host header or the like names the target. It may leave the port out."""
     if authority == target.host:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import struct
 from typing import Literal, NamedTuple
 
 MAX_SNIFF_BYTES = 64 * 1024
@@ -15,6 +16,7 @@ _REQUEST_LINE = re.compile(_TOKEN + rb"\s.*\sHTTP/\d", re.IGNORECASE | re.DOTALL
 _START_OF_REQUEST = re.compile(_TOKEN + rb"(\s+([/*]|\w*:?/?$|\w+://)|$)")
 _HTTP2_PREFACE = b"PRI * HTTP/2.0"
 _SERVER_NAME = 0
+_EXTENSION_HEAD = struct.Struct("!HH").unpack_from
 
 
 class SniffResult(NamedTuple):
@@ -53,6 +55,10 @@ def _read_text(data: bytes) -> SniffResult | None:
 def _read_tls(data: bytes) -> SniffResult | None:
     if len(data) < 2:
         return None
+    size = int.from_bytes(data[6:9])
+    if data[:2] == b"\x16\x03" and data[5:6] == b"\x01" and int.from_bytes(data[3:5]) == 4 + size == len(data) - 5:
+        # As nearly always, it is one record with the whole ClientHello.
+        return _read_hello(data[9:])
     message, offset = bytearray(), 0
     while len(message) < 4 or len(message) < 4 + int.from_bytes(message[1:4]):
         header = data[offset : offset + 5]
@@ -67,8 +73,12 @@ def _read_tls(data: bytes) -> SniffResult | None:
             return None
         message += data[offset + 5 : offset + 5 + size]
         offset += 5 + size
+    return _read_hello(bytes(message[4 : 4 + int.from_bytes(message[1:4])]))
+
+
+def _read_hello(body: bytes) -> SniffResult:
     try:
-        return SniffResult("tls", server_name(bytes(message[4 : 4 + int.from_bytes(message[1:4])])))
+        return SniffResult("tls", server_name(body))
     except ValueError:
         return SniffResult("bad")
 
@@ -83,12 +93,12 @@ def hello_extensions(body: bytes, kind: int) -> list[bytes]:
     if offset + 2 + int.from_bytes(body[offset : offset + 2]) != len(body):
         raise ValueError("the extensions do not end with the message")
     offset += 2
-    found = []
-    while offset + 4 <= len(body):
-        end = offset + 4 + (body[offset + 2] << 8 | body[offset + 3])
-        if body[offset] << 8 | body[offset + 1] == kind:
-            found.append(body[offset + 4 : end])
-        offset = end
+    found, last = [], len(body) - 4
+    while offset <= last:
+        this_kind, size = _EXTENSION_HEAD(body, offset)
+        offset += 4 + size
+        if this_kind == kind:
+            found.append(body[offset - size : offset])
     if offset != len(body):
         raise ValueError("an extension is cut")
     return found
