@@ -8,7 +8,9 @@ from .model import Cause, CommandRule, Decision, Policy, Verdict
 
 SEVERITIES = ("low", "medium", "high", "critical")
 CONDITIONS = ("aws_profile", "kube_context", "kube_namespace", "terraform_workspace")
-FINDINGS = ("destructive-plan", "vital-path", "every-object", "device", "guard-file")
+# The findings about deletions that reach past this machine's files.
+DELETION_FINDINGS = ("destructive-verb", "mirror-loss", "api-delete")
+FINDINGS = ("destructive-plan", "vital-path", "every-object", "device", "guard-file", *DELETION_FINDINGS)
 
 NO_RULE = Decision(Verdict.ALLOW, "command-allowed", cause=Cause.NO_RULE)
 
