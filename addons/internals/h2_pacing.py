@@ -19,6 +19,7 @@ import h2.events
 from h2.connection import H2Connection
 from h2.errors import ErrorCodes
 from h2.exceptions import InvalidBodyLengthError
+from h2.stream import StreamState
 from hyperframe.frame import DataFrame, Frame, GoAwayFrame, RstStreamFrame
 from mitmproxy.proxy.layers.http._http_h2 import BufferedH2Connection, SendH2Data
 
@@ -27,6 +28,8 @@ from .h2_headers import TidyingDecoder
 from .log_malformed import MAX_HEAD
 
 STREAM_WINDOW = 2 << 20
+# The first half of a ping's data. The second is the id of the stream to reset when it is answered.
+_STOP_PING = b"stop"
 _STATUSES_WITHOUT_BODY = (b"204", b"304")
 
 
@@ -49,6 +52,7 @@ class PacedH2Connection(BufferedH2Connection):
         self.decoder = TidyingDecoder(MAX_HEAD, responses=config.client_side)
         self.incoming_buffer = JoiningFrameBuffer(server=not config.client_side)  # type: ignore[assignment]
         self.owed: Counter[int] = Counter()
+        self._unwanted: set[int] = set()
 
     def acknowledge_received_data(self, acknowledged_size: int, stream_id: int) -> None:
         self.owed[stream_id] += acknowledged_size
@@ -63,6 +67,16 @@ class PacedH2Connection(BufferedH2Connection):
         """Let a body end short of its `Content-Length`, as curl's upload does once it has been answered."""
         if stream := self.streams.get(stream_id):
             stream._expected_content_length = None
+
+    def stop_receiving(self, stream_id: int) -> None:
+        """Ask the peer to send no more on a stream that we have ended, once it has read our last bytes.
+
+        curl drops a response that it reads together with a reset, so the reset waits for the answer to a ping.
+        """
+        if self.stream_buffers.get(stream_id):
+            self._unwanted.add(stream_id)
+        elif self._is_answered_upload(stream_id):
+            self.ping(_STOP_PING + stream_id.to_bytes(4))
 
     def abandon(self, stream_id: int) -> None:
         """Close a stream that the peer has ignored. It is not told, as a reset of an unknown stream is an error."""
@@ -98,6 +112,9 @@ class PacedH2Connection(BufferedH2Connection):
         del self.stream_buffers[stream_id]
         if (trailers := self.stream_trailers.pop(stream_id, None)) is not None:
             self.send_headers(stream_id, trailers, end_stream=True)
+        if stream_id in self._unwanted:
+            self._unwanted.remove(stream_id)
+            self.stop_receiving(stream_id)
         return True
 
     def _send_frames(self, stream_id: int, data: memoryview, *, end_stream: bool) -> None:
@@ -109,6 +126,10 @@ class PacedH2Connection(BufferedH2Connection):
             self.streams[stream_id].outbound_flow_control_window -= bulk
         H2Connection.send_data(self, stream_id, bytes(data[bulk:]), end_stream)
 
+    def _is_answered_upload(self, stream_id: int) -> bool:
+        stream = None if self.config.client_side else self.streams.get(stream_id)
+        return stream is not None and stream.state_machine.state is StreamState.HALF_CLOSED_LOCAL
+
     def _receive_frame(self, frame: Frame) -> list[h2.events.Event]:
         if isinstance(frame, DataFrame):
             return self._receive_data(frame)
@@ -119,10 +140,17 @@ class PacedH2Connection(BufferedH2Connection):
             # Such a response may give the length of the body that it leaves out.
             if isinstance(event, h2.events.ResponseReceived) and event.headers[0][1] in _STATUSES_WITHOUT_BODY:
                 self.forget_length(event.stream_id)
+            elif isinstance(event, h2.events.PingAckReceived) and event.ping_data.startswith(_STOP_PING):
+                stream_id = int.from_bytes(event.ping_data.removeprefix(_STOP_PING))
+                if self._is_answered_upload(stream_id):
+                    self.reset_stream(stream_id, ErrorCodes.NO_ERROR)
         return events
 
     def _receive_data(self, frame: DataFrame) -> list[h2.events.Event]:
         """Skip h2's tracing, which copies the payload. A body of the wrong length ends only its own stream."""
+        if "END_STREAM" in frame.flags and self._is_answered_upload(frame.stream_id):
+            # curl 7 does not notice that it has itself closed the stream until something more arrives.
+            self.ping(bytes(8))
         try:
             frames, events = self._receive_data_frame(frame)
         except InvalidBodyLengthError:

@@ -17,7 +17,7 @@ from mitmproxy.proxy.layers.http._events import RequestHeaders, RequestProtocolE
 from mitmproxy.proxy.layers.http._http2 import Http2Client, Http2Server, StreamState
 
 from .h2_pacing import GoingAway, PacedH2Connection
-from .lost_requests import NotAccepted, NotAnswered
+from .lost_requests import NotAccepted, NotAnswered, UploadNotWanted
 
 # mitmproxy never forgets a stream's ids. The ended ones are looked for once there are this many.
 _MAX_REMEMBERED_STREAMS = 256
@@ -82,13 +82,12 @@ class DrainingClient(Http2Client):
                 self._give_back(ours, origin_is_serving=has_accepted_any)
             self._stop_taking_requests(origin_is_serving=has_accepted_any)
             return False
-        if (
-            isinstance(event, h2.events.StreamReset)
-            and event.error_code == ErrorCodes.REFUSED_STREAM
-            and self._is_waiting(event.stream_id)
-        ):
-            self._give_back(event.stream_id, origin_is_serving=False)
-            return False
+        if isinstance(event, h2.events.StreamReset) and event.stream_id in self.their_stream_id:
+            if event.error_code == ErrorCodes.REFUSED_STREAM and self._is_waiting(event.stream_id):
+                self._give_back(event.stream_id, origin_is_serving=False)
+                return False
+            # mitmproxy has forgotten a stream whose response ended in the same read, though its upload may not have.
+            self.streams.setdefault(event.stream_id, StreamState.HEADERS_RECEIVED)
         return (yield from super().handle_h2_event(event))
 
     def close_connection(self, msg: str) -> layer.CommandGenerator[None]:
@@ -120,10 +119,15 @@ class DrainingClient(Http2Client):
 class _RefusingServer(Http2Server):
     """The HTTP/2 speaker toward a client. It can refuse a stream, and finishes the open ones after a GOAWAY."""
 
+    h2_conn: PacedH2Connection
+
     def _handle_event(self, event: events.Event) -> layer.CommandGenerator[None]:
         if isinstance(event, events.DataReceived) and len(self.streams) > _MAX_REMEMBERED_STREAMS:
             self.streams = {known: state for known, state in self.streams.items() if not self.is_closed(known)}
-        if not isinstance(event, NotAccepted):
+        if isinstance(event, UploadNotWanted):
+            self.h2_conn.stop_receiving(event.stream_id)
+            yield commands.SendData(self.conn, self.h2_conn.data_to_send())
+        elif not isinstance(event, NotAccepted):
             yield from super()._handle_event(event)
         elif not self.is_closed(event.stream_id):
             self.h2_conn.reset_stream(event.stream_id, ErrorCodes.REFUSED_STREAM)

@@ -27,7 +27,7 @@ from .h2_pacing import PacedH2Connection
 from .h2_patches import DrainingClient
 from .held_bodies import HoldingStream
 from .log_malformed import MAX_HEAD, log_malformed
-from .lost_requests import NotAccepted, NotAnswered
+from .lost_requests import NotAccepted, NotAnswered, UploadNotWanted
 from .resending import RequestCopy
 from .shortcuts import with_shortcuts
 
@@ -244,6 +244,8 @@ class _Stream(HoldingStream):
 
     def start_response_stream(self) -> layer.CommandGenerator[None]:
         self._copy.discard()
+        if self.client_state != self.state_done:
+            self._parent.let_upload_end_early(self.stream_id)
         if self.flow.response and (exchange := exchange_of(self.flow)) and exchange.body_filter:
             self.flow.response.stream = exchange.body_filter
         yield from super().start_response_stream()
@@ -311,8 +313,10 @@ class _Stream(HoldingStream):
         yield mitm.DropStream(self.stream_id)
         if isinstance(event, http_events.RequestProtocolError):
             yield mitm.SendHttp(event, self.context.server)
-        else:
-            yield from self._end_response()
+            return
+        yield from self._end_response()
+        if self.flow.request.is_http2:
+            yield mitm.SendHttp(UploadNotWanted(self.stream_id), self.context.client)
 
     def _handle_missing_response(
         self, exchange: Exchange, event: http_events.ResponseProtocolError

@@ -1,7 +1,8 @@
-"""The two ways in which an origin can leave a request without a response, as events for the request's stream."""
+"""The ways in which an origin can leave a request unfinished, as events between the layers."""
 
 from __future__ import annotations
 
+from mitmproxy.proxy.layers.http._base import HttpEvent
 from mitmproxy.proxy.layers.http._events import ResponseProtocolError
 
 
@@ -26,3 +27,7 @@ class NotAnswered(ResponseProtocolError):
         message = "the connection ended with no answer, and the origin may have acted on the request"
         super().__init__(stream_id, message, ResponseProtocolError.code)
         self.was_kept_alive = was_kept_alive
+
+
+class UploadNotWanted(HttpEvent):
+    """The event for an HTTP/2 client whose origin has answered in full and takes no more of the upload."""

@@ -217,15 +217,16 @@ def test_a_request_that_is_denied_while_it_waits_is_not_sent_again(box, key, scr
     box.logged("blocked")
 
 
-@pytest.mark.parametrize("client", ["curl", "unfinished"])
-def test_an_answer_that_comes_before_the_end_of_the_upload_arrives(module_box, closing, authority, tmp_path, client):
+def test_an_answer_that_comes_before_the_end_of_the_upload_arrives(module_box, closing, authority, tmp_path):
     origin = closing(NodeOrigin(tmp_path, authority))
-    if client == "curl":
-        (tmp_path / "body").write_bytes(BODY * 3)
-        assert module_box.fetch(origin.url("/early"), "-T", tmp_path / "body") == (401, "who are you?\n")
-        return
-    with connect(module_box, origin) as peer:
-        assert outcome(peer, peer.request("/early", b"more to come", end=False)) == ("401", b"who are you?\n")
+    with connect(module_box, origin) as client:
+        response = client.whole(client.request("/early", b"more to come", end=False))
+        assert (response[":status"], response.body, response.ended) == ("401", b"who are you?\n", True)
+        client.until(lambda: response.reset == ErrorCodes.NO_ERROR)
+    (tmp_path / "body").write_bytes(BODY * 3)
+    for _ in range(10):
+        done = module_box.curl("-m", "10", "-T", tmp_path / "body", origin.url("/early"))
+        assert (done.stdout, done.stderr) == ("who are you?\n", "")
 
 
 def test_a_client_that_says_goaway_still_gets_its_answers(module_box, closing, authority, tmp_path):

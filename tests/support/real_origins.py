@@ -12,6 +12,8 @@ from .namespaces import PATH, need
 from .origins import NAMES
 from .waiting import eventually
 
+_ESTABLISHED = "01"
+
 
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as free:
@@ -57,14 +59,15 @@ class NodeOrigin(_Server):
         with self._output.open("w") as output:
             self._process = subprocess.Popen(command, stdout=output)
         self.port = eventually(lambda: self.said("listening"), 60)[0]["port"]
-        self._own_sockets = sockets_of(self._process.pid)
 
     def said(self, event):
         lines = self._output.read_text().split("\n")[:-1]
         return [line for line in map(json.loads, lines) if line["event"] == event]
 
     def open_connections(self):
-        return len(sockets_of(self._process.pid) - self._own_sockets)
+        """As the kernel counts them, since Node can hold on to a socket that was reset. Linux only."""
+        rows = [line.split() for line in Path("/proc/net/tcp").read_text().splitlines()]
+        return len({row[2] for row in rows if row[1].endswith(f":{self.port:04X}") and row[3] == _ESTABLISHED})
 
 
 class Nginx(_Server):
