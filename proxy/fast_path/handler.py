@@ -13,6 +13,7 @@ from ...egress.routing import choose_route, redirected_attempt, tunnel_attempt
 from ...egress.sniff import SniffResult, sniff_protocol
 from ...egress.sockets import head_of, peek, ready
 from ...policy.errors import SbxError
+from .abandoned_dials import WatchedDials
 from .connect_line import read_connect
 from .first_speaker import FirstSpeaker
 from .relay import Relay
@@ -30,6 +31,7 @@ class FastPath:
     def __init__(self, gate: EgressGate) -> None:
         self._gate = gate
         self._relay = Relay(gate)
+        self._dials = WatchedDials(gate)
         self._first_speaker = FirstSpeaker()
 
     def close(self) -> None:
@@ -54,7 +56,7 @@ class FastPath:
             # The secrets or the settings do not load. The addons meet the same error, and answer with it.
             return False
         try:
-            await self._gate.open_tunnel(attempt)
+            await self._dials.open_tunnel(attempt, client.socket)
         except Exception as error:
             # A client that trusts our CA is refused by the addons, inside TLS, where it can read the reason.
             if caller.trusts_ca and isinstance(error, Refused):
@@ -87,7 +89,7 @@ class FastPath:
         if self._gate.inspection(attempt):
             return False
         try:
-            await self._gate.open_tunnel(attempt)
+            await self._dials.open_tunnel(attempt, client.socket)
         except Exception as error:
             if not caller.trusts_ca:
                 fail(self._gate, attempt, error)
