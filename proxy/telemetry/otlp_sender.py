@@ -112,7 +112,7 @@ def _why_unreachable(error: BaseException) -> str:
     """A blocked key, or else only the error's type, as its message may quote the URL."""
     cause: BaseException | None = error
     while cause and not isinstance(cause, blocked_keys.BlockedKeyError):
-        cause = cause.__cause__ or cause.__context__
+        cause = cause.__context__
     return str(cause) if cause else type(error).__name__
 
 
