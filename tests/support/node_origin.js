@@ -17,8 +17,8 @@ server.on("session", (session) => {
 server.on("stream", (stream, headers) => {
     const url = new URL(headers[":path"], "https://origin.test");
     const session = stream.session;
-    if (stream.destroyed || stream.closed) return;
     stream.on("error", () => {});
+    if (stream.destroyed || stream.closed) return;
     stream.on("close", () => say({event: "stream-close", path: headers[":path"]}));
     // With ?goaway the connection starts to close, gracefully, as soon as this request arrives.
     if (url.searchParams.has("goaway")) session.close();
