@@ -88,7 +88,8 @@ class RuleEvaluator:
 
             self._tracker = ContextTracker()
 
-    def observe(self, call: Call) -> None:
+    def observe(self, call: Call) -> bool:
+        """Judge one call, and say whether a rule decided it."""
         if is_exact(call.program):
             steps = list(self._judge(call))
         else:
@@ -98,9 +99,12 @@ class RuleEvaluator:
             for step in steps:
                 step.note = f"the program's name is not known, and it may be {step.argv[0]}"
         step = max(steps, key=_weight, default=Step((), (), NO_RULE))
+        if call.context.task and not step.decision.allowed:
+            step.note = "; ".join(filter(None, (step.note, f"it is run by {call.context.task}")))
         # Guesses and redirections would clutter the report, so they are listed only if a rule decided them.
         if step.decision.rule_id or not (call.context.guess or call.program == ">"):
             self._steps.append(Step(call.argv, call.context.via, step.decision, step.note))
+        return bool(step.decision.rule_id)
 
     def _candidates(self, call: Call) -> Iterator[Call]:
         """For a call such as `$TOOL destroy`, the same call with each guarded program that its arguments suggest."""
@@ -167,8 +171,10 @@ class RuleEvaluator:
                 level = covers(rule, call.program, arguments) if not rule.finding or rule.finding in found else NO
                 if client and rule.action == "allow" and not rule.finding:
                     level = max(level, covers(rule, *client))
-                # A call that is only a guess is held against a rule only if it matches for certain.
-                if call.context.guess and (level < YES or (call.is_candidate and not _is_specific(rule, call))):
+                # A guess, or a task's call, is held against a rule only if it matches for certain.
+                if (call.context.guess or call.context.task) and level < YES:
+                    continue
+                if call.is_candidate and not _is_specific(rule, call):
                     continue
                 if level and rule.when and self._tracker:
                     level = min(level, self._tracker.holds(rule, call, arguments))
