@@ -7,11 +7,14 @@ from pathlib import Path
 
 import decryption_bench
 import guard_bench
+import held_body_bench
 import lists_bench
+import lookup_bench
 import overhead_bench
 import proxy_bench
 import sandbox_bench
 import scale_bench
+import workspace_bench
 from chart import chart
 from rig import Rig
 from rows import Row, short
@@ -68,6 +71,7 @@ PARTS = {
     part.__name__: part
     for part in (
         tunnels,
+        lookup_bench.lookups,
         requests,
         decryption_bench.decryption,
         guard,
@@ -75,7 +79,9 @@ PARTS = {
         scale,
         lists_bench.lists,
         memory,
+        held_body_bench.held_bodies,
         sandbox,
+        workspace_bench.large_workspace,
     )
 }
 
