@@ -83,12 +83,6 @@ class PolicySource:
         bundle = [org_enrolment.bundle_file()] if self._org_is_loading else []
         return sorted([*self._local.loading, *self._kits.loading, *bundle])
 
-    def is_due(self) -> bool:
-        """Whether `current` may have news though no file has changed, as when a load ends. It costs no system call."""
-        if time.time() >= min(self._valid_until, self._org.valid_until) or self._org_is_loading:
-            return True
-        return bool(self._local.unfinished() or self._kits.unfinished())
-
     def current(self) -> Snapshot:
         now = time.time()
         # Should a step fail, the changes that earlier ones took in are still built into the next snapshot.

@@ -118,11 +118,11 @@ def test_a_bundle_goes_stale_on_time_while_the_next_one_loads(admin, monkeypatch
     bundle = publish(admin, max_age=3600)
     org_sync.pull()
     source = PolicySource(large_files="background")
-    assert source.current().engine.refusal is None and not source.is_due()
+    assert source.current().engine.refusal is None and not source.loading
     with monkeypatch.context() as later:
         later.setattr("sbx.store.background.call_in_thread", lambda *_: Future())
         later.setattr(time, "time", lambda: bundle.expires_at)
-        assert source.is_due() and source.current().engine.refusal.rule == "policy-stale" and source.loading
+        assert source.current().engine.refusal.rule == "policy-stale" and source.loading
 
 
 def test_a_bundle_past_the_limit_is_not_published(admin, monkeypatch):

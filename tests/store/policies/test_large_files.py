@@ -178,7 +178,7 @@ def test_a_reader_that_dies_refuses_everything_until_it_is_tried_again(path, mon
         broken.setattr("sys.executable", shutil.which("false"))
         broken.setattr("sbx.store.watched._RETRY_SECONDS", 0)
         assert "ended with status 1" in source.current().engine.refusal.reason
-    assert source.is_due() and source.current().engine.refusal is None and not source.is_due()
+    assert source.current().engine.refusal is None and not source.loading
 
 
 @SHAPES
