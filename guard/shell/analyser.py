@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import os
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 
 from ...policy.commands import fits
 from ...store.policies.packs import pack_names, shipped_table
-from . import builtins, utilities, wrappers
+from . import builtins, setup_code, utilities, wrappers
 from .argv import Argv, after_dashes, quote, shell_options, values_of
 from .call import Call, CallContext
 from .disk import BINARY, Disk, require_readable
@@ -19,15 +18,18 @@ from .process import ShellProcess
 from .scope import Scope, one_of
 from .syntax import Function, Node
 from .values import (
+    DOWNLOADS,
     FETCHED,
     MARKERS,
     MAX_DEPTH,
-    MAX_SECONDS,
+    MAX_STEPS,
+    RUN_DOWNLOAD,
     TRUSTED,
     UNKNOWN,
     UNSEEN,
     Unanalysable,
     is_exact,
+    is_fetched,
     is_fully_unknown,
     is_known,
     opaque,
@@ -39,6 +41,8 @@ from .walker import Walker
 
 # These options only ask a program about itself, so `$TOOL --version` may run although the program is unknown.
 _QUERIES = ("--version", "--help", "-version", "-help", "-V", "-v", "-h")
+# Holding a call against the rules takes about as long as this many steps of following a tree.
+_STEPS_OF_A_CALL = 4
 
 
 @cache
@@ -48,7 +52,7 @@ def listed(kind: str) -> frozenset[str]:
 
 
 class Analyser:
-    """One analysis of one text: it finds what each command goes on to run, within the limits of time and depth.
+    """One analysis of one text: it finds what each command goes on to run, within the limits of work and depth.
 
     `observe` is given each call that is found, and says whether a rule decided it. `Unanalysable` is raised where the
     calls cannot be told. A method that returns a string gives what the command would print, so that text piped into a
@@ -60,7 +64,7 @@ class Analyser:
         self._traps: list[tuple[ShellProcess, str, CallContext]] = []
         self.steps = 0
         self._observe = observe
-        self._deadline = time.monotonic() + MAX_SECONDS
+        self._download_markers: dict[str, str] = {}
         self._depth = 0
         self._trees: dict[str, Node] = {}
         self._scripts: list[str] = []
@@ -80,11 +84,11 @@ class Analyser:
         except RecursionError:
             raise over_limit("the command is nested too deeply") from None
 
-    def tick(self) -> None:
-        """Count one step, and raise if the time is up."""
-        self.steps += 1
-        if time.monotonic() > self._deadline:
-            raise over_limit(f"the analysis takes more than {MAX_SECONDS:g} seconds")
+    def tick(self, steps: int = 1) -> None:
+        """Count some steps of work, and raise if there have been too many."""
+        self.steps += steps
+        if self.steps > MAX_STEPS:
+            raise over_limit(f"the analysis takes more than {MAX_STEPS:,} steps")
 
     @contextmanager
     def _deeper(self) -> Iterator[None]:
@@ -98,10 +102,30 @@ class Analyser:
 
     def report(self, shell: ShellProcess, argv: Argv, context: CallContext) -> Call:
         """Tell the observer of a program that could be started."""
-        self.tick()
+        self.tick(_STEPS_OF_A_CALL + len(argv) // 2 + (sum(map(len, argv)) + len(context.stdin or "")) // 200)
         call = Call(argv, context, shell.scope, shell.disk)
         self._observe(call)
         return call
+
+    def download_marker(self, url: str) -> str:
+        """The marker that stands for the content at a URL."""
+        markers = self._download_markers
+        return markers.setdefault(url, DOWNLOADS[len(markers) : len(markers) + 1] or FETCHED)
+
+    def run_download(self, shell: ShellProcess, code: str, context: CallContext) -> None:
+        """Refuse to run code from the network, unless a rule decides on each URL that it came from."""
+        urls = [url for url, marker in self._download_markers.items() if marker in code and marker != FETCHED]
+        is_excused = context.guess or bool(context.task)
+        if code.strip("".join(self._download_markers[url] for url in urls)) and not is_excused:
+            raise opaque("it runs code from the network")
+        for url in urls:
+            # As a guess, the call is listed only if a rule decides it.
+            call = Call((RUN_DOWNLOAD, url), context._replace(guess=True, stdin=None), shell.scope, shell.disk)
+            if not self._observe(call) and not is_excused:
+                from .downloads import refusal
+
+                raise refusal(url)
+        shell.lose_track()
 
     def run(self, shell: ShellProcess, argv: Argv, context: CallContext) -> str:
         """Follow a command as the shell looks it up: an alias, a function, and then a builtin or a program.
@@ -145,15 +169,20 @@ class Analyser:
             from .inline import follow_inline
 
             return follow_inline(shell, call)
+        if interpreter := _interpreter_chosen_by_launcher(call):
+            return self.start(shell, (interpreter, *argv), context)
         output = self._program_file(shell, call) if "/" in argv[0] else self._written_on_path(shell, call)
         wrapped = wrappers.follow(shell, call)
         if wrapped is None and output is None and not context.guess:
             self._try_as_wrapper(shell, call)
-        if _is_trusted(call):
+        if setup_code.is_listed(call):
             return TRUSTED
         # Asked in every case, since it also notes the files that the program writes.
         usual_output = utilities.output_of(shell, call)
-        return next(text for text in (wrapped, output, usual_output) if text is not None)
+        printed = next(text for text in (wrapped, output, usual_output) if text is not None)
+        if wrapped is None and program not in utilities.UTILITIES and setup_code.has_the_shape(call):
+            return printed.replace(UNKNOWN, TRUSTED)
+        return printed
 
     def _evaluate(self, shell: ShellProcess, text: str, context: CallContext) -> str:
         """Follow text as code, in this shell."""
@@ -197,6 +226,7 @@ class Analyser:
         from .lexer import parse
 
         if text not in self._trees:
+            self.tick(len(text) // 16)
             try:
                 self._trees[text] = parse(text)
             except Unanalysable as error:
@@ -218,11 +248,17 @@ class Analyser:
         if is_fully_unknown(word) and not word.strip(TRUSTED):
             shell.lose_track()
             return UNKNOWN
+        if is_fetched(word) and is_fully_unknown(word):
+            self.run_download(shell, word, context)
+            if not context.guess:
+                return UNKNOWN
         verb = next((one for one in arguments if one in _QUERIES or not one.startswith("-")), UNKNOWN)
         hidden = is_fully_unknown(word) and is_fully_unknown(verb) and not context.lenient
-        if not context.guess and (hidden or (FETCHED in word and is_fully_unknown(word))):
-            raise opaque("it runs code from the network" if FETCHED in word else "the command to run cannot be known")
-        self.report(shell, argv, context)
+        if hidden and not context.guess:
+            raise opaque("the command to run cannot be known")
+        if context.task and is_fully_unknown(word):
+            return UNKNOWN
+        call = self.report(shell, argv, context)
         pattern = program_name(word).translate(dict.fromkeys(map(ord, MARKERS + "?["), "*"))
         guess = context._replace(guess=True)
         if pattern.strip("*"):
@@ -238,7 +274,7 @@ class Analyser:
                 with shell.perhaps():
                     self.start(shell, inner, guess.through(word))
                 shell.scope.undo(mark)
-        return UNKNOWN
+        return TRUSTED if setup_code.has_the_shape(call) else UNKNOWN
 
     def _try_as_wrapper(self, shell: ShellProcess, call: Call) -> None:
         """An unlisted program may be a wrapper, so a guarded command among its arguments is judged as well."""
@@ -317,12 +353,31 @@ class Analyser:
         text = call.read(call.argv[0])
         if is_fully_unknown(text[:1]) and not call.program.endswith((".sh", ".bash")):
             return None
+        if not text.startswith("#!") and (interpreter := _interpreter_of(call.program)):
+            # A shell would run such a file as shell, which it probably is not, and a launcher by its extension.
+            guess = Call(call.argv, call.context._replace(guess=True), call.scope, call.disk)
+            self._script(shell, guess, call.argv, lambda code, inner: self.spawn(shell, code, call.argv, inner))
+            return self.start(shell, (interpreter, *call.argv), call.context)
         first = text[2:200].partition("\n")[0].split() if text.startswith("#!") else ["sh"]
         names = [program_name(word) for word in first]
         if any(name in listed("shells") for name in names):
             return self._script(shell, call, call.argv, lambda code, inner: self.spawn(shell, code, call.argv, inner))
         interpreter = next((name for name in names if name in listed("interpreters")), None)
         return self.start(shell, (interpreter, *call.argv), call.context) if interpreter else None
+
+
+def _interpreter_of(file_name: str) -> str:
+    """The interpreter that a file's extension suggests, or ""."""
+    extensions = shipped_table("shell/scripts").values["extensions"]
+    return str(extensions.get(os.path.splitext(file_name)[1], ""))
+
+
+def _interpreter_chosen_by_launcher(call: Call) -> str:
+    """The interpreter that a launcher such as `uv run` starts for a script, whatever its first line says. Else ""."""
+    if "." not in call.program or not call.context.via:
+        return ""
+    is_launched = call.context.via[-1] in shipped_table("shell/scripts").values["launchers"]
+    return _interpreter_of(call.program) if is_launched else ""
 
 
 def _program_in(word: str) -> str:
@@ -340,9 +395,3 @@ def worth_following() -> frozenset[str]:
     """The programs that have rules, or run other commands in a process of their own."""
     wrapping = (name for name, spec in shipped_table("shell/wrappers").values.items() if not spec.get("builtin"))
     return listed("shells").union(listed("interpreters"), pack_names(), wrapping)
-
-
-def _is_trusted(call: Call) -> bool:
-    """Whether the call is listed as printing code that is safe to `eval`, as `ssh-agent -s` is."""
-    patterns = shipped_table("shell/programs").values["trusted"].get(call.program)
-    return patterns is not None and (not patterns or any(fits(patterns, word) for word in call.argv[1:3]))

@@ -33,18 +33,22 @@ def _combinations(choices: Sequence[Sequence[T]], unknown: T) -> list[tuple[T, .
 class Expander:
     """Bash's word expansion, over values that may be partly unknown.
 
-    `substitute` follows a command substitution and gives its output. If `trusting`, a variable that nothing sets is
-    taken to be unset, so `${NAME:-default}` is just the default.
+    `substitute` follows a command substitution and gives its output, and `tick` counts steps of work. If `trusting`, a
+    variable that nothing sets is taken to be unset, so `${NAME:-default}` is just the default.
     """
 
-    def __init__(self, scope: Scope, substitute: Callable[[Substitution], str], *, trusting: bool) -> None:
+    def __init__(
+        self, scope: Scope, substitute: Callable[[Substitution], str], tick: Callable[[int], None], *, trusting: bool
+    ) -> None:
         self._scope = scope
         self._substitute = substitute
+        self._tick = tick
         self._trusting = trusting
 
     def arguments(self, words: Sequence[Word]) -> list[tuple[str, ...]]:
         choices = [self._fields(expanded) for word in words for expanded in expand_braces(word)]
         expansions = [tuple(field for fields in one for field in fields) for one in _combinations(choices, (UNKNOWN,))]
+        self._tick(sum(map(len, expansions)) // 8)
         if any(len(expansion) > MAX_WORDS for expansion in expansions):
             raise over_limit(f"a command has more than {MAX_WORDS:,} arguments")
         return expansions
@@ -67,7 +71,9 @@ class Expander:
         choices = [self._part(part, split, pattern) for part in self._tilde(word)]
         if sum(max(map(len, choice)) for choice in choices) > 2 * MAX_TEXT:
             raise over_limit(f"a value grows past {MAX_TEXT:,} characters")
-        return list(dict.fromkeys("".join(pieces) for pieces in _combinations(choices, UNKNOWN)))
+        texts = ["".join(pieces) for pieces in _combinations(choices, UNKNOWN)]
+        self._tick(1 + (len(choices) + len(texts)) // 4 + sum(map(len, texts)) // 500)
+        return list(dict.fromkeys(texts))
 
     def _tilde(self, word: Word) -> Word:
         first = literal(word[:1])
@@ -118,6 +124,8 @@ class Expander:
             value = self._defaulted(part, value, split)
         elif part.operator:
             operands = self.texts(part.operand, pattern=part.operator != ":")
+            # A pattern is tried at each place in the text.
+            self._tick(len(operands) * sum(1 + min(len(text), 400) // 4 for one in value for text in one))
             value = union([tuple(_edited(part, one, operand, whole) for one in value for operand in operands)])
         if whole and ("*" not in (part.name, index) or split):
             return value

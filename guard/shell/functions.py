@@ -12,7 +12,7 @@ from .values import UNKNOWN
 from .walker import Walker
 
 # Past this many steps, an installed script's function is followed only for arguments that it has not had before.
-_THOROUGH_STEPS = 5_000
+_THOROUGH_STEPS = 15_000
 
 
 class Functions:

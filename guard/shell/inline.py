@@ -10,16 +10,32 @@ from collections.abc import Iterable, Iterator
 from itertools import dropwhile
 
 from ...store.policies.packs import pack_names
+from .argv import Argv, operands_of
 from .call import Call
 from .process import ShellProcess
-from .values import FETCHED, MAX_EXPANSIONS, UNKNOWN, is_fully_unknown, opaque, program_name
+from .values import DOWNLOADS, FETCHED, MAX_EXPANSIONS, UNKNOWN, is_fetched, is_fully_unknown, program_name
 from .words import unescape
 from .wrappers import package_program
 
 Command = str | tuple[str, ...]
 
-_CODE_OPTIONS = {"python": "-[A-Za-z]*c", "node": "-[ep]|-pe|--eval|--print", "php": "-r"}
-_VALUE_OPTIONS = ("-W", "-X", "-r", "--require", "--import", "-I", "-v", "-F")
+
+class _Options:
+    """An interpreter's options that hold `code`, that take other `values`, or whose value can only be `attached`."""
+
+    def __init__(self, code: str, values: str, attached: str = "") -> None:
+        self.code, self.values, self.attached = code.split(), values.split(), attached.split()
+
+
+_OPTIONS = {
+    "python": _Options("-c", "-m -W -X --check-hash-based-pycs"),
+    "node": _Options("-e -p -pe --eval --print", "-r --require --import --loader --input-type -C --conditions"),
+    "perl": _Options("-e -E", "-I", "-M -m -F -i -x -C -D -V"),
+    "ruby": _Options("-e", "-r -I -C -E --encoding", "-F -i -x -W -K"),
+    "php": _Options("-r -R -B -E", "-d -c -f -z"),
+    "awk": _Options("-e --source", "-v -F -f --file --assign --field-separator"),
+    "": _Options("-e", "-l"),
+}
 _STRING = r"""(?:"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|`(?:[^`\\]|\\.)*+`)"""
 _LIST = rf"\[(?:{_STRING}|[\s,\w])*+\]"
 _RUNNERS = r"(?:exec|spawn|execFile|execa)(?:Sync)?|system|popen|shell_exec|passthru|os\.execute|shell script"
@@ -29,14 +45,17 @@ def follow_inline(shell: ShellProcess, call: Call) -> str:
     """Follow the commands that an interpreter's code would start, and give the interpreter's output."""
     language = re.sub(r"^(python|pypy).*", "python", call.program)
     language = "node" if language in ("nodejs", "bun", "deno", "tsx") else language
+    language = "awk" if language.endswith("awk") else language
     context = call.context.through(call.program)
-    if language == "python" and (module := _module(call.argv)):
-        return shell.analyser.start(shell, (package_program(module[0]), *module[1:]), context)
+    options, operands = _split_options(call.argv[1:], language)
+    if language == "python" and (module := dict(options).get("-m")):
+        return shell.analyser.start(shell, (package_program(module), *operands), context)
     if tool := _tool(call):
         return shell.analyser.start(shell, tool, context)
-    code, argv = _code(call, language)
-    if is_fully_unknown(code.strip()) and FETCHED in code and not context.guess:
-        raise opaque("it runs code from the network")
+    code, argv = _code(call, language, options, operands)
+    if is_fully_unknown(code.strip()) and is_fetched(code):
+        shell.analyser.run_download(shell, code.strip(), context)
+    shell.analyser.tick(len(code) // 50)
     if language == "python":
         from .inline_python import python_commands
 
@@ -57,7 +76,7 @@ def follow_inline(shell: ShellProcess, call: Call) -> str:
             shell.scope.undo(mark)
             shell.leaving = ""
     shell.scope.undo(before)
-    return FETCHED if FETCHED in (call.context.stdin or "") else UNKNOWN
+    return FETCHED if is_fetched(call.context.stdin or "") else UNKNOWN
 
 
 def _tool(call: Call) -> tuple[str, ...]:
@@ -71,39 +90,52 @@ def _tool(call: Call) -> tuple[str, ...]:
     return (name, *words[1:]) if name in pack_names() else ()
 
 
-def _module(argv: tuple[str, ...]) -> tuple[str, ...]:
-    for position, word in enumerate(argv[1:], 1):
-        if word == "-m":
-            return argv[position + 1 :]
-        if not word.startswith("-") or word.endswith("c"):
+def _split_options(words: Argv, language: str) -> tuple[list[tuple[str, str]], Argv]:
+    """An interpreter's own options, each with its value or "", and the words after them."""
+    syntax = _OPTIONS.get(language, _OPTIONS[""])
+    options, position = [], 0
+    while position < len(words) and (word := words[position]).startswith("-") and word != "-":
+        position += 1
+        if word == "--":
             break
-    return ()
+        if word.startswith("--") or language == "node":
+            name, is_given, value = word.partition("=")
+        else:
+            # In a cluster such as `-Imjson.tool`, the first letter that has a value takes the rest of the word.
+            with_value = (*syntax.code, *syntax.values, *syntax.attached)
+            cut = next((n for n in range(1, len(word)) if f"-{word[n]}" in with_value), len(word) - 1)
+            name, value = f"-{word[cut]}", word[cut + 1 :]
+            is_given = value
+        # Node's -p is a mere switch in `node -p -e CODE`.
+        is_switch = name == "-p" and words[position : position + 1] == ("-e",)
+        if name in (*syntax.code, *syntax.values) and not is_given and not is_switch and position < len(words):
+            value, position = words[position], position + 1
+        options.append((name, value))
+        if language == "python" and name in ("-c", "-m"):
+            break
+    return options, words[position:]
 
 
-def _code(call: Call, language: str) -> tuple[str, tuple[str, ...]]:
+def _code(call: Call, language: str, options: list[tuple[str, str]], operands: Argv) -> tuple[str, Argv]:
     """The code in an option, else in a file that the text wrote, else on standard input; and its own arguments."""
-    option = _CODE_OPTIONS.get(language, "-[A-Za-z]*[eE]")
-    pieces, words = [], iter(call.argv[1:])
-    for word in words:
-        if re.fullmatch(option, word) or (word == "eval" and call.program == "deno"):
-            pieces.append(next(words, ""))
-        elif word.startswith("--eval=") or (language == "python" and word.startswith("-c")):
-            pieces.append(word.removeprefix("--eval=").removeprefix("-c"))
-        elif word in ("-m", "--version", "-V"):
-            return "", ()
-        elif word in _VALUE_OPTIONS:
-            next(words, "")
-        elif pieces:
-            return "\n".join(pieces), ("-c", word, *words)
-        elif word == "-":
-            break
-        elif not word.startswith("-"):
-            if language.endswith("awk"):
-                return word, ()
-            text = call.read(word) if any(map(call.disk.wrote, call.paths(word))) else ""
-            # A download that is saved first is a program on the disk like any other.
-            return text if word.startswith("/dev/") else text.replace(FETCHED, ""), (word, *words)
-    return "\n".join(pieces) if pieces else call.context.stdin or "", ("-", *words)
+    if pieces := [value for name, value in options if name in _OPTIONS.get(language, _OPTIONS[""]).code]:
+        return "\n".join(pieces), ("-c", *operands)
+    if any(name in ("--version", "-V") for name, _ in options):
+        return "", ()
+    if call.program == "deno" and operands[:1] == ("eval",):
+        return "\n".join(operands_of(operands)[:1]), ("-c",)
+    files = [value for name, value in options if name in ("-f", "--file") and language in ("awk", "php")]
+    if language == "awk" and not files:
+        return "".join(operands[:1]), ()
+    script, *arguments = (*files, *operands) or ("-",)
+    if script == "-" or script.startswith("/dev/"):
+        return call.read(script) if script in ("-", "/dev/stdin") or call.disk.wrote(script) else "", (
+            script,
+            *arguments,
+        )
+    text = call.read(script) if any(map(call.disk.wrote, call.paths(script))) else ""
+    # A download that is saved first is a program on the disk like any other.
+    return text.translate(dict.fromkeys(map(ord, FETCHED + DOWNLOADS))), (script, *arguments)
 
 
 def _quoted_commands(code: str, language: str) -> Iterator[Command]:

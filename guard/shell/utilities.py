@@ -10,7 +10,7 @@ from .argv import edits_in_place, operands_of, quote
 from .call import Call
 from .process import ShellProcess
 from .scope import one_of
-from .values import FETCHED, MAX_TEXT, UNKNOWN, is_fully_unknown, is_known
+from .values import FETCHED, MAX_TEXT, UNKNOWN, is_fetched, is_fully_unknown, is_known
 from .words import unescape
 
 
@@ -64,7 +64,7 @@ def _cat(shell: ShellProcess, call: Call) -> str:
 
 def _unknown_output(call: Call) -> str:
     """Output that cannot be known. If the input came from the network, so does the output."""
-    return FETCHED if FETCHED in (call.context.stdin or "") else UNKNOWN
+    return FETCHED if is_fetched(call.context.stdin or "") else UNKNOWN
 
 
 def _tee(shell: ShellProcess, call: Call) -> str:
@@ -120,19 +120,9 @@ def _mktemp(shell: ShellProcess, call: Call) -> str:
 
 
 def _download(shell: ShellProcess, call: Call) -> str:
-    letter, option = ("o", "--output") if call.program == "curl" else ("O", "--output-document")
-    names = []
-    for word, following in zip(call.argv[1:], (*call.argv[2:], ""), strict=False):
-        if word.startswith(f"{option}="):
-            names.append(word.partition("=")[2])
-        elif word == option or (short := re.fullmatch(f"-[a-zA-Z]*?{letter}(.*)", word)):
-            names.append(following if word == option or not short or not short[1] else short[1])
-    if not names and (call.program == "wget" or any(re.fullmatch(r"-\w*O\w*|--remote-name", w) for w in call.argv)):
-        names = [os.path.basename(word.partition("?")[0]) for word in operands_of(call.argv)]
-    for name in names:
-        if name not in ("", "-"):
-            shell.write(name, FETCHED)
-    return FETCHED
+    from .downloads import download
+
+    return download(shell, call)
 
 
 def _copy(shell: ShellProcess, call: Call) -> str:
@@ -153,6 +143,7 @@ def _sed(shell: ShellProcess, call: Call) -> str:
             text = before = call.read(name)
             for edit in edits:
                 text = text.replace(edit[2], edit[3]) if len(text) * len(edit[3]) < 16 * MAX_TEXT else UNKNOWN
+            text = FETCHED if is_fetched(before) else text
             shell.write(name, "" if text == before else "\n" + text, append=True)
     return _unknown_output(call)
 

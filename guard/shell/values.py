@@ -13,16 +13,22 @@ UNSET = "\ufdd1"
 UNSEEN = "\ufdd2"
 # The output of a program that is known to print harmless code, such as `ssh-agent`.
 TRUSTED = "\ufdd3"
-# What came from the network.
+# What came from the network, from an address that is not known or changed on the way.
 FETCHED = "\ufdd4"
-MARKERS = UNKNOWN + UNSET + UNSEEN + TRUSTED + FETCHED
+# What came from a known URL, unchanged. Each URL of an analysis gets the next of these.
+DOWNLOADS = "".join(map(chr, range(0xFDE0, 0xFDF0)))
+MARKERS = UNKNOWN + UNSET + UNSEEN + TRUSTED + FETCHED + DOWNLOADS
+
+# The program that rules know a download by when it is run as code. Its one argument is the URL.
+RUN_DOWNLOAD = "run-download"
 
 MAX_TEXT = 1 << 20
 MAX_DEPTH = 48
 MAX_WORDS = 20_000
 # How many values of a variable, or expansions of a command, are told apart before they count as unknown.
 MAX_EXPANSIONS = 64
-MAX_SECONDS = 8.0
+# The work of one analysis, in steps. It is counted and not timed, so that a busy machine gives the same verdict.
+MAX_STEPS = 400_000
 
 _SHOWN = dict.fromkeys(map(ord, MARKERS), "…")
 
@@ -52,6 +58,11 @@ def opaque(what: str) -> Unanalysable:
 def is_known(text: str) -> bool:
     """Whether the text has no unknown stretch."""
     return text.isascii() or not any(marker in text for marker in MARKERS)
+
+
+def is_fetched(text: str) -> bool:
+    """Whether some of the text came from the network."""
+    return not text.isascii() and any(marker in text for marker in FETCHED + DOWNLOADS)
 
 
 def is_exact(text: str) -> bool:

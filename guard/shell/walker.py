@@ -16,7 +16,7 @@ from .expand import Expander
 from .process import ShellProcess
 from .scope import ANYTHING, ARGUMENTS, Changes, Value, one_of, union
 from .syntax import Node
-from .values import FETCHED, MAX_EXPANSIONS, MAX_TEXT, UNKNOWN, is_fully_unknown
+from .values import DOWNLOADS, FETCHED, MAX_EXPANSIONS, MAX_TEXT, UNKNOWN, is_fetched, is_fully_unknown
 
 # How many times nested loops may repeat one command before their variables count as unknown.
 _MAX_REPEATS = 256
@@ -28,7 +28,10 @@ def _printed(outputs: list[str], *, certain: bool = True) -> str:
         return ""
     if certain and sum(map(len, outputs)) <= MAX_TEXT:
         return "".join(outputs)
-    return FETCHED if any(FETCHED in output for output in outputs) else UNKNOWN
+    if not any(output.strip(DOWNLOADS) for output in outputs):
+        # As in `curl URL || wget -O- URL`: whichever ran, the output is one of these downloads.
+        return "".join(dict.fromkeys("".join(outputs)))
+    return FETCHED if any(map(is_fetched, outputs)) else UNKNOWN
 
 
 class Walker:
@@ -105,7 +108,7 @@ class Walker:
             self.disk.write(path, self.isolated(part.body, context._replace(stdin=UNKNOWN if part.kind == ">" else "")))
             return path
 
-        return Expander(self.scope, substitute, trusting=context.lenient)
+        return Expander(self.scope, substitute, self.analyser.tick, trusting=context.lenient)
 
     def _simple(self, node: syntax.Simple, context: CallContext) -> str:
         expander = self.expander(context)
@@ -125,7 +128,7 @@ class Walker:
                 self.shell.status, self.shell.leaving = None, ""
                 outcomes.append(self.scope.undo(mark))
         self.scope.join(outcomes)
-        distinct = list({*outputs})
+        distinct = list(dict.fromkeys(outputs))
         return self._redirect_output(_printed(distinct, certain=len(distinct) == 1), targets)
 
     def _command(self, node: syntax.Simple, argv: tuple[str, ...], expander: Expander, context: CallContext) -> str:

@@ -1,6 +1,8 @@
 """Scripts on the disk, the limits of size and nesting, and input of any shape."""
 
+import itertools
 import os
+import time
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -130,9 +132,18 @@ def test_an_unknown_program_is_not_taken_for_a_database_client_by_its_file(judge
     assert not judged("$CLIENT -c 'DROP TABLE a'").decision.allowed
 
 
-def test_running_out_of_time_is_a_refusal(judged, monkeypatch):
-    monkeypatch.setattr(analyser, "MAX_SECONDS", -1)
-    assert judged("ls").decision.rule == "limit_exceeded"
+def test_too_much_work_is_a_refusal(judged, monkeypatch):
+    monkeypatch.setattr(analyser, "MAX_STEPS", 5_000)
+    calls = "".join(f"f{n}() {{ f{n + 1}; f{n + 1}; }}; " for n in range(30))
+    assert judged("f() { ls; ls; }; f; f").decision.allowed
+    assert judged(calls + "f0").decision.reason == "the analysis takes more than 5,000 steps"
+
+
+def test_a_slow_machine_changes_no_verdict(judged, monkeypatch):
+    hours = itertools.count(step=3600)
+    for clock in ("monotonic", "time", "perf_counter", "process_time"):
+        monkeypatch.setattr(time, clock, lambda: next(hours))
+    assert judged("for a in 1 2 3; do ls $a; done").decision.allowed
 
 
 def test_a_fault_in_the_guard_is_a_refusal(judged, monkeypatch):
