@@ -25,6 +25,7 @@ from ..command_policy import command_policy
 from ..diagnostics import trace
 from ..policy_client import SOCKET_VARIABLE
 from ..rules import triggers
+from ..rules.deletions import DELETION_PACKS
 from ..shell.values import program_name
 from .locations import STALE_TABLE, host_tables_folder
 from .shim_table import render_table
@@ -51,7 +52,9 @@ def sources(tool: str) -> list[str]:
     """The files and folders on which a table depends, whether or not they exist."""
     folders = {paths.policies_dir(): ".toml", sandboxes.kits_folder(): ".toml", sandboxes.folder(): ".json"}
     listed = (path for folder, suffix in folders.items() for path in files.listing(folder, suffix))
-    packs = (f"commands/{pack}" for pack in ("index", *pack_names().get(program_name(tool), ())))
+    packs = (
+        f"commands/{pack}" for pack in ("index", *DELETION_PACKS.values(), *pack_names().get(program_name(tool), ()))
+    )
     shipped = (paths.shipped(f"{name}.toml") for name in (*packs, "shell/programs", "shell/wrappers"))
     return [*folders, *listed, *org_state.watched_files(), *shipped, triggers.__file__]
 

@@ -36,8 +36,8 @@ class Arguments:
 class Grammar:
     """The syntax of one program's options, from the `[[grammar]]` table of its pack."""
 
-    def __init__(self, program: str) -> None:
-        self.settings = grammar_for(program)
+    def __init__(self, program: str, pack: str = "") -> None:
+        self.settings = grammar_for(program, pack)
         self._style = self.settings.get("style", "getopt" if self.settings else "plain")
         self._short: dict[str, str] = self.settings.get("short", {})
         self._values = {*self.names("values"), *self.names("statements"), *self.names("scripts")}

@@ -13,9 +13,12 @@ from ..shell.analyser import Analyser
 from ..shell.call import Call
 from ..shell.environment import local_scope
 from ..shell.values import Unanalysable, is_exact, is_fully_unknown
+from .deletions import DELETION_PACKS, deletions
 from .findings import FINDING_PACKS, findings
 from .grammar import Arguments, grammar
 from .matching import MAYBE, NO, YES, covers, word_fits
+
+_PACK_OF = FINDING_PACKS | DELETION_PACKS
 
 
 class Step:
@@ -163,7 +166,8 @@ class RuleEvaluator:
         For a SQL statement, `client` is the call that runs it. An allow rule for that client covers the statement too.
         """
         found = findings(call, arguments, self._folder)
-        packs = packs_for(call.program) + [load_pack(FINDING_PACKS[name]) for name in found if name in FINDING_PACKS]
+        found |= deletions(call, self._folder, (step.argv for step in self._steps))
+        packs = packs_for(call.program) + [load_pack(_PACK_OF[name]) for name in found if name in _PACK_OF]
         matches: dict[int, Match] = {}
         notes = {}
         for policy in (*self._policies, *(packs if self._packs else ())):
@@ -174,7 +178,7 @@ class RuleEvaluator:
                 # A guess, or a task's call, is held against a rule only if it matches for certain.
                 if (call.context.guess or call.context.task) and level < YES:
                     continue
-                if call.is_candidate and not _is_specific(rule, call):
+                if call.is_candidate and not (level and _is_specific(rule, call, arguments)):
                     continue
                 if level and rule.when and self._tracker:
                     level = min(level, self._tracker.holds(rule, call, arguments))
@@ -187,12 +191,17 @@ class RuleEvaluator:
         return Step(call.argv, (), decision, notes.get(decision.rule_id, ""))
 
 
-def _is_specific(rule: CommandRule, call: Call) -> bool:
+def _is_specific(rule: CommandRule, call: Call, arguments: Arguments) -> bool:
     """Whether a rule is narrow enough to apply to a call whose program is unknown.
 
     A rule for a bare name, such as `dropdb`, is not: it would block every `$TOOL` whatever its arguments.
     """
+    from .hints import is_telling
+
     if rule.finding:
         return rule.finding == "vital-path"
     named = [one for one in rule.spellings if fits(one[0], call.program)]
+    telling = (rule._replace(command=one, also=()) for one in named if is_telling(call.program, one[1:]))
+    if rule.shipped and not any(covers(one, call.program, arguments) for one in telling):
+        return False
     return all(len(one) > 1 or rule.requires_any for one in named)

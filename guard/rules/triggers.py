@@ -12,13 +12,14 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ...policy.model import CommandRule
-from ...store.policies.packs import load_pack, packs_for, shipped_table
+from ...store.policies.packs import load_pack, pack_names, packs_for, shipped_table
 from ..command_policy import CommandPolicy
 from ..shell import wrappers
 from ..shell.analyser import may_be_wrapper, worth_following
 from ..shell.builtins import BUILTINS
 from ..shell.utilities import UTILITIES
 from ..shell.values import program_name
+from .deletions import DELETION_PACKS, HTTP_CLIENTS, MIRRORS, all_verbs, verbs
 from .findings import FILE_FINDINGS, FINDING_PACKS, may_change_files
 from .grammar import grammar
 from .matching import names_program, rule_arguments
@@ -38,8 +39,8 @@ _GRAMMAR_KEYS = {
 _GROUP_KEYS = {"group", "values", "like"}
 # The parts of `shell/programs.toml` that change nothing for a call that stands alone, with its arguments known.
 _HARMLESS_LISTS = {"inert", "command_options", "command_variables", "variables", "everyday", "trusted", "packages"}
-# The analysis has code of its own for these. Its code for git is allowed for in `_git_settings`.
-_SPECIAL_PROGRAMS = {*BUILTINS, *UTILITIES, "eval", "source", "find", "gfind"} - {"git"}
+# The analysis, or a finding, has code of its own for these. Its code for git is allowed for in `_git_settings`.
+_SPECIAL_PROGRAMS = {*BUILTINS, *UTILITIES, "eval", "source", "find", "gfind", *HTTP_CLIENTS} - {"git"}
 # How agents switch git's helpers off. Git would run the value, so each is harmless only while no rule covers that.
 _IDLE_GIT_SETTINGS = (
     *("core.fsmonitor=", "core.fsmonitor=false", "core.pager=", "core.pager=cat", "core.editor=true"),
@@ -101,7 +102,8 @@ def triggers_for(tool: str, policy: CommandPolicy) -> Triggers | None:
     )
     if program == "git":
         return _git_settings(triggers, policy)
-    return _as_possible_wrapper(triggers) if may_be_wrapper(program) else triggers
+    triggers = _as_possible_wrapper(triggers) if may_be_wrapper(program) else triggers
+    return triggers if program in pack_names() else _with_catch_all(triggers, program)
 
 
 def _is_understood(policy: CommandPolicy) -> bool:
@@ -129,7 +131,8 @@ def _is_special(program: str) -> bool:
 def _spellings_for(program: str, policy: CommandPolicy) -> Iterator[tuple[str, ...] | None]:
     """The commands of the rules that could cover a program that changes no files. None for a rule of a new kind."""
     by_finding = (load_pack(pack) for finding, pack in FINDING_PACKS.items() if finding not in FILE_FINDINGS)
-    for one in (*policy.policies, *packs_for(program), *by_finding):
+    mirrors = [load_pack(DELETION_PACKS["mirror-loss"])] if program in MIRRORS else []
+    for one in (*policy.policies, *packs_for(program), *by_finding, *mirrors):
         for rule in one.commands:
             if not _is_understood_rule(rule):
                 yield None
@@ -166,6 +169,14 @@ def _git_settings(triggers: Triggers, policy: CommandPolicy) -> Triggers:
         return not program or not list(_spellings_for(program, policy))
 
     return triggers._replace(command_holders=holders, exempt=tuple(filter(is_idle, _IDLE_GIT_SETTINGS)))
+
+
+def _with_catch_all(triggers: Triggers, program: str) -> Triggers:
+    """The catch-all needs an argument that holds one of its verbs, in any letter case."""
+    from .destructive_verbs import is_spared
+
+    wanted = verbs("withdrawing") if is_spared(program) else all_verbs()
+    return triggers._replace(command_holders=(*triggers.command_holders, *(f"*{verb}*" for verb in wanted)))
 
 
 def _as_possible_wrapper(triggers: Triggers) -> Triggers:

@@ -74,8 +74,14 @@ def derived_from_packs(name: str, derive: Callable[[], T], *, code_file: str) ->
     return cast(T, derived)
 
 
-def grammar_for(program: str) -> dict[str, Any]:
-    """The `[[grammar]]` table that describes a program's options; empty when it has none."""
-    names = pack_names().get(program)
+@cache
+def pack_words(pack: str, kind: str) -> frozenset[str]:
+    """A list from the table `[words]` of a pack, which holds the data for a finding."""
+    return frozenset(shipped_table(f"commands/{pack}").values["words"][kind].split())
+
+
+def grammar_for(program: str, pack: str = "") -> dict[str, Any]:
+    """The `[[grammar]]` table that describes a program's options, from `pack` or its own; empty when it has none."""
+    names = [pack] if pack else pack_names().get(program)
     grammars = shipped_table(f"commands/{names[0]}").values.get("grammar", []) if names else []
     return next((grammar for grammar in grammars if program in grammar["programs"].split()), {})

@@ -95,6 +95,10 @@ aws --profile dev s3 ls
 docker compose ps
 gh pr view 12
 npm run build
+npm run format
+wrangler deploy
+vault kv get secret/db
+cloudctl volume list
 """
 DOUBTFUL = """
 git nuke
@@ -137,7 +141,7 @@ def test_an_idle_setting_of_git_goes_to_the_guard_once_a_rule_covers_its_value(s
 
 
 def test_a_rules_text_stays_text(shimmed):
-    words = ["$(: >made)", "`: >made`", "a';: >made;'", 'b") : >made;; "', "c\n: >made\n", "d\\", "[e", "é", "f\0g"]
+    words = ["$(: >made)", "`: >made`", "a';: >made;'", 'j") : >made;; "', "c\n: >made\n", "d\\", "[e", "é", "f\0g"]
     shimmed.write("deploy", with_rules(*(CommandRule("own", "block", ("deploy", "go", word)) for word in words)))
     assert shimmed.passes("deploy", "stay", *words[:6])
     assert [word for word in words[:-1] if shimmed.passes("deploy", "go", word)] == []
@@ -169,10 +173,14 @@ def test_a_new_kind_of_grammar_leaves_every_call_to_the_guard(state, monkeypatch
 
 
 def test_no_call_among_the_blocked_cases_passes(shimmed):
-    tools = set(shims.guarded_programs())
+    tools = {*shims.guarded_programs(), "cloudctl", "keyring-admin", "topics", "npm", "rsync", "curl", "xh"}
     for tool in tools:
         shimmed.write(tool)
-    lines = (CASES / "blocked.txt").read_text().splitlines()
+    lines = [
+        line
+        for name in ("blocked.txt", "infrastructure_stopped.txt")
+        for line in (CASES / name).read_text().splitlines()
+    ]
     calls = {tuple(line.split()) for line in lines if line.partition(" ")[0] in tools}
     stopped = [call for call in calls if not is_unmatched(PACKS_ONLY, call)]
     assert len(stopped) > 500
@@ -180,7 +188,9 @@ def test_no_call_among_the_blocked_cases_passes(shimmed):
 
 
 TOOLS = ["git"] * 4 + ["terraform", "terragrunt", "kubectl", "aws", "gcloud", "docker", "gh", "npm", "deploy", "make"]
+TOOLS += ["wrangler", "vault", "lxc", "mc", "cloudctl"]
 WORDS = ["status", "log", "get", "plan", "prod", "run", "a b", "delete", "destroy", "wipe", "db:drop", "é", "main"]
+WORDS += ["DeleteVolume", "rm", "volume", "unpublish"]
 NOISE = [
     *("", "-", "--", "-x", "-xC", "-C", "-c", "-n", "-=C", "-ab=c", "--a=b", "--a=", "--odd", "--no-pager", "-chdir=x"),
     *("--profile", "--git-dir", "*", "d*", "[a-z]?", UNKNOWN, "\r", "run", "run-all", "beta", "x y", "\n", "\udcff"),
