@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from ...policy.commands import NO_RULE, Match, fits, strictest_match
 from ...policy.model import CommandRule, Decision, Policy, built_in_refusal, failure
@@ -57,13 +57,23 @@ def judge(
     packs: bool = True,
     folder: str | None = None,
     environment: Mapping[str, str] = os.environ,
+    on_call: Callable[[Call], None] = lambda _call: None,
 ) -> Report:
-    """Judge a shell text, or a program's real arguments. Nothing is run, and any error is a refusal."""
+    """Judge a shell text, or a program's real arguments. Nothing is run, and any error is a refusal.
+
+    `on_call` is shown each call that is found.
+    """
     steps: list[Step] = []
     try:
         folder = os.path.abspath(folder or _current_folder())
         evaluator = RuleEvaluator(policies, packs, folder, steps)
-        Analyser(evaluator.observe).analyse(command, local_scope(environment, folder))
+
+        def observe(call: Call) -> bool:
+            is_decided = evaluator.observe(call)
+            on_call(call)
+            return is_decided
+
+        Analyser(observe).analyse(command, local_scope(environment, folder))
     except Unanalysable as error:
         steps.append(Step((), (), built_in_refusal(error.rule, str(error), remedy=error.remedy)))
     except Exception as error:
@@ -198,7 +208,7 @@ def _is_specific(rule: CommandRule, call: Call, arguments: Arguments) -> bool:
     """
     from .hints import is_telling
 
-    if rule.finding:
+    if rule.finding and rule.finding != "users-work":
         return rule.finding == "vital-path"
     named = [one for one in rule.spellings if fits(one[0], call.program)]
     telling = (rule._replace(command=one, also=()) for one in named if is_telling(call.program, one[1:]))

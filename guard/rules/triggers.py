@@ -20,6 +20,7 @@ from ..shell.builtins import BUILTINS
 from ..shell.utilities import UTILITIES
 from ..shell.values import program_name
 from .deletions import DELETION_PACKS, HTTP_CLIENTS, MIRRORS, all_verbs, verbs
+from .discards import GIT_TRIGGERS
 from .findings import FILE_FINDINGS, FINDING_PACKS, may_change_files
 from .grammar import grammar
 from .matching import names_program, rule_arguments
@@ -88,6 +89,9 @@ def triggers_for(tool: str, policy: CommandPolicy) -> Triggers | None:
     found = [_for_rule(program, spelling) for spelling in _spellings_for(program, policy)]
     if spec is not None:
         found += [Trigger(path[0], path[1:]) if path else None for path in _wrapping_subcommands(spec)]
+    if program == "git":
+        # No rule names these, but the guard takes a checkpoint before them.
+        found += [Trigger(first, others) for first, others in GIT_TRIGGERS.items()]
     if None in found or Trigger() in found:
         return None
     leading, values = reader.names("leading"), reader.names("values")
