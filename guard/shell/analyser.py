@@ -9,6 +9,7 @@ from functools import cache
 
 from ...policy.commands import fits
 from ...store.policies.packs import pack_names, shipped_table
+from ..diagnostics import trace
 from . import builtins, setup_code, utilities, wrappers
 from .argv import Argv, after_dashes, quote, shell_options, values_of
 from .call import Call, CallContext
@@ -23,6 +24,7 @@ from .values import (
     MARKERS,
     MAX_DEPTH,
     MAX_STEPS,
+    MAX_TASK_STEPS,
     RUN_DOWNLOAD,
     TRUSTED,
     UNKNOWN,
@@ -62,7 +64,7 @@ class Analyser:
     def __init__(self, observe: Callable[[Call], bool | None]) -> None:
         self._functions = Functions(self._deeper)
         self._traps: list[tuple[ShellProcess, str, CallContext]] = []
-        self.steps = 0
+        self.steps, self._last_step = 0, MAX_STEPS
         self._observe = observe
         self._download_markers: dict[str, str] = {}
         self._depth = 0
@@ -87,8 +89,26 @@ class Analyser:
     def tick(self, steps: int = 1) -> None:
         """Count some steps of work, and raise if there have been too many."""
         self.steps += steps
-        if self.steps > MAX_STEPS:
+        if self.steps > self._last_step:
             raise over_limit(f"the analysis takes more than {MAX_STEPS:,} steps")
+
+    @contextmanager
+    def as_far_as_possible(self, shell: ShellProcess) -> Iterator[None]:
+        """A block for a task. It ends, with no refusal, at what cannot be analysed, and it changes no variable.
+
+        It gets only a share of the steps that are left, so that what comes after it is judged too.
+        """
+        last_step, mark, uncertain, traps = self._last_step, shell.scope.mark(), shell.uncertain, len(self._traps)
+        self._last_step = self.steps + min(MAX_TASK_STEPS, (last_step - self.steps) * 4 // 5)
+        try:
+            yield
+        except (Unanalysable, RecursionError) as error:
+            trace(f"left to the shims: {error}")
+            self.steps = min(self.steps, self._last_step)
+        finally:
+            self._last_step, shell.uncertain = last_step, uncertain
+            shell.scope.undo(mark)
+            del self._traps[traps:]
 
     @contextmanager
     def _deeper(self) -> Iterator[None]:
@@ -165,6 +185,8 @@ class Analyser:
             return self._source(shell, call)
         if program in listed("shells"):
             return self._shell(shell, call)
+        if program in _task_runners():
+            self._follow_tasks(shell, call)
         if program in listed("interpreters"):
             from .inline import follow_inline
 
@@ -183,6 +205,14 @@ class Analyser:
         if wrapped is None and program not in utilities.UTILITIES and setup_code.has_the_shape(call):
             return printed.replace(UNKNOWN, TRUSTED)
         return printed
+
+    def _follow_tasks(self, shell: ShellProcess, call: Call) -> None:
+        from .tasks.runner import Runner
+
+        module = __import__(f"tasks.{_task_runners()[call.program]}", globals(), None, ["follow"], 1)
+        for folder in filter(is_known, call.paths(".")):
+            with self.as_far_as_possible(shell):
+                module.follow(Runner(shell, call, folder))
 
     def _evaluate(self, shell: ShellProcess, text: str, context: CallContext) -> str:
         """Follow text as code, in this shell."""
@@ -232,7 +262,7 @@ class Analyser:
             except Unanalysable as error:
                 # A guess may not be shell text at all. In an installed script's `eval`, the syntax error may come from
                 # a part that is unknown, such as one that holds a closing quote.
-                if context.guess or (context.lenient and context.via[-1] in ("eval", "trap")):
+                if context.guess or context.task or (context.lenient and context.via[-1] in ("eval", "trap")):
                     return None
                 where = f" in {shown(context.via[-1])}" if context.via else ""
                 raise Unanalysable(error.rule, f"{error}{where}", error.remedy) from None
@@ -366,6 +396,11 @@ class Analyser:
         return self.start(shell, (interpreter, *call.argv), call.context) if interpreter else None
 
 
+def _task_runners() -> dict[str, str]:
+    runners: dict[str, str] = shipped_table("shell/programs").values["task_runners"]
+    return runners
+
+
 def _interpreter_of(file_name: str) -> str:
     """The interpreter that a file's extension suggests, or ""."""
     extensions = shipped_table("shell/scripts").values["extensions"]
@@ -394,4 +429,4 @@ def may_be_wrapper(program: str) -> bool:
 def worth_following() -> frozenset[str]:
     """The programs that have rules, or run other commands in a process of their own."""
     wrapping = (name for name, spec in shipped_table("shell/wrappers").values.items() if not spec.get("builtin"))
-    return listed("shells").union(listed("interpreters"), pack_names(), wrapping)
+    return listed("shells").union(listed("interpreters"), pack_names(), wrapping, _task_runners())

@@ -87,7 +87,7 @@ class Disk:
 
     def read(self, paths: list[str]) -> str:
         """The content of a file that is at one of `paths`, each of which may be a glob. Several are joined."""
-        matches = [match for path in paths for match in self._matches(path)]
+        matches = [match for path in paths for match in self.matches(path)]
         found = ["".join(self._written[path]) if self.wrote(path) else self._read_real(path) for path in matches]
         return "\n".join(dict.fromkeys(content for content in found if content != UNSEEN)) or (
             "" if "" in found else UNSEEN
@@ -96,7 +96,8 @@ class Disk:
     def is_folder(self, path: str) -> bool:
         return self.real and is_known(path) and os.path.isdir(path)
 
-    def _matches(self, path: str) -> list[str]:
+    def matches(self, path: str) -> list[str]:
+        """The files that a glob stands for. Any other path stands for itself, whether or not it is there."""
         if "*" not in path and "?" not in path:
             return [path]
         import fnmatch

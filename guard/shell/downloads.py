@@ -17,8 +17,8 @@ _PLAIN_OPTIONS = {
     "curl": (
         "fsSLqOJNvg#1246",
         """fail silent show-error location disable remote-name remote-header-name progress-bar no-progress-meter verbose
-        compressed tlsv1 tlsv1.2 tlsv1.3 ssl-reqd retry-connrefused retry-all-errors create-dirs fail-with-body ipv4 ipv6
-        http1.1 http2 no-buffer globoff""",
+        compressed tlsv1 tlsv1.2 tlsv1.3 ssl-reqd retry-connrefused retry-all-errors create-dirs fail-with-body
+        ipv4 ipv6 http1.1 http2 no-buffer globoff""",
         "omAH",
         """output proto proto-redir retry retry-delay retry-max-time connect-timeout max-time max-redirs user-agent
         header url""",

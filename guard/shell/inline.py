@@ -29,7 +29,7 @@ class _Options:
 
 _OPTIONS = {
     "python": _Options("-c", "-m -W -X --check-hash-based-pycs"),
-    "node": _Options("-e -p -pe --eval --print", "-r --require --import --loader --input-type -C --conditions"),
+    "node": _Options("-e -p -pe --eval --print", "-r --require --import --loader --input-type --run -C --conditions"),
     "perl": _Options("-e -E", "-I", "-M -m -F -i -x -C -D -V"),
     "ruby": _Options("-e", "-r -I -C -E --encoding", "-F -i -x -W -K"),
     "php": _Options("-r -R -B -E", "-d -c -f -z"),
@@ -50,6 +50,8 @@ def follow_inline(shell: ShellProcess, call: Call) -> str:
     options, operands = _split_options(call.argv[1:], language)
     if language == "python" and (module := dict(options).get("-m")):
         return shell.analyser.start(shell, (package_program(module), *operands), context)
+    if language == "node" and (script := dict(options).get("--run")):
+        return shell.analyser.start(shell, ("npm", "run", "--ignore-scripts", script, "--", *operands), context)
     if tool := _tool(call):
         return shell.analyser.start(shell, tool, context)
     code, argv = _code(call, language, options, operands)

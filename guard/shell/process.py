@@ -7,7 +7,7 @@ syntax need not import the analyser that calls them, they know it only as a `Com
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Protocol
 
 from .argv import Argv
@@ -24,6 +24,7 @@ class CommandFollower(Protocol):
     steps: int
 
     def tick(self, steps: int = 1) -> None: ...
+    def as_far_as_possible(self, shell: ShellProcess) -> AbstractContextManager[None]: ...
     def download_marker(self, url: str) -> str: ...
     def run_download(self, shell: ShellProcess, code: str, context: CallContext) -> None: ...
     def report(self, shell: ShellProcess, argv: Argv, context: CallContext) -> Call: ...

@@ -29,6 +29,8 @@ MAX_WORDS = 20_000
 MAX_EXPANSIONS = 64
 # The work of one analysis, in steps. It is counted and not timed, so that a busy machine gives the same verdict.
 MAX_STEPS = 400_000
+# The part of that which one call of a task runner may take.
+MAX_TASK_STEPS = 100_000
 
 _SHOWN = dict.fromkeys(map(ord, MARKERS), "…")
 
