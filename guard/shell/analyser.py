@@ -422,7 +422,9 @@ def _program_in(word: str) -> str:
 
 def may_be_wrapper(program: str) -> bool:
     """Whether nothing is known of a program that rules out its running an argument."""
-    return program not in pack_names() and program not in listed("inert") and program not in utilities.UTILITIES
+    if program in pack_names():
+        return program in shipped_table("commands/index").values["may_wrap"].split()
+    return program not in listed("inert") and program not in utilities.UTILITIES
 
 
 @cache
