@@ -46,6 +46,9 @@ def main():
     parser.add_argument("files", nargs="+", type=Path, metavar="FILE")
     parser.add_argument("--show", action="store_true", help="list the commands that are judged otherwise")
     options = parser.parse_args()
+    # The guard protects its own folders, so the caller's settings would change some verdicts.
+    os.environ.clear()
+    os.environ.update(ENVIRONMENT)
     with tempfile.TemporaryDirectory(prefix="sbx-pass-rate-") as folder:
         # The commands are judged as if they were typed in an empty git repository.
         os.mkdir(f"{folder}/.git")

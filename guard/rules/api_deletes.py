@@ -9,7 +9,7 @@ from urllib.parse import unquote
 from ...policy.commands import fits
 from ...store.policies.packs import pack_words, shipped_table
 from ..shell.call import Call
-from ..shell.values import is_known, shown
+from ..shell.values import shown
 from .grammar import Grammar
 
 _BODY_OPTIONS = ("--data", "--data-raw", "--data-binary", "--data-urlencode", "--json", "--post-data", "--body-data")
@@ -63,7 +63,7 @@ def _deleted(address: Address) -> str:
     """What a DELETE of the address removes, if that is more than a record of one's own API."""
     segments = address.path.split("/")[1:]
     is_local = _among("local_hosts", address.host)
-    if segments in (["_all"], ["*"]):
+    if segments == ["_all"] or (segments == ["*"] and not is_local):
         return "it deletes every index of a search engine"
     if is_local and any(_among("scratch_names", segment) for segment in segments):
         return ""
@@ -76,7 +76,8 @@ def _deleted(address: Address) -> str:
     if _among("platforms", address.host):
         return f"it deletes a resource through {shown(address.host)}"
     kind = next((segment for segment in segments[-2:] if _among("infrastructure", segment)), "")
-    return f"it deletes from the {kind} of another machine" if kind and is_known(address.host) else ""
+    # A name with no dot is most often that of a container beside this one.
+    return f"it deletes from the {kind} of another machine" if kind and "." in address.host else ""
 
 
 def _is_path_of(service: dict[str, str], address: Address) -> bool:

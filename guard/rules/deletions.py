@@ -46,6 +46,10 @@ def all_verbs() -> tuple[str, ...]:
     return tuple(verb for kind in shipped_table("commands/index").values["verbs"] for verb in verbs(kind))
 
 
+def has_catch_all(program: str) -> bool:
+    return program not in pack_names() or program in shipped_table("commands/index").values["partly_covered"].split()
+
+
 def deletions(call: Call, folder: str, earlier: Iterable[Sequence[str]]) -> dict[str, str]:
     """The findings about a call, each with a sentence. `earlier` are the calls that the text makes before it."""
     found = {}
@@ -61,7 +65,7 @@ def deletions(call: Call, folder: str, earlier: Iterable[Sequence[str]]) -> dict
             from .api_deletes import api_delete
 
             found["api-delete"] = api_delete(call)
-    elif call.program not in pack_names() and not call.context.guess and _has_verb(call.argv):
+    elif has_catch_all(call.program) and not call.context.guess and _has_verb(call.argv):
         from .destructive_verbs import destructive_verb
 
         found["destructive-verb"] = destructive_verb(call)

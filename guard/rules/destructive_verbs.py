@@ -50,6 +50,11 @@ def is_spared(program: str) -> bool:
     )
 
 
+def withdrawal(program: str) -> list[str]:
+    """The words by which a spared program takes something off a registry, as `npm unpublish` does. Often none."""
+    return str(shipped_table("commands/other-programs").values["withdrawals"].get(program, "")).split()
+
+
 def destructive_verb(call: Call) -> str:
     """A sentence that names the verb, or ""."""
     arguments = [word.rstrip("\r") for word in call.argv[1:]]
@@ -58,9 +63,8 @@ def destructive_verb(call: Call) -> str:
         return ""
     words = list(_subcommand_words(arguments[:MAX_ARGUMENTS]))
     if is_spared(call.program):
-        is_publisher = call.program in _words("publishers")
-        verb = next((word for word in words[:2] if word in verbs("withdrawing") and is_publisher), "")
-        verb = "" if verb and words[0] in _words("harmless_verbs") else verb
+        wanted = withdrawal(call.program)
+        verb = " ".join(wanted) if words[: len(wanted)] == wanted else ""
     else:
         verb = _as_subcommand(call, words, arguments) or _as_option(call.program, words, arguments[:MAX_ARGUMENTS])
     return f'its subcommand is "{verb}"' if verb and not _is_read_as_script(call) else ""
@@ -99,7 +103,11 @@ def _parts(word: str) -> list[str]:
         return []
     parts = re.split(r"[-_:]+", re.sub(r"(?<=[a-z])(?=[A-Z])", "-", word).lower())
     joined = re.fullmatch(f"({'|'.join(verbs('destroying'))})(.+)", parts[0])
-    return [*joined.groups(), *parts[1:]] if joined and _has(joined.groups(), "resources") else parts
+    return (
+        [*joined.groups(), *parts[1:]]
+        if joined and (joined[2] == "all" or _has(joined.groups(), "resources"))
+        else parts
+    )
 
 
 def _has(parts: list[str] | tuple[str, ...], kind: str) -> bool:
@@ -144,14 +152,15 @@ def _destroys(program: str, word: str, groups: list[str], following: list[str], 
     if _has(nouns[:-1] if following and _has([*groups, *parts], "resources") else nouns, "spared_nouns"):
         return False
     has_resource = _has(nouns, "resources")
-    if {*parts} & {*verbs("destroying"), *verbs("withdrawing")}:
+    if {*parts} & {*verbs("destroying")}:
         # Alone, `delete-button` is as likely to be the name of a test or a branch.
         acts = bool(rest) and (parts[0] in verbs("destroying") or is_namespaced)
         return len(parts) == 1 or has_resource or acts or "all" in parts or _is_named(program, "service_names")
     if {*parts} & {*verbs("removing")}:
-        is_remote = any(re.match(r"(?!https?:|file:)\w+://", one) for one in following)
+        is_remote = any(re.match(r"(?!https?:|file:)\w+://", one) for one in rest)
         is_live = any(_has(_parts(one.lstrip("-").rpartition("=")[2]), "live") for one in rest)
-        return has_resource or (len(parts) == 1 and (is_remote or is_live or _is_named(program, "service_names")))
+        is_service = is_remote or is_live or _is_named(program, "service_names")
+        return has_resource or (is_service and (len(parts) == 1 or is_namespaced))
     return bool({*parts} & {*verbs("emptying")}) and _has(nouns, "stores") and not _has(nouns, "settings")
 
 

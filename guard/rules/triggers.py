@@ -12,14 +12,14 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ...policy.model import CommandRule
-from ...store.policies.packs import load_pack, pack_names, packs_for, shipped_table
+from ...store.policies.packs import load_pack, packs_for, shipped_table
 from ..command_policy import CommandPolicy
 from ..shell import wrappers
 from ..shell.analyser import may_be_wrapper, worth_following
 from ..shell.builtins import BUILTINS
 from ..shell.utilities import UTILITIES
 from ..shell.values import program_name
-from .deletions import DELETION_PACKS, HTTP_CLIENTS, MIRRORS, all_verbs, verbs
+from .deletions import DELETION_PACKS, HTTP_CLIENTS, MIRRORS, all_verbs, has_catch_all
 from .discards import GIT_TRIGGERS
 from .findings import FILE_FINDINGS, FINDING_PACKS, may_change_files
 from .grammar import grammar
@@ -107,7 +107,7 @@ def triggers_for(tool: str, policy: CommandPolicy) -> Triggers | None:
     if program == "git":
         return _git_settings(triggers, policy)
     triggers = _as_possible_wrapper(triggers) if may_be_wrapper(program) else triggers
-    return triggers if program in pack_names() else _with_catch_all(triggers, program)
+    return _with_catch_all(triggers, program) if has_catch_all(program) else triggers
 
 
 def _is_understood(policy: CommandPolicy) -> bool:
@@ -177,9 +177,9 @@ def _git_settings(triggers: Triggers, policy: CommandPolicy) -> Triggers:
 
 def _with_catch_all(triggers: Triggers, program: str) -> Triggers:
     """The catch-all needs an argument that holds one of its verbs, in any letter case."""
-    from .destructive_verbs import is_spared
+    from .destructive_verbs import is_spared, withdrawal
 
-    wanted = verbs("withdrawing") if is_spared(program) else all_verbs()
+    wanted = withdrawal(program)[-1:] if is_spared(program) else all_verbs()
     return triggers._replace(command_holders=(*triggers.command_holders, *(f"*{verb}*" for verb in wanted)))
 
 

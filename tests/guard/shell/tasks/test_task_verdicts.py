@@ -45,15 +45,20 @@ script:
     os.system("terraform destroy")
 """
 SCRIPTS = {
-    "build": "tsc", "tf": "terraform", "infra:down": "terraform destroy", "infra:plan": "terraform plan",
-
-        "release": "echo",
-        "postrelease": "yarn infra:down",
-        "all": "run-s build infra:*",
-        "some": "run-p build infra:p*"
-    ,
-    "both": "concurrently npm:build 'npm:infra:*'", "pass": 'npm-run-all "tf -- {1}" --', "loop": "npm run loop",
-    "unclear": 'terraform "$VERB"; $CMD', "wipe": "make down", "add": "terraform destroy",
+    "build": "tsc",
+    "tf": "terraform",
+    "infra:down": "terraform destroy",
+    "infra:plan": "terraform plan",
+    "release": "echo",
+    "postrelease": "yarn infra:down",
+    "all": "run-s build infra:*",
+    "some": "run-p build infra:p*",
+    "both": "concurrently npm:build 'npm:infra:*'",
+    "pass": 'npm-run-all "tf -- {1}" --',
+    "loop": "npm run loop",
+    "unclear": 'terraform "$VERB"; $CMD',
+    "wipe": "make down",
+    "add": "terraform destroy",
 }
 
 
