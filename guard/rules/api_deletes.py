@@ -13,6 +13,8 @@ from ..shell.values import shown
 from .grammar import Grammar
 
 _BODY_OPTIONS = ("--data", "--data-raw", "--data-binary", "--data-urlencode", "--json", "--post-data", "--body-data")
+# Matching a longer path against the services would take quadratic time.
+_MAX_URL = 2000
 _URL = re.compile(r"(?:\w+://)?(?:[^/?#]*@)?(\[[^]]*\]|[^/?#:]*)(?::([^/?#]*))?([^?#]*)\??([^#]*)")
 
 
@@ -48,7 +50,7 @@ def api_delete(call: Call) -> str:
 
 
 def _address(url: str) -> Address:
-    parts = _URL.match(url)
+    parts = _URL.match(url[:_MAX_URL])
     assert parts, "every part of the pattern is optional"
     host, port, path, query = parts.groups("")
     # To HTTPie, `:3000/users` is on this machine.
