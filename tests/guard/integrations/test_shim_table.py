@@ -212,6 +212,7 @@ WRAPPING = [
     "terragrunt exec -- terraform destroy",
     "npm exec terraform destroy",
     "npm start npm:aws-cdk@2 destroy",
+    "railway run terraform destroy",
     "deploy with nixpkgs#opentofu destroy",
     "deploy with /opt/Terraform-v1.9.exe destroy",
     "deploy with \u212aubectl delete",
