@@ -94,8 +94,7 @@ terraform -chdir=infra plan -destroy
 aws --profile dev s3 ls
 docker compose ps
 gh pr view 12
-npm run build
-npm run format
+cargo build --format json
 wrangler deploy
 vault kv get secret/db
 cloudctl volume list
@@ -112,6 +111,9 @@ git submodule foreach pwd
 gh an-alias
 terraform -version
 npm exec cowsay
+npm run build
+cloudctl volume Delete data
+gem yank rails
 npm run build -- ./bin/Terraform_1.9 plan
 python3 -V
 psql -l
