@@ -22,6 +22,8 @@ Spec = dict[str, Any]
 # The options of one call, each with its value or "".
 GivenOptions = list[tuple[str, str]]
 
+# The name under which a grammar's `database` finds the file in `dotenv -e .env.test`.
+ENV_FILE = "ENV_FILE"
 GIT_COMMAND_SETTINGS = "*command|*.pager|*.editor|*.helper|*.external|*.fsmonitor|pager.*"
 
 
@@ -36,6 +38,7 @@ def follow(shell: ShellProcess, call: Call) -> str | None:
         return None
     while True:
         if "means" in spec:
+            words = words[spec.get("skip", 0) :]
             return shell.analyser.start(shell, (*spec["means"].split(), *words), call.context.through(name))
         found, rest = _leading_options(spec, words)
         options += found
@@ -49,6 +52,9 @@ def follow(shell: ShellProcess, call: Call) -> str | None:
     if call.program == "git":
         return _git(shell, call, spec, options, rest)
     if spec.get("group"):
+        # Outside a guess, the analyser looks for a guarded command among the arguments anyway.
+        if spec.get("tools") and rest and call.context.guess:
+            shell.analyser.start(shell, (package_program(rest[0]), *rest[1:]), call.context.through(name))
         return None
     operands = rest[: spec.get("skip", 0)]
     if spec.get("dashes") == "only" or (spec.get("dashes") and "--" in words):
@@ -102,7 +108,7 @@ def _values_given(spec: Spec, key: str, options: GivenOptions) -> list[str]:
 
 def _leading_options(spec: Spec, words: Argv) -> tuple[GivenOptions, Argv]:
     """Split the options off the front of `words`, and give them with the rest."""
-    keys = ("values", "script", "chdir", "env", "unset", "replace", "entrypoint", "images", "split")
+    keys = ("values", "script", "chdir", "env", "unset", "replace", "entrypoint", "images", "split", "env_files")
     takes_value = {name for key in keys for name in spec.get(key, "").split()}
     options, position = GivenOptions(), 0
     while position < len(words) and words[position].startswith("-"):
@@ -141,6 +147,8 @@ def _wrapped_shell(shell: ShellProcess, spec: Spec, options: GivenOptions) -> It
         inner.scope.set(name, NOT_SET, export=True)
     for name, equals, value in (pair.partition("=") for pair in _values_given(spec, "env", options)):
         inner.scope.set(name, one_of([value]) if equals else shell.scope.exported(name), export=True)
+    if files := _values_given(spec, "env_files", options):
+        inner.scope.set(ENV_FILE, one_of(files[:1]), export=True)
     for folder in _values_given(spec, "chdir", options):
         inner.scope.change_folder(folder)
     yield inner
@@ -196,6 +204,9 @@ def package_program(reference: str) -> str:
     """The program that an image or a package stands for: `terraform` for `hashicorp/terraform:1.9`."""
     if reference.startswith((".", "/")):
         return reference
+    scoped = re.match(r"(?:npm:)?(@[^/@]+/[^/@]+)", reference)
+    if scoped and "means" in (spec := spec_for(scoped[1]) or {}):
+        return str(spec["means"])
     name = re.split("[:@=]", program_name(reference).removeprefix("npm:"))[0]
     return str(shipped_table("shell/programs").values["packages"].get(name, name))
 
