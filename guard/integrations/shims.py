@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 
 from ...policy.errors import SbxError
 from ...store import files
-from ...store.policies.packs import pack_names
+from ...store.policies.packs import pack_names, shipped_table
 from .locations import (
     PASSED,
     SHIM_FOLDER,
@@ -55,7 +55,8 @@ _BECOME_NEXT_ON_PATH = f"""
 
 def guarded_programs() -> list[str]:
     """The programs that the packs have rules for and that are worth a shim."""
-    return [program for program in pack_names() if program not in _NOT_SHIMMED]
+    left_out = {*_NOT_SHIMMED, *shipped_table("commands/index").values["no_shim"].split()}
+    return [program for program in pack_names() if program not in left_out]
 
 
 def write_shims(folder: str, tools: Mapping[str, str | None]) -> list[str]:

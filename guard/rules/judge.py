@@ -161,6 +161,10 @@ class RuleEvaluator:
     def _from_environment(self, call: Call) -> list[list[str]]:
         """Each list of further arguments that variables such as TF_CLI_ARGS_apply may give."""
         reader = grammar(call.program)
+        if "variables" in reader.settings:
+            from .databases import assignments
+
+            return [assignments(call, reader)]
         if not (name := reader.settings.get("environment")):
             return [[]]
         verb = "".join(reader.read(call.argv[1:]).words[:1])
@@ -192,6 +196,8 @@ class RuleEvaluator:
                     continue
                 if level and rule.when and self._tracker:
                     level = min(level, self._tracker.holds(rule, call, arguments))
+                if level and rule.shipped and rule.action == "ask" and _is_of_test_database(call, arguments):
+                    continue
                 # In doubt, a block or an ask applies and an allow does not.
                 if level == YES or (level == MAYBE and rule.action != "allow"):
                     matches[id(rule)] = policy, rule
@@ -199,6 +205,15 @@ class RuleEvaluator:
                     notes[rule.id] = "; ".join(filter(None, (rule.description, found.get(rule.finding), doubt)))
         decision = strictest_match(matches.values())
         return Step(call.argv, (), decision, notes.get(decision.rule_id, ""))
+
+
+def _is_of_test_database(call: Call, arguments: Arguments) -> bool:
+    reader = grammar(call.program)
+    if "database" not in reader.settings:
+        return False
+    from .databases import acts_on_test_database
+
+    return acts_on_test_database(call, reader, arguments)
 
 
 def _is_specific(rule: CommandRule, call: Call, arguments: Arguments) -> bool:

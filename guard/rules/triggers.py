@@ -36,6 +36,7 @@ _RULE_FIELDS = {
 _GRAMMAR_KEYS = {
     *("programs", "style", "values", "attached", "switches", "unlisted", "short", "abbreviations", "help", "help_word"),
     *("environment", "verbs", "prefixes", "groups", "nouns", "subcommands", "reopens", "commands", "leading"),
+    *("database", "settings_file"),
 }
 _GROUP_KEYS = {"group", "values", "like"}
 # The parts of `shell/programs.toml` that change nothing for a call that stands alone, with its arguments known.
