@@ -7,13 +7,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
-from itertools import dropwhile
 
-from ...store.policies.packs import pack_names
 from .argv import Argv, operands_of
 from .call import Call
+from .launched_tools import launched_tool
 from .process import ShellProcess
-from .values import DOWNLOADS, FETCHED, MAX_EXPANSIONS, UNKNOWN, is_fetched, is_fully_unknown, program_name
+from .values import DOWNLOADS, FETCHED, MAX_EXPANSIONS, UNKNOWN, is_fetched, is_fully_unknown
 from .words import unescape
 from .wrappers import package_program
 
@@ -52,7 +51,7 @@ def follow_inline(shell: ShellProcess, call: Call) -> str:
         return shell.analyser.start(shell, (package_program(module), *operands), context)
     if language == "node" and (script := dict(options).get("--run")):
         return shell.analyser.start(shell, ("npm", "run", "--ignore-scripts", script, "--", *operands), context)
-    if tool := _tool(call):
+    if tool := launched_tool(call, operands):
         return shell.analyser.start(shell, tool, context)
     code, argv = _code(call, language, options, operands)
     if is_fully_unknown(code.strip()) and is_fetched(code):
@@ -79,17 +78,6 @@ def follow_inline(shell: ShellProcess, call: Call) -> str:
             shell.leaving = ""
     shell.scope.undo(before)
     return FETCHED if is_fetched(call.context.stdin or "") else UNKNOWN
-
-
-def _tool(call: Call) -> tuple[str, ...]:
-    """A guarded program that the interpreter is to start: `node node_modules/.bin/cdk`, or `bun x cdk`."""
-    words = call.argv[1:]
-    if call.program in ("bun", "deno") and words[:1] in (("x",), ("run",)):
-        words = tuple(dropwhile(lambda word: word.startswith("-"), words[1:]))
-    elif not words or "/" not in words[0]:
-        return ()
-    name = package_program(program_name(words[0])) if words else ""
-    return (name, *words[1:]) if name in pack_names() else ()
 
 
 def _split_options(words: Argv, language: str) -> tuple[list[tuple[str, str]], Argv]:
