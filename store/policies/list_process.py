@@ -26,7 +26,7 @@ from . import list_packing, list_tables
 from .list_cache import FORMAT, Checked, ListCache
 from .list_packing import Packed
 
-_MODULE = f"{__package__}.list_process"
+_SCRIPT = os.path.join(os.path.dirname(os.path.abspath(__file__)), "list_start.py")
 # Many lists may arrive together, and each process takes a core and much memory.
 _at_once = threading.Semaphore(4)
 _begun: list[subprocess.Popen[bytes]] = []
@@ -69,7 +69,7 @@ def begin(job: Job) -> None:
 
 def _start(job: Job, output: int) -> subprocess.Popen[bytes]:
     return subprocess.Popen(
-        [sys.executable, "-P", "-m", _MODULE, json.dumps(job)],
+        [sys.executable, "-I", "-S", _SCRIPT, json.dumps(job), *filter(os.path.isabs, sys.path)],
         stdin=subprocess.PIPE,
         stdout=output,
         stderr=subprocess.DEVNULL,
@@ -108,17 +108,13 @@ def _pack_file(job: Job) -> Packed:
         return list_packing.pack_file(cache, job.source)
 
 
-def _main() -> None:
+def main(job_as_json: str) -> None:
     # Parsing makes millions of objects and no cycles.
     gc.disable()
-    job = Job(*json.loads(sys.argv[1]))
+    job = Job(*json.loads(job_as_json))
     checked, table = _pack_signed(job) if job.source == "org" else _pack_file(job)
     data = b"" if table is None else table.data
     # The caller may have left, or may have the table already.
     with suppress(BrokenPipeError), open(sys.stdout.fileno(), "wb", closefd=False) as output:
         output.write(json.dumps([FORMAT, len(data), *checked]).encode() + b"\n")
         output.write(data)
-
-
-if __name__ == "__main__":
-    _main()

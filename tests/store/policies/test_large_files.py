@@ -181,6 +181,17 @@ def test_a_reader_that_dies_refuses_everything_until_it_is_tried_again(path, mon
     assert source.current().engine.refusal is None and not source.loading
 
 
+@pytest.mark.parametrize("variable", ["PYTHONPATH", "PYTHONHOME"])
+def test_the_reader_takes_no_code_from_its_callers_variables(path, tmp_path, monkeypatch, variable):
+    path.write_text(one_rule([*filler(), "bücher.test"]))
+    (project := tmp_path / "project").mkdir()
+    for module in ("json", "sitecustomize"):
+        (project / f"{module}.py").write_text(f"open({str(project / 'ran')!r}, 'w')")
+    monkeypatch.setenv(variable, str(project))
+    assert api.check_host("bücher.test").reason.startswith("denied by local:")
+    assert not (project / "ran").exists()
+
+
 @SHAPES
 def test_rules_beside_a_list_are_edited_without_reading_it_again(path, monkeypatch, shape):
     path.write_text(original := '# Ours\n[[network]]\nid = "first"\ndecision = "allow"\nresources = ["**"]\n\n')
