@@ -38,7 +38,7 @@ def follow(shell: ShellProcess, call: Call) -> str | None:
         return None
     while True:
         if "means" in spec:
-            words = words[spec.get("skip", 0) :]
+            words = (_leading_options(spec, words)[1] if "values" in spec else words)[spec.get("skip", 0) :]
             return shell.analyser.start(shell, (*spec["means"].split(), *words), call.context.through(name))
         found, rest = _leading_options(spec, words)
         options += found
