@@ -9,7 +9,6 @@ from __future__ import annotations
 import re
 
 from ..shell.call import Call
-from ..shell.scope import NOT_SET
 from ..shell.values import UNSEEN, is_known
 from .grammar import Arguments, Grammar
 
@@ -38,16 +37,10 @@ def _chosen(call: Call, arguments: Arguments, rivals: list[str]) -> list[str]:
             values = arguments.options.get(name, [])
         else:
             words = [word.partition("=")[2] for word in arguments.words if word.startswith(f"{name}=")]
-            values = words or _variable(call, name)
+            values = words or call.scope.environment(name)
         if any(values):
             return values
     return []
-
-
-def _variable(call: Call, name: str) -> list[str]:
-    """A variable's possible values. After `NAME=$OTHER` it is unknown, as the agent's own shell may have set OTHER."""
-    value = call.scope.exported(name)
-    return [] if value == NOT_SET else ["".join(expansion[:1]) for expansion in value]
 
 
 def _names_test(value: str) -> bool:

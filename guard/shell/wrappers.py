@@ -204,7 +204,7 @@ def package_program(reference: str) -> str:
     """The program that an image or a package stands for: `terraform` for `hashicorp/terraform:1.9`."""
     if reference.startswith((".", "/")):
         return reference
-    scoped = re.match(r"(?:npm:)?(@[^/@]+/[^/@]+)", reference)
+    scoped = re.match(r"(?:npm:)?@([^/@]+/[^/@]+)", reference)
     if scoped and "means" in (spec := spec_for(scoped[1]) or {}):
         return str(spec["means"])
     name = re.split("[:@=]", program_name(reference).removeprefix("npm:"))[0]
