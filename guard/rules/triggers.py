@@ -38,7 +38,8 @@ _GRAMMAR_KEYS = {
     *("environment", "verbs", "prefixes", "groups", "nouns", "subcommands", "reopens", "commands", "leading"),
     *("database", "settings_file"),
 }
-_GROUP_KEYS = {"group", "values", "like"}
+# `tools` changes only a guess, which a shim's call never is.
+_GROUP_KEYS = {"group", "values", "like", "tools"}
 # The parts of `shell/programs.toml` that change nothing for a call that stands alone, with its arguments known.
 _HARMLESS_LISTS = {"inert", "command_options", "command_variables", "variables", "everyday", "trusted", "packages"}
 # The analysis, or a finding, has code of its own for these. Its code for git is allowed for in `_git_settings`.
