@@ -16,7 +16,7 @@ from .call import Call, CallContext
 from .disk import BINARY, Disk, require_readable
 from .functions import Functions
 from .process import ShellProcess
-from .scope import Scope, one_of
+from .scope import ANYTHING, ARGUMENTS, Scope, one_of
 from .syntax import Function, Node
 from .values import (
     DOWNLOADS,
@@ -45,6 +45,8 @@ from .walker import Walker
 _QUERIES = ("--version", "--help", "-version", "-help", "-V", "-v", "-h")
 # Holding a call against the rules takes about as long as this many steps of following a tree.
 _STEPS_OF_A_CALL = 4
+# Of an installed script with more characters than this, only the parts that are reached are parsed.
+_LARGE_SCRIPT = 16_000
 
 
 @cache
@@ -62,10 +64,12 @@ class Analyser:
     """
 
     def __init__(self, observe: Callable[[Call], bool | None]) -> None:
-        self._functions = Functions(self._deeper)
+        self._functions = Functions(self._deeper, worth_following)
         self._traps: list[tuple[ShellProcess, str, CallContext]] = []
         self.steps, self._last_step = 0, MAX_STEPS
         self._observe = observe
+        # How many calls so far were of a program that has rules, or of `eval` or a shell.
+        self.notable_calls = 0
         self._download_markers: dict[str, str] = {}
         self._depth = 0
         self._trees: dict[str, Node] = {}
@@ -124,7 +128,8 @@ class Analyser:
         """Tell the observer of a program that could be started."""
         self.tick(_STEPS_OF_A_CALL + len(argv) // 2 + (sum(map(len, argv)) + len(context.stdin or "")) // 200)
         call = Call(argv, context, shell.scope, shell.disk)
-        self._observe(call)
+        is_notable = self._observe(call) or call.program in pack_names() or call.program in listed("shells")
+        self.notable_calls += bool(is_notable or call.program == "eval")
         return call
 
     def download_marker(self, url: str) -> str:
@@ -151,6 +156,7 @@ class Analyser:
         """Follow a command as the shell looks it up: an alias, a function, and then a builtin or a program.
 
         The alias or function may not be in force when the command runs, so the program of that name is judged as well.
+        An installed script's helper with a name such as `log_error` is taken to be no program's.
         """
         name = argv[0]
         if name in shell.aliases and f"alias {name}" not in context.via:
@@ -158,7 +164,8 @@ class Analyser:
             self._evaluate(shell, f"{shell.aliases[name]} {rest}", context.through(f"alias {name}"))
         if name not in self._functions:
             return self.start(shell, argv, context)
-        self.start(shell, argv, context._replace(guess=True))
+        if not context.lenient or name in worth_following() or name in builtins.BUILTINS or "_" not in name:
+            self.start(shell, argv, context._replace(guess=True))
         shell.leaving = ""
         output = self._functions.call(shell, argv, context)
         return UNKNOWN if name in utilities.UTILITIES else output
@@ -166,7 +173,9 @@ class Analyser:
     def start(self, shell: ShellProcess, argv: Argv, context: CallContext) -> str:
         """Follow a builtin or a program, passing over aliases and functions as `command` does."""
         if argv[0] in builtins.BUILTINS:
-            self.report(shell, argv, context)
+            # An installed script's tests and declarations are most of its commands, and start nothing.
+            if not context.lenient:
+                self.report(shell, argv, context)
             builtins.BUILTINS[argv[0]](shell, argv, context)
             return ""
         with self._deeper():
@@ -256,9 +265,10 @@ class Analyser:
         from .lexer import parse
 
         if text not in self._trees:
-            self.tick(len(text) // 16)
+            defers = context.lenient and len(text) > _LARGE_SCRIPT
+            self.tick(len(text) // (100 if defers else 16))
             try:
-                self._trees[text] = parse(text)
+                self._trees[text] = parse(text, defers=defers)
             except Unanalysable as error:
                 # A guess may not be shell text at all. In an installed script's `eval`, the syntax error may come from
                 # a part that is unknown, such as one that holds a closing quote.
@@ -336,7 +346,11 @@ class Analyser:
             saved = shell.scope.save(["BASH_SOURCE"])
             shell.scope.set("BASH_SOURCE", one_of(call.argv[1:2]))
             tree = self._parse(text, context)
-            output = UNKNOWN if tree is None else Walker(shell).call(tree, call.argv[2:] or None, context)
+            # With no arguments the file sees the caller's, and the agent's own shell has none.
+            is_outermost = not shell.locals and shell.scope.texts("0") == [UNKNOWN]
+            sees_none = context.lenient and is_outermost and shell.scope.get(ARGUMENTS) == ANYTHING
+            arguments = call.argv[2:] or (() if sees_none else None)
+            output = UNKNOWN if tree is None else Walker(shell).call(tree, arguments, context)
             shell.scope.join([saved])
             # The rest of the agent's own text is judged even if the file seems to exit.
             shell.leaving = shell.leaving if call.context.lenient else ""
@@ -392,7 +406,7 @@ class Analyser:
         names = [program_name(word) for word in first]
         if any(name in listed("shells") for name in names):
             return self._script(shell, call, call.argv, lambda code, inner: self.spawn(shell, code, call.argv, inner))
-        interpreter = next((name for name in names if name in listed("interpreters")), None)
+        interpreter = next((name for name in names if name in listed("interpreters")), "")
         return self.start(shell, (interpreter, *call.argv), call.context) if interpreter else None
 
 

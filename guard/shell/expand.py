@@ -141,6 +141,7 @@ class Expander:
         if name in ("", "?", "$", "!", "-"):
             return ANYTHING
         value = self._scope.get(name)
+        self._scope.expanded.add(name)
         if index in ("@", "*"):
             return value
         if index and not (index.isdecimal() and len(index) < 9):

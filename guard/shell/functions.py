@@ -7,22 +7,34 @@ from contextlib import AbstractContextManager
 
 from .call import CallContext
 from .process import ShellProcess
+from .scope import Changes
 from .syntax import Function
-from .values import UNKNOWN
+from .values import FETCHED, UNKNOWN, is_fetched, is_known
 from .walker import Walker
 
 # Past this many steps, an installed script's function is followed only for arguments that it has not had before.
 _THOROUGH_STEPS = 15_000
+# Past this many, it is not followed again while its arguments and the variables that it read stay the same.
+_STEPS_BEFORE_REUSE = 1_000
 
 
 class Functions:
-    """The shell functions that the text has defined so far. `deeper` counts a call against the nesting limit."""
+    """The shell functions that the text has defined so far.
 
-    def __init__(self, deeper: Callable[[], AbstractContextManager[None]]) -> None:
-        self._deeper = deeper
+    `deeper` counts a call against the nesting limit, and `guarded` gives the programs that are worth following.
+    """
+
+    def __init__(
+        self, deeper: Callable[[], AbstractContextManager[None]], guarded: Callable[[], frozenset[str]]
+    ) -> None:
+        self._deeper, self._guarded = deeper, guarded
+        # For calls that changed no variable, by input and arguments: the variables that were read, and the output.
+        self._results: dict[tuple[Function, str | None, tuple[str, ...]], tuple[Changes, str]] = {}
+        # The functions that have started a guarded program or a shell. For the others, an outline of arguments will do.
+        self._notable: set[Function] = set()
         self._bodies: dict[str, list[tuple[Function, CallContext]]] = {}
         self._calls: dict[Function, set[tuple[str, ...]]] = {}
-        self._active: list[Function] = []
+        self._active: list[tuple[Function, tuple[str, ...]]] = []
 
     def __contains__(self, name: str) -> bool:
         return name in self._bodies
@@ -67,13 +79,40 @@ class Functions:
     ) -> str:
         seen = self._calls.setdefault(function, set())
         repeated = arguments in seen and defined.lenient and shell.analyser.steps > _THOROUGH_STEPS
-        if repeated or self._active.count(function) > 1:
+        is_circular = defined.lenient and (function, arguments) in self._active and function not in self._notable
+        if repeated or is_circular or [one for one, _ in self._active].count(function) > 1:
             return UNKNOWN
+        scope, notable_calls = shell.scope, shell.analyser.notable_calls
+        outline = tuple(map(self._outline, arguments))
+        if shell.analyser.steps > _STEPS_BEFORE_REUSE:
+            for key in (arguments,) if function in self._notable else (arguments, outline):
+                read, output = self._results.get((function, context.stdin, key), (None, ""))
+                if read and all(scope.get(name) == value for name, value in read.items()):
+                    scope.expanded.update(read)
+                    return output if key is arguments else _outline_of_output(output)
         seen.add(arguments)
-        self._active.append(function)
+        self._active.append((function, arguments))
+        mark, outer, scope.expanded = scope.mark(), scope.expanded, {"PWD"}
         try:
             inner = context.through(f"{function.name}()")._replace(lenient=defined.lenient)
             with self._deeper():
-                return Walker(shell).call(function.body, arguments, inner)
+                output = Walker(shell).call(function.body, arguments, inner)
         finally:
             self._active.pop()
+            expanded, scope.expanded = scope.expanded, outer | scope.expanded
+        if shell.analyser.notable_calls != notable_calls:
+            self._notable.add(function)
+        if defined.lenient and not (context.guess or context.task or shell.leaving or scope.has_changed(mark)):
+            read = {name: scope.get(name) for name in expanded}
+            self._results[function, context.stdin, outline] = read, _outline_of_output(output)
+            self._results[function, context.stdin, arguments] = read, output
+        return output
+
+    def _outline(self, argument: str) -> str:
+        """An argument as far as it could choose a branch or a program. One message or version is as good as another."""
+        is_data = " " in argument or not is_known(argument) or argument.lstrip("v")[:1].isdecimal()
+        return UNKNOWN if is_data and self._guarded().isdisjoint(argument.split()) else argument
+
+
+def _outline_of_output(output: str) -> str:
+    return FETCHED if is_fetched(output) else UNKNOWN if output else ""

@@ -8,10 +8,11 @@ before. So words, redirections and heredocs are read here, and it is given only 
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 
 from .parser import Skeleton, build_tree
-from .syntax import Assignment, Node, Parameter, Redirect, Simple, Text, Word, literal
-from .values import MAX_DEPTH, MAX_TEXT, UNKNOWN, over_limit
+from .syntax import Assignment, Deferred, Node, Parameter, Redirect, Simple, Text, Word, literal
+from .values import MAX_DEPTH, MAX_TEXT, UNKNOWN, Unanalysable, over_limit
 from .words import WORD_ENDS, WordReader
 
 _BLANKS = re.compile(r"(?:[ \t]|\\\n)*+(?:#[^\n]*)?")
@@ -28,11 +29,17 @@ _KEYWORDS = ("!", "[[", "time", "coproc", "function", "for", "select", "case")
 _TOKENS = frozenset(("\n", *_OPENERS, *_CLOSERS, *_CASE_ENDS, *_JOINERS, *_KEYWORDS))
 
 
-def parse(text: str) -> Node:
+def parse(text: str, *, defers: bool = False) -> Node:
+    """The tree of a text. If it `defers`, a function's body or a long branch is parsed only once it is reached."""
     if len(text) > MAX_TEXT:
         raise over_limit(f"the text is longer than {MAX_TEXT:,} characters")
     # Bash drops NUL bytes from a script.
-    return Lexer(text.replace("\0", "")).commands(nested=False)
+    text = text.replace("\0", "")
+    if defers:
+        # Layout that misleads leaves a bracket or a keyword unmatched, and then the whole text is parsed.
+        with suppress(Unanalysable):
+            return _DeferringLexer(text).commands(nested=False)
+    return Lexer(text).commands(nested=False)
 
 
 class Lexer(WordReader):
@@ -76,7 +83,10 @@ class Lexer(WordReader):
             self._read_heredocs(nested)
         elif token in _OPENERS:
             opened.append(token)
+            is_body = token == "{" and skeleton.length in skeleton.functions
             skeleton.add(token)
+            if is_body:
+                self._defer(skeleton, "}")
         elif token in _CLOSERS:
             if not opened:
                 raise self.error(f'"{token}" closes nothing')
@@ -215,6 +225,10 @@ class Lexer(WordReader):
         if not self.take(")"):
             raise self.error('a pattern of "case" lacks its )')
         skeleton.add(f"{skeleton.hold(patterns)} )")
+        self._defer(skeleton, ";;")
+
+    def _defer(self, skeleton: Skeleton, closer: str) -> None:
+        """The chance to put off the commands from here to `closer`, which this lexer does not take."""
 
     def _conditional(self) -> list[Word]:
         """The words of `[[ … ]]`, within which operators are words too."""
@@ -256,3 +270,29 @@ class Lexer(WordReader):
         while self._skip() and self.take("\n"):
             self._read_heredocs(False)
         return self.at < len(self.text)
+
+
+class _DeferringLexer(Lexer):
+    """A lexer for a large script, of which one call reaches little. It finds the end of a block by its indentation."""
+
+    def _defer(self, skeleton: Skeleton, closer: str) -> None:
+        line = self.text[self.text.rfind("\n", 0, self.at) + 1 : self.at]
+        indent = line[: len(line) - len(line.lstrip(" \t"))]
+        block = re.compile(rf"\n((?:{indent}[ \t][^\n]*\n|\n)++)(?={indent}{closer}\n)").match(self.text, self.at)
+        # A heredoc's lines, or a line that goes on, could look like the end.
+        if self._heredocs or not block or re.search(r"(?<!<)<<(?!<)|\\\n\Z", block[1]):
+            return
+        if closer == ";;" and _ends_an_item(block[1]):
+            return
+        body, self.at = block[1], block.end()
+        skeleton.add_command(Deferred(lambda: parse(body, defers=True), len(body)))
+
+
+def _ends_an_item(text: str) -> bool:
+    """Whether the text has a `;;` or the like outside any `case` of its own, and so holds further items."""
+    depth = 0
+    for found in re.finditer(r"(?m)^[ \t]*case\s|esac\b|;[;&]", text):
+        if not depth and "case" not in found[0]:
+            return True
+        depth += 1 if "case" in found[0] else -1 if found[0] == "esac" else 0
+    return False

@@ -24,7 +24,7 @@ class Skeleton:
 
     def __init__(self) -> None:
         self.tokens: list[str] = []
-        self.commands: list[Simple] = []
+        self.commands: list[Simple | syntax.Deferred] = []
         self.words: list[list[Word]] = []
         self.negated: set[int] = set()
         self.functions: dict[int, str] = {}
@@ -43,7 +43,7 @@ class Skeleton:
         self.words.append(words)
         return f"w{len(self.words) - 1}"
 
-    def add_command(self, command: Simple) -> None:
+    def add_command(self, command: Simple | syntax.Deferred) -> None:
         self.add(f"c{len(self.commands)}")
         self.commands.append(command)
         self._after_command = True

@@ -22,6 +22,7 @@ class CommandFollower(Protocol):
     """What the parts of the analysis may ask of `analyser.Analyser`, where each method is described."""
 
     steps: int
+    notable_calls: int
 
     def tick(self, steps: int = 1) -> None: ...
     def as_far_as_possible(self, shell: ShellProcess) -> AbstractContextManager[None]: ...

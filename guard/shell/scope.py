@@ -51,6 +51,8 @@ class Scope:
         self.arrays: set[str] = set()
         # Those declared with -n, -i, -l or -u, which do not keep a value as given. Each lists what it may refer to.
         self.transformed: dict[str, list[str]] = {}
+        # Those that have been expanded, and so may have decided what a function did.
+        self.expanded: set[str] = set()
 
     def get(self, name: str) -> Value:
         return self._values.get(name) or self._inherited(name.removeprefix(_EXPORT))
@@ -93,6 +95,14 @@ class Scope:
 
     def mark(self) -> int:
         return len(self._journal)
+
+    def has_changed(self, mark: int) -> bool:
+        """Whether some variable's value is not what it was at a mark."""
+        before = dict(reversed(self._journal[mark:]))
+        return any(
+            {*self.get(name)} != {*(value or self._inherited(name.removeprefix(_EXPORT)))}
+            for name, value in before.items()
+        )
 
     def undo(self, mark: int) -> Changes:
         """Go back to a mark, and give the values that were set since."""

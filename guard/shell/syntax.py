@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TypeAlias
 
 
@@ -141,8 +142,16 @@ class Function:
         self.name, self.body = name, body
 
 
+class Deferred:
+    """Commands that are parsed only if they are reached. `parse` gives their tree, and `size` is their length."""
+
+    def __init__(self, parse: Callable[[], Node], size: int) -> None:
+        self.parse, self.size = parse, size
+        self.tree: Node | None = None
+
+
 Node: TypeAlias = (
-    Simple | Block | Chain | Pipeline | Subshell | Negated | Redirected | If | While | For | Case | Function
+    Deferred | Simple | Block | Chain | Pipeline | Subshell | Negated | Redirected | If | While | For | Case | Function
 )
 
 

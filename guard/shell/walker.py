@@ -47,6 +47,11 @@ class Walker:
         match node:
             case syntax.Simple():
                 return self._simple(node, context)
+            case syntax.Deferred():
+                if node.tree is None:
+                    self.analyser.tick(node.size // 100)
+                    node.tree = node.parse()
+                return self.run(node.tree, context)
             case syntax.Block():
                 return _printed([self.run(item, context) for item in node.items if not self.shell.leaving])
             case syntax.Chain():
@@ -90,11 +95,13 @@ class Walker:
         if arguments is not None:
             self.scope.set(ARGUMENTS, (arguments,))
         self.shell.locals.append(saved)
+        expanded = {*self.scope.expanded}
         mark, may_leave, self.shell.may_leave = self.scope.mark(), self.shell.may_leave, False
         output = self.run(body, context)
         if self.shell.may_leave:
             self.scope.join_partial(mark)
         output = _printed([output], certain=not self.shell.may_leave)
+        self.scope.expanded -= saved.keys() - expanded
         self.scope.join([self.shell.locals.pop()])
         self.shell.status, self.shell.may_leave = None, may_leave
         self.shell.leaving = "exit" if self.shell.leaving == "exit" else ""

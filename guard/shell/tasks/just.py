@@ -246,7 +246,7 @@ class _Module:
         if len(left) + len(right) > MAX_TEXT:
             raise over_limit(f"a value grows past {MAX_TEXT:,} characters")
         if kind in ("+", "/"):
-            return left + kind.strip("+") + right
+            return f"{left}/{right}" if kind == "/" else left + right
         # A regular expression is not tried, since one can take any time.
         if not is_known(left + right) or "~" in kind:
             return UNKNOWN

@@ -134,7 +134,7 @@ class _Build:
         # A target's own variables hold for its prerequisites too.
         with variables.binding({}, also=tuple(assignment.name for assignment in own)):
             for assignment in own:
-                makefile.apply(assignment)
+                makefile.apply(assignment, for_target=True)
             for rule in rules:
                 with variables.binding({"@": target, "*": rule.stem}):
                     # With .SECONDEXPANSION, prerequisites still hold references.

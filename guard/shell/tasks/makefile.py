@@ -106,9 +106,11 @@ class Makefile:
             elif not self._directive(line):
                 recipe = self._rule(line, raw)
 
-    def apply(self, assignment: Assignment) -> None:
+    def apply(self, assignment: Assignment, *, for_target: bool = False) -> None:
         name = self.variables.expand(assignment.name).strip()
-        origin = "override" if "override" in assignment.modifiers else "file"
+        # A target's own value gives way to the command line, but not to the makefile's `override`.
+        old = self.variables.values.get(name) if for_target else None
+        origin = "override" if "override" in assignment.modifiers or (old and old.origin == "override") else "file"
         self.variables.assign(name, assignment.operator, assignment.text, origin)
         if "export" in assignment.modifiers:
             self.exported.add(name)
@@ -163,7 +165,8 @@ class Makefile:
             self.exported.difference_update(names)
         elif word == "undefine":
             for name in names:
-                self.variables.values.pop(name, None)
+                if name in self.variables.values and self.variables.values[name].origin == "file":
+                    del self.variables.values[name]
         return True
 
     def _rule(self, line: str, raw: str) -> list[str] | None:

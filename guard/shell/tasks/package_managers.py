@@ -22,6 +22,8 @@ class _Invocation:
         self._manager: dict[str, Any] = shipped_table("shell/package_managers").values[runner.call.program]
         self._words = list(runner.call.argv[1:])
         self._options: dict[str, list[str]] = {}
+        if runner.variable("npm_config_ignore_scripts") == "true":
+            self._options["--ignore-scripts"] = ["true"]
         self._is_everywhere = bool(self._manager.get("everywhere"))
         self._selectors: list[str] = []
 
