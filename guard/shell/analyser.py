@@ -337,6 +337,9 @@ class Analyser:
         if "c" in letters:
             return self.spawn(shell, operands[0], operands[1:] or call.argv[:1], context) if operands else ""
         if operands and "s" not in letters and operands[0] not in ("/dev/stdin", "/dev/fd/0"):
+            if "." not in (name := program_name(operands[0])) and wrappers.spec_for(name):
+                # A launcher such as gradlew is a shell script, but what it starts cannot be told from its text.
+                self.start(shell, (name, *operands[1:]), context._replace(guess=True))
             return self._script(shell, call, operands, lambda text, inner: self.spawn(shell, text, operands, inner))
         text = require_readable(call.context.stdin or "", "the shell's input")
         return self.spawn(shell, text, (call.argv[0], *operands), context._replace(stdin=None))
