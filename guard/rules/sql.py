@@ -138,6 +138,9 @@ def _summaries(words: list[str]) -> Iterator[list[str]]:
         words = words[: words.index("returning")]
     if words[:2] == ["alter", "table"]:
         yield from (["drop", "column"] for one, what in pairwise(words) if one == "drop" and what not in _NOT_DATA)
+        if "delete" in words[3:5] and "where" in words[4:6]:
+            # ClickHouse writes its DELETE as a change to the table.
+            words = words[words.index("delete") :]
     # Only a WHERE that is written out counts: `$filter` may be empty, and `WHERE 1=1` selects every row.
     condition = words[words.index("where") + 1 :] if "where" in words else ["true"]
     if words[:1] == ["update"] and "join" in words:
