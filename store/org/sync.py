@@ -14,7 +14,7 @@ import tomlkit
 from ...policy.errors import SbxError
 from .. import files, rule_changes
 from ..daemon.outbound import USUAL_ROUTE, OutboundRoute
-from ..policies import large_files
+from ..policies import daemon_loading
 from ..state_files import MalformedError, NewerVersionError, StateFormat, field
 from ..toml_reader import FileError
 from . import bundle as org_bundle
@@ -139,7 +139,7 @@ def join(enrolment: Enrolment) -> Bundle:
 def wait_until_held() -> None:
     """A running daemon goes on with the previous bundle while it reads a large one."""
     if files.is_large(files.stamp(org_enrolment.bundle_file())):
-        large_files.wait_for_daemon(org_enrolment.bundle_file())
+        daemon_loading.wait_for_change(org_enrolment.bundle_file())
     rule_changes.announce()
 
 

@@ -18,7 +18,7 @@ from ...policy.errors import SbxError
 from ...policy.model import Policy, Source
 from .. import files, paths, rule_changes, sandboxes
 from ..toml_reader import FileError
-from . import large_files, list_packing, long_arrays
+from . import daemon_loading, large_files, list_packing, long_arrays
 from .list_cache import ListCache
 from .parse import VERSION, check_name, load_policy, parse_policy
 
@@ -195,7 +195,7 @@ def wait_until_held(path: str, source: Source) -> None:
     """A small file holds as soon as it is written. A large one must be packed, and taken in by a running daemon."""
     if files.is_large(files.stamp(path)):
         large_files.check(path, source)
-        large_files.wait_for_daemon(path)
+        daemon_loading.wait_for_change(path)
     rule_changes.announce()
 
 

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import fcntl
 import os
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache, partial
 
-from ...policy.errors import SbxError
 from ...policy.model import Policy, Source
 from ...policy.network.host_table import HostTable
 from ...policy.network.packed_rules import PackedRules
@@ -22,8 +20,6 @@ from . import list_layout, list_packing, list_tables
 from .list_cache import Checked, ListCache
 from .list_packing import Packed
 from .parse import policy_of
-
-_POLL_SECONDS = 0.02
 
 
 def load(path: str, source: Source) -> Policy:
@@ -72,22 +68,6 @@ def command_rules_meanwhile(path: str, source: Source) -> Policy:
                 _have_packed(cache, source)
                 return found._replace(network=(), filesystem=())
     return check(path, source).without_network(path, source, commands_only=True)
-
-
-def wait_for_daemon(path: str) -> None:
-    """Return once a running daemon has taken in the file, or the bundle, at this path."""
-    from ..daemon import control_client
-
-    while daemon_info.read():
-        try:
-            loading = control_client.call({"op": "status"}).get("policy_loading", ())
-        except SbxError as error:
-            if daemon_info.read():
-                raise SbxError(f"the change is saved, but may not hold yet, as {error}", error.remedy) from None
-            return
-        if os.path.realpath(path) not in map(os.path.realpath, loading):
-            return
-        time.sleep(_POLL_SECONDS)
 
 
 def _policy(checked: Checked, file: str, source: Source, table: Callable[[], HostTable]) -> Policy:
