@@ -23,14 +23,17 @@ DEFAULT_TOOLS = ("terraform", "aws", "kubectl")
 # Everyday tools that scripts call by the thousand, and names that are no program.
 _NOT_SHIMMED = ("sql", "k", "sbx", "safebox", "rm", "chmod", "chown", "dd")
 
-# The table is code, so it is used only if it is the caller's own file, and its name holds no path.
+# The table is code, so it is used only if it is the caller's own file, and its name holds no path. Without
+# `command`, a syntax error in a damaged table would end the shim before the guard could make it again.
 _CONSULT_ON_HOST = f"""\
 # `safebox setup --remove` takes it away.
 case ${{{{SANDBOX_NAME-}}}} in
   */*) {STALE_TABLE}=;;
   *) {STALE_TABLE}={{table}}${{{{SANDBOX_NAME-}}}};;
 esac
-if [ -O "${STALE_TABLE}" ] && [ -r "${STALE_TABLE}" ]; then . "${STALE_TABLE}"; fi"""
+if [ -O "${STALE_TABLE}" ] && [ -r "${STALE_TABLE}" ]; then
+  command . "${STALE_TABLE}" || {STALE_TABLE}={{table}}${{{{SANDBOX_NAME-}}}}
+fi"""
 _BECOME = f"""
   export {PASSED}="$$:"{{real}}
   exec {{real}} "$@"

@@ -58,6 +58,15 @@ def test_the_guard_makes_the_table_once_the_rules_have_settled(host):
     assert [event["host"] for event in host.sbx.events()] == ["helm list", "helm test", "helm uninstall"]
 
 
+@pytest.mark.parametrize("is_current", [False, True])
+def test_a_damaged_table_is_made_again(host, is_current):
+    time.sleep(2.1)
+    host.make_table()
+    table = host.sbx.home / "shim-tables" / "helm@"
+    table.write_text((table.read_text().partition("\n# The calls")[0] if is_current else "") + "\ncase 'cut short")
+    assert [host.run(verb) for verb in ("list", "list", "test")] == ["through the guard", "directly", "BLOCK"]
+
+
 def edit_in_place(host):
     host.policy.write_text(RULE.format("list"))
 
