@@ -45,6 +45,8 @@ from .walker import Walker
 _QUERIES = ("--version", "--help", "-version", "-help", "-V", "-v", "-h")
 # Holding a call against the rules takes about as long as this many steps of following a tree.
 _STEPS_OF_A_CALL = 4
+# And so does looking at each file that it changes.
+_STEPS_OF_A_PATH = 8
 # Of an installed script with more characters than this, only the parts that are reached are parsed.
 _LARGE_SCRIPT = 16_000
 
@@ -128,6 +130,8 @@ class Analyser:
         """Tell the observer of a program that could be started."""
         self.tick(_STEPS_OF_A_CALL + len(argv) // 2 + (sum(map(len, argv)) + len(context.stdin or "")) // 200)
         call = Call(argv, context, shell.scope, shell.disk)
+        if call.program in listed("editors") and argv[1:] != ("/dev/null",):
+            self.tick(_STEPS_OF_A_PATH * len(argv))
         is_notable = self._observe(call) or call.program in pack_names() or call.program in listed("shells")
         self.notable_calls += bool(is_notable or call.program == "eval")
         return call

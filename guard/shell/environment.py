@@ -19,7 +19,8 @@ def local_scope(environment: Mapping[str, str], folder: str) -> Scope:
     def inherited(name: str) -> Value:
         if name == "PWD":
             return one_of([folder])
-        if name in environment and name not in ("OLDPWD", "_"):
+        # Under an ASCII locale, `os.environ` cannot even be asked for another name.
+        if name.isascii() and name in environment and name not in ("OLDPWD", "_"):
             return ANYTHING if any(part in name.upper() for part in _SECRET_NAMES) else one_of([environment[name]])
         return _conventional(name)
 

@@ -79,12 +79,13 @@ class Functions:
     ) -> str:
         seen = self._calls.setdefault(function, set())
         repeated = arguments in seen and defined.lenient and shell.analyser.steps > _THOROUGH_STEPS
-        is_circular = defined.lenient and (function, arguments) in self._active and function not in self._notable
+        is_late = shell.analyser.steps > _STEPS_BEFORE_REUSE
+        is_circular = defined.lenient and is_late and (function, arguments) in self._active
         if repeated or is_circular or [one for one, _ in self._active].count(function) > 1:
             return UNKNOWN
         scope, notable_calls = shell.scope, shell.analyser.notable_calls
         outline = tuple(map(self._outline, arguments))
-        if shell.analyser.steps > _STEPS_BEFORE_REUSE:
+        if is_late:
             for key in (arguments,) if function in self._notable else (arguments, outline):
                 read, output = self._results.get((function, context.stdin, key), (None, ""))
                 if read and all(scope.get(name) == value for name, value in read.items()):

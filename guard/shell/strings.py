@@ -14,6 +14,8 @@ def matches(pattern: str, text: str) -> bool | None:
     """Whether a text fits a shell pattern; None if that cannot be told."""
     if pattern == "*":
         return True
+    if pattern.replace("/", "").isalnum() and text.isascii():
+        return pattern == text
     if not is_known(pattern + text) or re.search(r"[?*+@!]\(|\[[:^]|\\", pattern):
         return None
     if not any(char in pattern for char in "*?["):

@@ -28,9 +28,9 @@ MAX_WORDS = 20_000
 # How many values of a variable, or expansions of a command, are told apart before they count as unknown.
 MAX_EXPANSIONS = 64
 # The work of one analysis, in steps. It is counted and not timed, so that a busy machine gives the same verdict.
-MAX_STEPS = 400_000
+MAX_STEPS = 250_000
 # The part of that which one call of a task runner may take.
-MAX_TASK_STEPS = 100_000
+MAX_TASK_STEPS = 60_000
 
 _SHOWN = dict.fromkeys(map(ord, MARKERS), "…")
 

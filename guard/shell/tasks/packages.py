@@ -95,6 +95,9 @@ def _strings(table: object) -> dict[str, str]:
 def _last_object(text: str) -> dict[str, Any]:
     """The last JSON object in a text. A file that the command may have rewritten holds its old content first."""
     found: object = None
+    # Bun accepts comments and trailing commas. Strings are matched too, so that they are kept whole.
+    for extra in (r"//[^\n]*|/\*(?s:.*?)(?:\*/|\Z)", r",(?=\s*[}\]])"):
+        text = re.sub(rf'("(?:[^"\\]|\\.)*+"?)|{extra}', r"\1", text)
     with suppress(ValueError):
         while text := text.lstrip():
             found, end = json.JSONDecoder().raw_decode(text)

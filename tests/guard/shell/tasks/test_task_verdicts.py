@@ -127,6 +127,17 @@ def test_files_saved_on_windows_give_the_same_verdicts(judged, tasks, project):
     test_a_task_that_destroys_is_stopped(judged, tasks)
 
 
+def test_a_package_may_have_comments_and_trailing_commas_as_bun_allows(judged, project):
+    (project / "package.json").write_text('// a\n{"url": "a://b", "scripts": {"down": "terraform destroy", /* c */},}')
+    assert judged("bun run down").decision.rule_id == "terraform_destroy"
+
+
+def test_a_script_with_accents_passes_under_an_ascii_locale(sbx):
+    (sbx.folder / "package.json").write_text('{"scripts": {"test": "zoë"}}', encoding="utf-8")
+    locale = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    assert sbx.run("safebox", "check", "npm test", env=locale).stdout.startswith("ALLOW")
+
+
 def test_a_variable_that_nothing_sets_is_empty_as_it_is_for_make(judged, project):
     (project / "Makefile").write_text("clean: ; rm -rf $(OUT)/*\n")
     assert not judged("make clean").decision.allowed
