@@ -56,6 +56,11 @@ if TYPE_CHECKING:
     default=None,
     help="Protect git's hooks and config, and the project's agent and editor settings.  [default: for an agent]",
 )
+@click.option(
+    "--checkpoint/--no-checkpoint",
+    default=None,
+    help="Save the workspaces' files first, for `sbx diff` and `sbx undo`.  [default: for an agent]",
+)
 @click.option("--ssh-agent", is_flag=True, help="Let your ssh agent sign commits and log in to allowed hosts.")
 @create_options
 @click.argument("command", nargs=-1, required=True)
@@ -68,6 +73,7 @@ def run(
     unattended: bool,
     home: str | None,
     protect: bool | None,
+    checkpoint: bool | None,
     ssh_agent: bool,
     **options: Any,
 ) -> None:
@@ -87,7 +93,15 @@ def run(
 
     requirements.check_platform()
     fill_closed_streams()
-    request = RunRequest.of(command, variables, unattended=unattended, home=home, protect=protect, ssh_agent=ssh_agent)
+    request = RunRequest.of(
+        command,
+        variables,
+        unattended=unattended,
+        home=home,
+        protect=protect,
+        ssh_agent=ssh_agent,
+        checkpoint=checkpoint,
+    )
     given = [Workspace.parse(text) for text in workspaces]
     asked = CreateOptions(**options)
     existed = name is not None and sandboxes.exists(name)
@@ -131,6 +145,7 @@ def _run(
     from ..proxy import autostart
     from ..sandbox import install_guard, planning
     from ..sandbox.attachment import Attachment
+    from ..sandbox.checkpoints import RunCheckpoints
     from ..sandbox.home.furnishing import Furnishing
     from ..sandbox.linux.launch import Sockets, launch
     from ..sandbox.linux.stage import StagingArea
@@ -143,6 +158,8 @@ def _run(
     engine, warn = snapshot.engine, partial(note, label="warning")
     variables = install_guard.VARIABLES | verbose_variables() | request.variables
     plan = planning.plan(engine, sandbox, workspaces, request.command, variables)
+    # This comes before the placeholders for protected paths are made, and so its report comes after they are gone.
+    checkpoints = RunCheckpoints(stack, sandbox.name, workspaces, plan.layout, request, note)
     projects = Projects(stack, snapshot, sandbox, workspaces, plan, warn, protect=request.protect)
     home = Furnishing(snapshot, sandbox, workspaces, plan, request.agent, is_kept=request.keeps_home)
     access = RemoteAccess(stack, snapshot, sandbox, workspaces, plan, warn)
@@ -160,7 +177,8 @@ def _run(
         access.install(stage)
         home.draft.apply(stage)
         named = install_guard.named_programs(engine.command_policies(sandbox.subject))
-        return install_guard.install_files(stage, path=plan.variables["PATH"].split(os.pathsep), also=named)
+        path = plan.variables["PATH"].split(os.pathsep)
+        return [*install_guard.install_files(stage, path=path, also=named), checkpoints.listen(stage)]
 
     written_folders.add(writable_paths(workspaces))
     autostart.ensure_running(note, warn)
@@ -168,7 +186,7 @@ def _run(
     with home.while_running(warn) as home_is_ready:
 
         def serve(sockets: Sockets) -> None:
-            attachment.begin(sockets)
+            attachment.begin(checkpoints.take_over(sockets))
             home_is_ready()
             access.begin()
 

@@ -15,6 +15,7 @@ COMMANDS = {
     "completion": "completion:completion",
     "create": "sandbox:create",
     "dashboard": "dashboard:dashboard",
+    "diff": "checkpoint:diff",
     "doctor": "doctor:doctor",
     "env": "env:env",
     "exec": "exec:exec_",
@@ -23,6 +24,9 @@ COMMANDS = {
     "rm": "sandbox:rm",
     "run": "run:run",
     "stop": "stop:stop",
+    "undo": "checkpoint:undo",
+    "checkpoint ls": "checkpoint:ls",
+    "checkpoint rm": "checkpoint:rm",
     "daemon install": "daemon_install:install",
     "daemon script": "daemon:script",
     "daemon start": "daemon:start",
@@ -75,6 +79,7 @@ COMMANDS = {
 
 # A group's words, its help and its example.
 GROUPS = {
+    "checkpoint": ("See and remove the checkpoints of this folder's workspace.", "sbx checkpoint ls"),
     "daemon": ("Start, stop and look at the proxy.", "sbx daemon start -d --policy balanced"),
     "org": ("Publish one signed policy, and have machines follow it.", "sbx org status"),
     "policy": ("Edit the rules, try them, and read the log.", "sbx policy log"),

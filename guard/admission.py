@@ -1,9 +1,12 @@
 """Deciding a command. `decide_command` gives the verdict, for hooks, shims, `safebox`, `sbx` and the Python API alike.
 
-They reach it through `check`, which only answers, or `admit`, which also spends an approval and writes the log.
+They reach it through `check`, which only answers, or `admit`, which also takes a checkpoint before a discard, spends
+an approval and writes the log.
 """
 
 from __future__ import annotations
+
+from collections.abc import Callable
 
 from ..policy.errors import SbxError
 from ..policy.model import Cause, Decision, Policy, Verdict, error_refusal, failure
@@ -12,7 +15,9 @@ from . import diagnostics
 from .command_policy import CommandPolicy
 from .policy_client import open_service
 from .redact import join, redact, summary
+from .rules.discards import Discards
 from .rules.judge import Report, Step, judge, refused
+from .shell.call import Call
 from .shell.values import program_name
 
 Command = str | tuple[str, ...]
@@ -42,10 +47,17 @@ def check(command: str, *, sandbox: str | None = None, own: Policy | None = None
 def admit(
     command: Command, *, own: Policy | None = None, folder: str | None = None, is_last_act: bool = False
 ) -> Report:
-    """Judge a command that is about to run, spend any approval, and log the outcome."""
+    """Judge a command that is about to run, save what it discards, spend any approval, and log the outcome."""
     try:
-        service = open_service(is_last_act=is_last_act)
-        report = decide_command(service.policy(), command, own, folder)
+        service, discards = open_service(is_last_act=is_last_act), Discards()
+        policy = service.policy()
+        report = decide_command(policy, command, own, folder, discards.observe)
+        # An agent's own prompt may answer an `ask`, and then the command runs without coming back here.
+        if discards.found and report.decision.verdict is not Verdict.DENY:
+            from .checkpoints import save_or_ask
+
+            report = save_or_ask(report, discards.found, _logged_text(command, report), folder)
+            report.support = "" if report.decision.allowed else policy.support
         step, asks = report.deciding, report.decision.verdict is Verdict.ASK
         # Shell text comes from a hook or `safebox run`, and a shim may see the same command afterwards.
         shim_command = summary(_as_called(step), exact=True) if asks and isinstance(command, str) else ""
@@ -57,7 +69,13 @@ def admit(
     return report
 
 
-def decide_command(policy: CommandPolicy, command: Command, own: Policy | None, folder: str | None) -> Report:
+def decide_command(
+    policy: CommandPolicy,
+    command: Command,
+    own: Policy | None,
+    folder: str | None,
+    on_call: Callable[[Call], None] = lambda _call: None,
+) -> Report:
     """The one function that holds a command to the rules and the packs.
 
     A policy file of the caller's `own` takes the place of the packs, except under governance, where it only adds.
@@ -65,7 +83,7 @@ def decide_command(policy: CommandPolicy, command: Command, own: Policy | None, 
     if policy.refusal:
         report = refused(policy.refusal)
     elif own is None:
-        report = judge(command, policy.policies, folder=folder)
+        report = judge(command, policy.policies, folder=folder, on_call=on_call)
         if not report.decision.allowed and not isinstance(command, str):
             from .rules.trusted_callers import exceptions_for_caller
 
@@ -73,7 +91,8 @@ def decide_command(policy: CommandPolicy, command: Command, own: Policy | None, 
                 report = judge(command, [*policy.policies, *exceptions], folder=folder)
     else:
         active = tuple(rule for rule in own.commands if own.is_active(rule.action, policy.governed))
-        report = judge(command, [*policy.policies, own._replace(commands=active)], packs=policy.governed, folder=folder)
+        policies = [*policy.policies, own._replace(commands=active)]
+        report = judge(command, policies, packs=policy.governed, folder=folder, on_call=on_call)
     if diagnostics.is_verbose():
         _trace(policy, report)
     report.support = "" if report.decision.allowed else policy.support

@@ -42,20 +42,25 @@ class RemoteGuardService:
         return _after_approval(decision, self._ask({"op": "settle", **request}))
 
     def _ask(self, request: Mapping[str, object]) -> Any:
-        # `socket` adds conveniences to this module, and importing them would take a tenth of a hook call.
-        import _socket
-
         try:
-            with closing(_socket.socket(_socket.AF_UNIX)) as connection:
-                connection.settimeout(_SECONDS)
-                connection.connect(self._path)
-                connection.sendall(quick_json.dumps(request).encode() + b"\n")
-                reply = bytearray()
-                while not reply.endswith(b"\n") and (more := connection.recv(1 << 16)):
-                    reply += more
-            return quick_json.loads(bytes(reply))
+            return exchange(self._path, request, _SECONDS)
         except (OSError, ValueError):
             raise SbxError("the daemon does not answer the guard", "on the host: sbx daemon status") from None
+
+
+def exchange(path: str, request: Mapping[str, object], seconds: float) -> Any:
+    """Send one line of JSON to a Unix socket, and give the line that comes back. Raises `OSError` or `ValueError`."""
+    # `socket` adds conveniences to this module, and importing them would take a tenth of a hook call.
+    import _socket
+
+    with closing(_socket.socket(_socket.AF_UNIX)) as connection:
+        connection.settimeout(seconds)
+        connection.connect(path)
+        connection.sendall(quick_json.dumps(request).encode() + b"\n")
+        reply = bytearray()
+        while not reply.endswith(b"\n") and (more := connection.recv(1 << 16)):
+            reply += more
+    return quick_json.loads(bytes(reply))
 
 
 def open_service(sandbox: str | None = None, *, is_last_act: bool = False) -> GuardService | RemoteGuardService:
@@ -66,7 +71,7 @@ def open_service(sandbox: str | None = None, *, is_last_act: bool = False) -> Gu
     from .service import GuardService
 
     snapshot = PolicySource(commands_only=True).current()
-    subject = snapshot.subject(sandbox or _sandbox_name())
+    subject = snapshot.subject(sandbox or sandbox_name())
     return GuardService(snapshot, subject, partial(_append_to_log, is_last_act=is_last_act))
 
 
@@ -77,10 +82,10 @@ def log_refusal(decision: Decision, text: str) -> None:
         return
     from ..store.log.events import Event
 
-    _append_to_log(Event.of(decision, _sandbox_name(), "command", text, "guard"), is_last_act=False)
+    _append_to_log(Event.of(decision, sandbox_name(), "command", text, "guard"), is_last_act=False)
 
 
-def _sandbox_name() -> str:
+def sandbox_name() -> str:
     return os.environ.get("SANDBOX_NAME") or DEFAULT_SANDBOX
 
 

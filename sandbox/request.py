@@ -24,6 +24,8 @@ class RunRequest(NamedTuple):
     keeps_home: bool
     protect: bool | None
     ssh_agent: bool
+    # Whether the run starts with a checkpoint, where the user said so.
+    checkpoint: bool | None = None
 
     @classmethod
     def of(
@@ -35,6 +37,7 @@ class RunRequest(NamedTuple):
         home: str | None,
         protect: bool | None = None,
         ssh_agent: bool = False,
+        checkpoint: bool | None = None,
     ) -> RunRequest:
         """`home` is "kept", "fresh", or None for what suits the command."""
         if (agent := agent_started_by(command)) is None:
@@ -43,9 +46,9 @@ class RunRequest(NamedTuple):
                     "--unattended is for an agent, and this command is not one that sbx knows",
                     f"leave it out, or run one of {', '.join(agent_names())}",
                 )
-            return cls(command, dict(variables), None, home == "kept", protect, ssh_agent)
+            return cls(command, dict(variables), None, home == "kept", protect, ssh_agent, checkpoint)
         from .agents.start import AgentStart
 
         start = AgentStart(agent, unattended=unattended)
         given = {**start.record.variables, **variables}
-        return cls(start.command(command), given, start, home != "fresh", protect is not False, ssh_agent)
+        return cls(start.command(command), given, start, home != "fresh", protect is not False, ssh_agent, checkpoint)

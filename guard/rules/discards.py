@@ -160,7 +160,7 @@ def _searched_names(argv: Sequence[str]) -> list[str]:
     return [names[0] if names else "*" for names in alternatives]
 
 
-def _is_deleting_mirror(argv: Sequence[str]) -> bool:
+def _is_deleting_mirror(argv: tuple[str, ...]) -> bool:
     operands = operands_of(argv)
     is_local = len(operands) > 1 and ":" not in operands[-1].partition("/")[0]
     return is_local and any(word.startswith("--del") for word in argv) and "--dry-run" not in argv

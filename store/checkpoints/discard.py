@@ -11,6 +11,8 @@ STASH = "stash"
 # A linked worktree is removed, with all that is in it.
 WORKTREE = "worktree"
 KINDS = (REMOVAL, OVERWRITE, STASH, WORKTREE)
+# In one request for a checkpoint.
+MAX_DISCARDS = 100
 
 
 class Discard(NamedTuple):
