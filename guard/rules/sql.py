@@ -148,4 +148,4 @@ def _summaries(words: list[str]) -> Iterator[list[str]]:
         condition = ["join"]
     if words:
         always_true = condition in (["true"], ["1"], ["1", "1"])
-        yield words[:3] if always_true else [*words[:3], "where"]
+        yield [word for word in words[:3] if word != "where"] if always_true else [*words[:3], "where"]
