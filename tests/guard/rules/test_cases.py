@@ -70,7 +70,7 @@ def test_shipped_ids_are_distinct_and_keep_safeboxs_six():
 
 # A new command of `sbx` is blocked or listed here, so that somebody has to think about it.
 HARMLESS = """
-completion, create, run, exec, ports, stop, doctor, env, ls, daemon script,
+checkpoint ls, diff, undo, completion, create, run, exec, ports, stop, doctor, env, ls, daemon script,
 daemon start, daemon status, org keygen, org status,
 policy approval inspect, policy approval ls, policy approval rm, policy ask command, policy check command,
 policy check filesystem, policy check http, policy check network, policy deny command, policy deny filesystem,
