@@ -8,9 +8,12 @@ that is not being read, as it waits for an origin, is not seen to leave.
 from __future__ import annotations
 
 import asyncio
+import fcntl
 import select
 import socket
 import struct
+import sys
+import termios
 import time
 from collections import defaultdict
 from collections.abc import Callable
@@ -116,6 +119,14 @@ class OpenSockets:
         transport = self._transports.get(connection)
         return transport.get_write_buffer_size() if transport else 0
 
+    def _untaken(self, server: Connection) -> int:
+        """The bytes that an origin has yet to take, with those in the kernel.
+
+        asyncio's share can stand still for many seconds, while a slow origin takes the megabytes that the kernel holds.
+        """
+        transport = self._transports.get(server)
+        return transport.get_write_buffer_size() + _queued_in_kernel(transport) if transport else 0
+
     def _forget_if_flushed(self, connection: Connection) -> None:
         if self._unsent(connection):
             return
@@ -136,7 +147,7 @@ class OpenSockets:
         """Deal with the sockets that are closing. Give the client's descriptor, if it should be polled."""
         for connection in list(self._closing):
             # A client may pause for as long as it likes. If it dies, its socket fails.
-            if connection is not self._client and self._has_stalled(connection, self._unsent(connection)):
+            if connection is not self._client and self._has_stalled(connection, self._untaken(connection)):
                 self.abort(connection)
             self._forget_if_flushed(connection)
         transport = self._transports.get(self._client)
@@ -149,9 +160,17 @@ class OpenSockets:
 
     def client_has_hung_up(self, *, was_reset: bool) -> None:
         """After a mere FIN, what the client sent before may still leave for as long as the origin takes it."""
-        unsent = sum(self._unsent(server) for server in self._transports if server is not self._client)
+        unsent = sum(self._untaken(server) for server in self._transports if server is not self._client)
         if was_reset or ((unsent or not self.allows_half_close) and self._has_stalled(self._client, unsent)):
             self.abort(self._client)
+
+
+def _queued_in_kernel(transport: asyncio.WriteTransport) -> int:
+    """The bytes of a socket that its peer has not acknowledged. Only Linux answers this question."""
+    descriptor = transport.get_extra_info("socket").fileno()
+    if sys.platform != "linux" or descriptor < 0:
+        return 0
+    return int.from_bytes(fcntl.ioctl(descriptor, termios.TIOCOUTQ, bytes(4)), sys.byteorder)
 
 
 class _Sweeper:

@@ -11,15 +11,16 @@ from pathlib import Path
 
 import pytest
 from h2.errors import ErrorCodes
+from h2.exceptions import StreamClosedError
 
 from support.boxes import Box
-from support.h2_peer import H2Peer
+from support.h2_peer import NO_LAST_STREAM, H2Peer, ScriptedOrigin
 from support.load import size
 from support.origins import NAMES, TcpOrigin
 from support.programs import BIN
-from support.real_origins import NodeOrigin, free_port, is_listening, sockets_of
+from support.real_origins import Nginx, NodeOrigin, free_port, is_listening, sockets_of
 from support.waiting import eventually
-from support.wire import client_hello
+from support.wire import client_hello, read_exactly, read_head
 
 CURL_TIMED_OUT = 28
 
@@ -46,6 +47,38 @@ class Daemon:
         assert self.count() == 0
 
 
+class EndlessOrigin(ScriptedOrigin):
+    """An HTTP/2 origin that ends no stream and no connection. It always reads, so it sees each one that is closed."""
+
+    def __init__(self, authority):
+        self.open_peers = set()
+        super().__init__(authority)
+
+    def apply_all(self, peer):
+        self.open_peers.add(peer)
+        peer.sock.settimeout(0.03)
+        begun = set()
+        try:
+            while not peer.is_closed:
+                with suppress(TimeoutError):
+                    peer.until(lambda: peer.is_closed or len(peer.messages) > len(begun))
+                for stream, request in peer.messages.items():
+                    if request.reset is None:
+                        with suppress(StreamClosedError):
+                            self._go_on(peer, stream, request[":path"], is_new=stream not in begun)
+                    begun.add(stream)
+        finally:
+            self.open_peers.remove(peer)
+
+    def _go_on(self, peer, stream, path, *, is_new):
+        if is_new and path != "/stall":
+            peer.h2.send_headers(stream, [(":status", "200")])
+        if is_new and path.endswith("?goaway"):
+            peer.goaway(NO_LAST_STREAM)
+        if path.startswith("/events"):
+            peer.h2.send_data(stream, b"data: tick\n")
+
+
 @pytest.fixture
 def daemon(box):
     return Daemon(box)
@@ -54,6 +87,15 @@ def daemon(box):
 @pytest.fixture
 def node(closing, authority, tmp_path):
     return closing(NodeOrigin(tmp_path, authority))
+
+
+@pytest.fixture
+def nginx(closing, authority, tmp_path):
+    server = closing(Nginx(tmp_path, authority, requests_per_connection=3))
+    (server.root / "small").write_text("hello")
+    with (server.root / "flood").open("w") as sparse:
+        sparse.truncate(1 << 30)
+    return server
 
 
 @pytest.fixture
@@ -85,8 +127,13 @@ def fill(sock):
             sock.sendall(bytes(1 << 16))
 
 
-def test_seeded_departures_end_with_the_sockets_that_the_daemon_began_with(box, daemon, node, deaf, unanswered_port):
-    silent, not_reading = deaf(tls=False), deaf(tls=True)
+def test_seeded_departures_end_with_the_sockets_that_the_daemon_began_with(
+    box, daemon, nginx, deaf, unanswered_port, closing, authority
+):
+    """Node is not among the origins, as its HTTP/2 server can corrupt its own heap under this many resets."""
+    silent, not_reading, endless = deaf(tls=False), deaf(tls=True), closing(EndlessOrigin(authority))
+    served = {endless: ["/events", "/events?goaway", "/quiet", "/stall"], nginx: ["/flood", "/small", "/stall"]}
+    nginx_began_with = sockets_of(nginx._process.pid)
 
     def mid_dial(chance):
         sock = box.sbx.connect()
@@ -96,7 +143,7 @@ def test_seeded_departures_end_with_the_sockets_that_the_daemon_began_with(box, 
         return sock
 
     def mid_handshake(chance):
-        origin, length = chance.choice([(silent, None), (node, None), (node, 20), (node, 0)])
+        origin, length = chance.choice([(silent, None), (nginx, None), (nginx, 20), (nginx, 0)])
         sock = box.tunnel(origin.port)
         sock.sendall(client_hello("origin.test")[:length])
         return sock
@@ -111,13 +158,14 @@ def test_seeded_departures_end_with_the_sockets_that_the_daemon_began_with(box, 
         return sock
 
     def mid_streams(chance):
-        client = H2Peer(box.tls(node.port, "h2"))
-        paths = chance.choices(["/events", "/events?goaway", "/quiet", "/flood", "/stall", "/?delay=50"], k=4)
+        origin = chance.choice(list(served))
+        client = H2Peer(box.tls(origin.port, "h2"))
+        paths = chance.choices(served[origin], k=4)
         streams = [client.request(path, bytes(60_000) if path == "/stall" else None, end=False) for path in paths]
         if chance.random() < 0.7:
-            client.head(client.request("/events"))
+            client.head(client.request(served[origin][0]))
         for stream in streams:
-            if chance.random() < 0.5 and not client.messages[stream].ended:
+            if chance.random() < 0.5 and not client.messages[stream].ended and client.messages[stream].reset is None:
                 client.h2.reset_stream(stream, ErrorCodes.CANCEL)
         client.flush()
         if chance.random() < 0.3:
@@ -134,7 +182,26 @@ def test_seeded_departures_end_with_the_sockets_that_the_daemon_began_with(box, 
     with ThreadPoolExecutor(12) as pool:
         list(pool.map(visit, range(size(60, 2000))))
     daemon.wait_until_idle()
-    eventually(lambda: node.open_connections() == 0)
+    assert endless.connections
+    assert ("GET", "/flood", "200", "-") in eventually(nginx.served)
+    eventually(lambda: not endless.open_peers and sockets_of(nginx._process.pid) <= nginx_began_with)
+
+
+def test_a_slow_origin_gets_all_that_a_client_sent_before_it_left(box, daemon, closing, authority):
+    body, received = bytes(5 << 20), []
+
+    def read_slowly(sock):
+        read_head(sock)
+        # For longer than an origin that took nothing would be waited for.
+        pieces = [read_exactly(sock, 1 << 14) for _ in range(50) if not threading.Event().wait(0.07)]
+        received.append(b"".join(pieces) + read_exactly(sock, len(body) - (50 << 14)))
+
+    with box.tls(closing(TcpOrigin(read_slowly, authority.server_context(*NAMES))).port) as sock:
+        sock.sendall(b"PUT / HTTP/1.1\r\nHost: origin.test\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body))
+        # Closing would reset the connection, over the session tickets that were never read.
+        sock.shutdown(socket.SHUT_WR)
+        assert len(eventually(lambda: received)[0]) == len(body)
+    daemon.wait_until_idle()
 
 
 def test_curls_that_time_out_or_are_killed_leave_nothing(box, daemon, node):
