@@ -30,6 +30,7 @@ RELIED_ON = {
     ],
     "h2.frame_buffer:FrameBuffer": ["__init__(server)", "add_data(data)", "max_frame_size"],
     "h2.stream:H2Stream": [
+        "_actual_content_length",
         "_expected_content_length",
         "outbound_flow_control_window",
         "reset_stream(error_code)",

@@ -31,6 +31,8 @@ STREAM_WINDOW = 2 << 20
 # The first half of a ping's data. The second is the id of the stream to reset when it is answered.
 _STOP_PING = b"stop"
 _STATUSES_WITHOUT_BODY = (b"204", b"304")
+# An attribute that we give h2's stream, so that it is forgotten with it.
+_MAY_END_SHORT = "sbx_may_end_short"
 
 
 @dataclass
@@ -63,10 +65,13 @@ class PacedH2Connection(BufferedH2Connection):
             super().acknowledge_received_data(self.owed.pop(stream_id), stream_id)
         return self.data_to_send()
 
-    def forget_length(self, stream_id: int) -> None:
-        """Let a body end short of its `Content-Length`, as curl's upload does once it has been answered."""
+    def let_end_short(self, stream_id: int) -> None:
+        """Let a body end short of its `Content-Length`, as curl's upload does once it has been answered.
+
+        It must still not run past it: an HTTP/1 origin would take the excess for a request, which was never judged.
+        """
         if stream := self.streams.get(stream_id):
-            stream._expected_content_length = None
+            setattr(stream, _MAY_END_SHORT, True)
 
     def stop_receiving(self, stream_id: int) -> None:
         """Ask the peer to send no more on a stream that we have ended, once it has read our last bytes.
@@ -139,7 +144,7 @@ class PacedH2Connection(BufferedH2Connection):
         for event in events:
             # Such a response may give the length of the body that it leaves out.
             if isinstance(event, h2.events.ResponseReceived) and event.headers[0][1] in _STATUSES_WITHOUT_BODY:
-                self.forget_length(event.stream_id)
+                self.let_end_short(event.stream_id)
             elif isinstance(event, h2.events.PingAckReceived) and event.ping_data.startswith(_STOP_PING):
                 stream_id = int.from_bytes(event.ping_data.removeprefix(_STOP_PING))
                 if self._is_answered_upload(stream_id):
@@ -148,9 +153,8 @@ class PacedH2Connection(BufferedH2Connection):
 
     def _receive_data(self, frame: DataFrame) -> list[h2.events.Event]:
         """Skip h2's tracing, which copies the payload. A body of the wrong length ends only its own stream."""
-        if "END_STREAM" in frame.flags and self._is_answered_upload(frame.stream_id):
-            # curl 7 does not notice that it has itself closed the stream until something more arrives.
-            self.ping(bytes(8))
+        if "END_STREAM" in frame.flags:
+            self._prepare_for_end(frame)
         try:
             frames, events = self._receive_data_frame(frame)
         except InvalidBodyLengthError:
@@ -159,3 +163,11 @@ class PacedH2Connection(BufferedH2Connection):
             frames, events = [reset], self._receive_rst_stream_frame(reset)[1]
         self._prepare_for_sending(frames)
         return events
+
+    def _prepare_for_end(self, last: DataFrame) -> None:
+        stream = self.streams.get(last.stream_id)
+        if stream and hasattr(stream, _MAY_END_SHORT) and (announced := stream._expected_content_length):
+            stream._expected_content_length = min(announced, stream._actual_content_length + len(last.data))
+        if self._is_answered_upload(last.stream_id):
+            # curl 7 does not notice that it has itself closed the stream until something more arrives.
+            self.ping(bytes(8))

@@ -13,7 +13,7 @@ from mitmproxy.proxy.layers import TCPLayer
 from mitmproxy.proxy.layers import http as mitm
 from mitmproxy.proxy.layers.http import _events as http_events
 from mitmproxy.proxy.layers.http._base import HttpConnection, HttpEvent
-from mitmproxy.proxy.layers.http._hooks import HttpRequestHook
+from mitmproxy.proxy.layers.http._hooks import HttpRequestHook, HttpResponseHook
 from mitmproxy.proxy.layers.http._http1 import Http1Connection
 from mitmproxy.proxy.layers.http._http2 import Http2Client, Http2Connection
 
@@ -27,7 +27,7 @@ from .h2_pacing import PacedH2Connection
 from .h2_patches import DrainingClient
 from .held_bodies import HoldingStream
 from .log_malformed import MAX_HEAD, log_malformed
-from .lost_requests import NotAccepted, NotAnswered, UploadNotWanted
+from .lost_requests import MAY_HAVE_ACTED, NotAccepted, NotAnswered, UploadNotWanted
 from .resending import RequestCopy
 from .shortcuts import with_shortcuts
 
@@ -115,7 +115,7 @@ class PolicedHttpLayer(mitm.HttpLayer):
     def let_upload_end_early(self, stream_id: int) -> None:
         speaker = self._speaker(self.context.client)
         if isinstance(speaker, Http2Connection) and isinstance(speaker.h2_conn, PacedH2Connection):
-            speaker.h2_conn.forget_length(stream_id)
+            speaker.h2_conn.let_end_short(stream_id)
 
     def _forget_closed_connections(self) -> None:
         """mitmproxy would keep each one, with its TLS state, for as long as the client stays."""
@@ -231,6 +231,7 @@ class _Stream(HoldingStream):
             if exchange.oversized:
                 self.request_body_buf.clear()
                 yield HttpRequestHook(self.flow)
+                yield HttpResponseHook(self.flow)
                 yield from self._answer()
                 return
         yield from super().state_consume_request_body(event)
@@ -334,10 +335,8 @@ class _Stream(HoldingStream):
                 yield from super().handle_protocol_error(event)
             else:
                 yield from self._answer_with(Reply(HTTPStatus.SERVICE_UNAVAILABLE, reply.body))
-        elif isinstance(event, NotAnswered):
-            yield from self._report_lost_answer(exchange, event)
         else:
-            yield from super().handle_protocol_error(event)
+            yield from self._report_lost_answer(exchange, event)
 
     def _send_again(self, exchange: Exchange) -> layer.CommandGenerator[None]:
         try:
@@ -351,11 +350,17 @@ class _Stream(HoldingStream):
             for event in self._copy.events(self.stream_id, self.flow.request, is_whole=is_whole):
                 yield mitm.SendHttp(event, self.context.server)
 
-    def _report_lost_answer(self, exchange: Exchange, event: NotAnswered) -> layer.CommandGenerator[None]:
+    def _report_lost_answer(
+        self, exchange: Exchange, event: http_events.ResponseProtocolError
+    ) -> layer.CommandGenerator[None]:
+        if not isinstance(event, NotAnswered):
+            # mitmproxy's own words blame a reset on the client, and quote a broken answer, which may repeat a secret.
+            cause = "the request was reset" if self.context.server.alpn == b"h2" else "the answer is not valid HTTP"
+            event.message = f"{cause}, and {MAY_HAVE_ACTED}"
         # A connection that a change of policy cut has its row already.
         if self.context.server not in self._session.were_cut:
             self._log_failure(exchange, Unreachable(event.message))
-        if event.was_kept_alive:
+        if isinstance(event, NotAnswered) and event.was_kept_alive:
             # Clients know what to do when a kept-alive connection closes under a request, and a 502 would hide that.
             yield commands.CloseConnection(self.context.client)
         yield from super().handle_protocol_error(event)
@@ -413,6 +418,8 @@ class _Stream(HoldingStream):
 
     def _answer_with(self, reply: Reply) -> layer.CommandGenerator[None]:
         self.flow.response = response_for(reply)
+        # In this hook the secrets are taken out of the request, and mitmdump prints and saves the flow.
+        yield HttpResponseHook(self.flow)
         yield from self._answer()
 
     def _answer(self) -> layer.CommandGenerator[None]:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from mitmproxy.proxy.layers.http._base import HttpEvent
 from mitmproxy.proxy.layers.http._events import ResponseProtocolError
 
+MAY_HAVE_ACTED = "the origin may have acted on the request"
+
 
 class NotAccepted(ResponseProtocolError):
     """The event for a request that the origin has certainly not acted on, and which may therefore be sent again.
@@ -24,7 +26,7 @@ class NotAnswered(ResponseProtocolError):
     """
 
     def __init__(self, stream_id: int, *, was_kept_alive: bool = False) -> None:
-        message = "the connection ended with no answer, and the origin may have acted on the request"
+        message = f"the connection ended with no answer, and {MAY_HAVE_ACTED}"
         super().__init__(stream_id, message, ResponseProtocolError.code)
         self.was_kept_alive = was_kept_alive
 

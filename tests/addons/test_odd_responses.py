@@ -6,6 +6,7 @@ from h2.errors import ErrorCodes
 from support.boxes import Box
 from support.h2_peer import H2Peer, ScriptedOrigin
 from support.waiting import eventually
+from support.wire import read_head
 
 # What the origin sends after its status, and what the client must get.
 HEADERS = {
@@ -123,3 +124,27 @@ def test_an_origin_that_returns_with_only_http1_gets_one_well_framed_request(box
         client.h2.send_headers(stream, [("x-sum", "1")], end_stream=True)
         assert client.whole(stream).body == b"ok"
     assert received[0].partition(b"chunked\r\n\r\n")[2] == b"d\r\nGET /smuggled\r\n0\r\n\r\n"
+
+
+def test_an_answered_upload_may_not_run_past_its_length(box, closing, authority):
+    """An HTTP/1 origin would take the excess for a request of its own, which no rule has judged."""
+    received = []
+
+    def go_away(peer):
+        origin.context.set_alpn_protocols(["http/1.1"])
+        origin._serve = answer_early
+        peer.goaway(0)
+
+    def answer_early(sock):
+        read_head(sock)
+        sock.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\no")
+        received.append(sock.recv(65536))
+
+    origin = closing(ScriptedOrigin(authority, go_away))
+    with H2Peer(box.tls(origin.port, "h2")) as client:
+        eventually(lambda: origin.closed_by_proxy)
+        stream = client.request("/", b"", ("content-length", "1"), end=False)
+        client.head(stream)
+        client.send(stream, b"xDELETE / HTTP/1.1\r\n\r\n", end=False)
+        assert eventually(lambda: received) == [b""]
+        assert client.whole(stream).reset == ErrorCodes.PROTOCOL_ERROR

@@ -171,6 +171,36 @@ def test_a_request_that_may_have_been_applied_is_never_sent_again(box, key, scri
     assert [row["path"] for row in box.events(3) if "may have acted" in row["reason"]] == ["/lost"]
 
 
+@pytest.mark.parametrize("code", [ErrorCodes.INTERNAL_ERROR, ErrorCodes.NO_ERROR])
+def test_a_request_that_the_origin_resets_is_logged_and_not_sent_again(box, key, scripted, code):
+    def reset(peer):
+        peer.whole(1)
+        peer.h2.reset_stream(1, code)
+        origin.apply(peer, 3)
+
+    origin = scripted(reset)
+    with connect(box, origin) as client:
+        status, body = outcome(client, client.request("/reset", b"x"))
+        assert (status, b"the request was reset, and the origin may have acted" in body) == ("502", True)
+        assert outcome(client, client.request("/next"))[0] == "200"
+    assert origin.applied_paths() == ["/next"]
+    assert [row["path"] for row in box.events(3) if "was reset" in row["reason"]] == ["/reset"]
+
+
+@pytest.mark.parametrize(
+    "answer", ["{}\r\n\r\n", "HTTP/1.1 302 Found\r\nLocation: /?key={}\r\n"], ids=["garbled", "cut"]
+)
+def test_a_broken_answer_is_logged_and_not_quoted(box, key, tls_origin, answer):
+    def repeat_the_key(handler):
+        handler.wfile.write(answer.format(handler.headers["X-Key"]).encode())
+        handler.close_connection = True
+
+    tls_origin.routes["/"] = repeat_the_key
+    status, body = box.fetch(tls_origin.url(), "-H", f"X-Key: {key}")
+    assert (status, REAL in body, "not valid HTTP" in body) == (502, False, True)
+    assert sum("may have acted" in row["reason"] for row in box.events(2)) == 1
+
+
 def test_many_connections_can_be_finishing_streams_at_once(box, key, closing, authority, tmp_path):
     origin = closing(NodeOrigin(tmp_path, authority))
     with connect(box, origin) as client:

@@ -69,6 +69,8 @@ def test_flows_are_saved_with_placeholders(sbx, origin, authority, closing):
     assert status("/echo") == 401
     assert status("/garbled") == 502
     assert status("/unreachable", port=unverifiable.port) == 502
+    # It is saved now, and not kept until mitmdump ends.
+    eventually(lambda: b"/unreachable" in flows.read_bytes())
     assert status("/unsignable", "-H", "Authorization: AWS SBXPROXYMANAGEDKEYID:00") == 403
     assert box.fetch(f"http://other.test:{origin.port}/refused")[0] == 403
     assert "403" in box.curl(origin.url(host="other.test")).stderr
