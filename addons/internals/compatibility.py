@@ -39,8 +39,8 @@ RELIED_ON = {
     "mitmproxy.addons.proxyserver:Proxyserver": ["connections", "listen_addrs()"],
     "mitmproxy.http:Headers": ["__contains__(key)", "fields", "get(key, default)", "get_all(name)"],
     "mitmproxy.master:Master": ["_legacy_log_events"],
-    "mitmproxy.net.http.http1": ["assemble_request_head(request)"],
-    "mitmproxy.net.http.http1.read": ["_read_request_line(line)"],
+    "mitmproxy.net.http.http1": ["assemble_request_head(request)", "read_response_head(lines)"],
+    "mitmproxy.net.http.http1.read": ["_read_request_line(line)", "read_response_head(lines)"],
     "mitmproxy.proxy.commands": [
         "CloseConnection",
         "CloseTcpConnection",
@@ -180,6 +180,7 @@ CALL_SITES = {
     "mitmproxy.proxy.server:ConnectionHandler.open_connection": ["open_connection"],
     f"{_HTTP}:HttpClient._handle_event": ["Http1Client", "Http2Client"],
     f"{_HTTP}:HttpLayer._handle_event": ["Http1Server", "Http2Client", "Http2Server"],
+    f"{_HTTP}._http1:Http1Client.read_headers": ["http1", "read_response_head"],
     f"{_HTTP}._http1:make_body_reader": ["ChunkedReader"],
     f"{_HTTP}._http2:Http2Connection.__init__": ["BufferedH2Connection"],
 }

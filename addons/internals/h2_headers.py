@@ -15,10 +15,10 @@ import hpack
 
 Fields = list[tuple[bytes, bytes]]
 
-_BLANKS = b" \t"
-_TOKEN = re.compile(rb"[\w!#$%&'*+.^`|~-]+")
+BLANKS = b" \t"
+TOKEN = re.compile(rb"[\w!#$%&'*+.^`|~-]+")
 _CONTROL_CHARACTER = re.compile(rb"[\x00-\x08\x0a-\x1f\x7f]")
-_LENGTH = re.compile(rb"0*(\d{1,19})")
+LENGTH = re.compile(rb"0*(\d{1,19})")
 # These describe an HTTP/1 connection, and would change how an HTTP/1 client frames the response.
 _HOP_BY_HOP = frozenset([b"connection", b"keep-alive", b"proxy-connection", b"te", b"transfer-encoding", b"upgrade"])
 
@@ -36,14 +36,14 @@ class TidyingDecoder(hpack.Decoder):
 
 def tidy_request(fields: Iterable[tuple[bytes, bytes]]) -> Fields:
     """Strip the blanks around values. Nothing is dropped, as a request must not be judged or sent in part."""
-    return [(name, value if name.startswith(b":") else value.strip(_BLANKS)) for name, value in fields]
+    return [(name, value if name.startswith(b":") else value.strip(BLANKS)) for name, value in fields]
 
 
 def tidy_response(fields: Iterable[tuple[bytes, bytes]]) -> Fields:
     """Strip the blanks around values, drop each header that cannot be forwarded, and keep at most one length."""
-    stripped = [(name.lower(), value.strip(_BLANKS)) for name, value in fields]
+    stripped = [(name.lower(), value.strip(BLANKS)) for name, value in fields]
     kept = [(name, value) for name, value in stripped if name.startswith(b":") or _can_forward(name, value)]
-    lengths = [_LENGTH.fullmatch(value) for name, value in kept if name == b"content-length"]
+    lengths = [LENGTH.fullmatch(value) for name, value in kept if name == b"content-length"]
     if not lengths or (len(lengths) == 1 and lengths[0] and lengths[0][0] == lengths[0][1]):
         return kept
     kept = [(name, value) for name, value in kept if name != b"content-length"]
@@ -53,4 +53,4 @@ def tidy_response(fields: Iterable[tuple[bytes, bytes]]) -> Fields:
 
 
 def _can_forward(name: bytes, value: bytes) -> bool:
-    return name not in _HOP_BY_HOP and bool(_TOKEN.fullmatch(name)) and not _CONTROL_CHARACTER.search(value)
+    return name not in _HOP_BY_HOP and bool(TOKEN.fullmatch(name)) and not _CONTROL_CHARACTER.search(value)

@@ -7,6 +7,8 @@ import re
 import h11
 from h11._readers import ChunkedReader
 from h11._receivebuffer import ReceiveBuffer
+from mitmproxy.http import Response
+from mitmproxy.net.http import http1
 from mitmproxy.net.http.http1 import read
 from mitmproxy.proxy import commands, events, layer
 from mitmproxy.proxy.layers import http
@@ -19,6 +21,7 @@ from ...egress.sockets import head_of
 from ...policy.errors import SbxError
 from ...policy.network.hosts import Target, parse_target
 from ..session import session_of
+from .http1_headers import tidy_response
 from .log_malformed import MAX_HEAD, log_malformed
 from .lost_requests import NotAnswered
 
@@ -33,6 +36,7 @@ def install() -> None:
     http.Http1Server = _ServerLoggingMalformedRequests  # type: ignore[attr-defined]
     _http1.ChunkedReader = _ReaderDroppingTrailers  # type: ignore[attr-defined]
     read._read_request_line = _read_lenient_request_line
+    http1.read_response_head = _read_tidy_response_head
 
 
 class _Client(Http1Client):
@@ -86,6 +90,13 @@ class _ReaderDroppingTrailers(ChunkedReader):
     def __call__(self, buf: ReceiveBuffer) -> h11.Data | h11.EndOfMessage | None:
         event = super().__call__(buf)
         return h11.EndOfMessage() if isinstance(event, h11.EndOfMessage) else event
+
+
+def _read_tidy_response_head(lines: list[bytes]) -> Response:
+    """See `http1_headers`."""
+    response = read.read_response_head(lines)
+    response.headers.fields = tuple(tidy_response(response.status_code, response.headers.fields))
+    return response
 
 
 def _read_lenient_request_line(line: bytes) -> tuple[str, int, bytes, bytes, bytes, bytes, bytes]:
