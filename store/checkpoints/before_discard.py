@@ -23,6 +23,8 @@ from .workspace import repository_top, temporary_folders
 # A hook must answer within 20 seconds, of which the analysis may take 8.
 SECONDS = 10
 MAX_STASHES = 20
+# What a checkpoint costs at the least: perhaps a new store, and files that each take a block of the disk.
+_LEAST_BYTES = 256 << 10
 # With more paths than this, one look at the whole folder is quicker than one for each.
 _MAX_NARROW_LOOKS = 3
 # Where git cannot be asked what it ignores, these are taken for build output.
@@ -114,6 +116,8 @@ class _Saver:
         if kinds == {REMOVAL} and not self._removes_work(folder, discards):
             return
         occasion = self._occasion._replace(workspace=workspace)
+        for allowance in occasion.allowances:
+            allowance.spend(_LEAST_BYTES)
         is_new = not files.exists(path := catalogue.store_path(folder))
         with object_store.opened(self._git, path, occasion.allowances) as store:
             store.make_room(may_drop_runs=False)

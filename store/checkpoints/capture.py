@@ -17,6 +17,7 @@ from typing import NamedTuple
 from .. import files
 from .listing import Listing
 from .object_store import MAX_FILE_BYTES, ObjectStore, blob_id, set_entries
+from .pipes import releasing_pipes
 from .plain_git import ABSENT, LINK_MODE, Entry, names_in
 from .workspace import Sight, is_among
 from .workspace_files import File, WorkspaceFiles
@@ -77,6 +78,14 @@ _NO_MEMORY = _Memory("", "", {}, [], [], [])
 
 def capture(store: ObjectStore, folder: str, sight: Sight, also: Collection[str] = ()) -> Capture:
     """`also` names files to hold even if git ignores them."""
+    if not os.path.isdir(folder):
+        # It was removed, as a worktree may be, and so has no files.
+        os.mkdir(folder := f"{store.scratch}/empty")
+    with releasing_pipes(folder):
+        return _capture(store, folder, sight, also)
+
+
+def _capture(store: ObjectStore, folder: str, sight: Sight, also: Collection[str]) -> Capture:
     memory_path, git = f"{store.path}/index.json", store.git.in_tree(folder)
     before = _Memory(**json.loads(files.read_text(memory_path))) if files.exists(memory_path) else _NO_MEMORY
     with git.started("diff-files", "-z", "--name-only") as comparing:
@@ -89,6 +98,9 @@ def capture(store: ObjectStore, folder: str, sight: Sight, also: Collection[str]
         suspects, gone = (suspects & wanted) | (wanted - indexed), indexed - wanted
     update = _Update(store, folder, before, suspects)
     update.apply(gone)
+    if update.has_changed_index:
+        # The new trees can take no more room than the index does.
+        store.spend(files.size(f"{store.path}/index"))
     tree = git.run("write-tree").decode().strip() if update.has_changed_index or not before.digest else before.tree
     after = _Memory(digest, tree, update.permissions, *map(sorted, (update.doubtful, update.absent, update.unread)))
     if update.has_changed_index or after != before:

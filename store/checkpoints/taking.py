@@ -20,8 +20,6 @@ from .workspace import Sight, is_too_wide
 # For a person who waits at a terminal, and can press Ctrl-C.
 PATIENT_SECONDS = 600
 RUN_SECONDS = 60
-# What a checkpoint costs at the least: a record, and files that each take a block of the disk.
-_LEAST_BYTES = 256 << 10
 
 
 class Occasion(NamedTuple):
@@ -39,7 +37,6 @@ class Taker:
 
     def __init__(self, store: ObjectStore, folder: str, occasion: Occasion, also: Collection[str] = ()) -> None:
         self._store, self._folder, self._occasion = store, folder, occasion
-        store.spend(_LEAST_BYTES)
         self.now: Capture = capture(store, folder, occasion.sight, also)
 
     def record(self, kind: Kind, overlay: unsaved.Overlay | None = None) -> Checkpoint:

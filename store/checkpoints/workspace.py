@@ -13,10 +13,13 @@ _TEMPORARY = ("/tmp", "/var/tmp", "/dev/shm")
 
 
 class Sight(NamedTuple):
-    """What whoever a checkpoint is taken for may read: nothing in the real paths `hidden`, and only what it `shows`."""
+    """What a sandbox may read, or by default the user: nothing in the real paths `hidden`, and only what `is_mounted`."""
 
     hidden: tuple[str, ...] = ()
-    shows: Callable[[str], bool] = lambda _path: True
+    is_mounted: Callable[[str], bool] | None = None
+
+    def shows(self, path: str) -> bool:
+        return self.is_mounted is None or self.is_mounted(path)
 
     def hidden_in(self, folder: str) -> list[str]:
         """The names from a folder that a checkpoint leaves out. The state of sbx is always among them."""

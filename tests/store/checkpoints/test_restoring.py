@@ -190,3 +190,13 @@ def test_a_checkpoint_that_is_cut_short_spoils_neither_the_last_nor_the_next(top
     assert contents(top) == then
     undo(second)
     assert contents(top) == now
+
+
+def test_a_pipe_in_an_ignore_files_place_does_not_stop_an_undo(top):
+    then, checkpoint = contents(top), take(top)
+    (top / ".gitignore").unlink()
+    for name in (".gitignore", "src/.gitattributes"):
+        os.mkfifo(top / name)
+    write(top, {"src/a.py": "two\n"})
+    undo(checkpoint)
+    assert contents(top) == then
