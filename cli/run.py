@@ -154,6 +154,7 @@ def _run(
     from ..sandbox.stray_work import StrayWork
     from ..sandbox.workspaces import writable_paths
     from ..store import written_folders
+    from ..store.policies import daemon_loading
 
     engine, warn = snapshot.engine, partial(note, label="warning")
     variables = install_guard.VARIABLES | verbose_variables() | request.variables
@@ -182,6 +183,7 @@ def _run(
 
     written_folders.add(writable_paths(workspaces))
     autostart.ensure_running(note, warn)
+    daemon_loading.wait_for_all()
     attachment = Attachment(sandbox.name, writable_paths(workspaces))
     with home.while_running(warn) as home_is_ready:
 

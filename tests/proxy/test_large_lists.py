@@ -1,11 +1,15 @@
 """Nobody waits while the daemon reads a large list. The tests hold the load by taking the lock of its cache."""
 
+import select
 import shutil
 import subprocess
+import time
+from contextlib import ExitStack
 
 import pytest
 
 from sbx.store import files
+from sbx.store.policies import list_packing
 from sbx.store.policies.list_cache import ListCache
 from support.host_lists import filler, many_rules, one_rule
 from support.origins import TcpOrigin, echo
@@ -73,6 +77,26 @@ def test_a_sandboxs_guard_answers_while_a_list_loads(machine, tmp_path):
             assert guard_inside("make deploy") == 1 and loading(machine) == ["list.toml"]
         eventually(lambda: not loading(machine))
         assert guard_inside("npm publish") == 1
+
+
+def test_a_run_starts_only_once_the_daemon_has_the_list(machine, origin, tmp_path):
+    machine.start()
+    (workspace := tmp_path / "project").mkdir()
+    curl = ["curl", "-so", "/dev/null", "-w", "%{http_code}", origin.url(host="origin.test")]
+    options = {"env": machine.env, "cwd": workspace, "stdout": subprocess.PIPE, "text": True}
+    began = time.monotonic()
+    assert subprocess.run([BIN / "sbx", "run", "--", *curl], **options, check=True).stdout == "200"
+    usual_seconds = time.monotonic() - began
+    with ExitStack() as stack:
+        with holding(machine):
+            path = machine.write_policy("list", deny=[*filler(), "origin.test"])
+            assert loading(machine) == ["list.toml"]
+            # Another command's reader got the lock first, so the cache is ready before the daemon is.
+            list_packing.pack_file(ListCache(str(path), "local"), "local")
+            run = stack.enter_context(Process([BIN / "sbx", "run", "--", *curl], **options))
+            # This is time enough for a run that does not wait to make its request.
+            select.select([run.stdout], [], [], 2 * usual_seconds)
+        assert run.stdout.read() == "403"
 
 
 @pytest.mark.parametrize("shape", [one_rule, many_rules])
