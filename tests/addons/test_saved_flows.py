@@ -69,8 +69,6 @@ def test_flows_are_saved_with_placeholders(sbx, origin, authority, closing):
     assert status("/echo") == 401
     assert status("/garbled") == 502
     assert status("/unreachable", port=unverifiable.port) == 502
-    # It is saved now, and not kept until mitmdump ends.
-    eventually(lambda: b"/unreachable" in flows.read_bytes())
     assert status("/unsignable", "-H", "Authorization: AWS SBXPROXYMANAGEDKEYID:00") == 403
     assert box.fetch(f"http://other.test:{origin.port}/refused")[0] == 403
     assert "403" in box.curl(origin.url(host="other.test")).stderr
@@ -87,6 +85,8 @@ def test_flows_are_saved_with_placeholders(sbx, origin, authority, closing):
     read_back = sbx.run(BIN / "mitmdump", "-nr", flows, "--flow-detail", "4").stdout
     saved = {flow.request.path.partition("?")[0]: flow for flow in read_flows_from_paths([flows])}
     assert set(saved) == {*seen, "/unreachable", "/unsignable", "/refused", ""}
+    # A flow is saved when it fails, and not kept until mitmdump ends.
+    assert list(saved).index("/unreachable") < list(saved).index("/unsignable")
     # The empty path is that of the refused CONNECT.
     assert [saved.pop(path).response.status_code for path in ("/refused", "")] == [403, 403]
     assert {flow.request.headers["X-Key"] for flow in saved.values()} == {key}
