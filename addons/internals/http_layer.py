@@ -379,6 +379,9 @@ class _Stream(HoldingStream):
         yield from super()._handle_event(event)
         if hasattr(self, "flow") and not self.flow.live and self.child_layer is None:
             self._session.finish(self.flow.id)
+            if self.client_state == self.server_state == self.state_errored:
+                # mitmproxy would keep an invalid or a killed request for as long as the client stays.
+                yield mitm.DropStream(self.stream_id)
 
     def passthrough(self, event: events.Event) -> layer.CommandGenerator[None]:
         self._count(event)
