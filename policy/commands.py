@@ -10,7 +10,13 @@ SEVERITIES = ("low", "medium", "high", "critical")
 CONDITIONS = ("aws_profile", "kube_context", "kube_namespace", "terraform_workspace")
 # The findings about deletions that reach past this machine's files.
 DELETION_FINDINGS = ("destructive-verb", "mirror-loss", "api-delete")
-FINDINGS = ("destructive-plan", "vital-path", "every-object", "device", "guard-file", *DELETION_FINDINGS)
+# The findings about the user's own files and branches.
+_WORK_FINDINGS = ("users-work", "outside-data", "shared-branch")
+FINDINGS = (
+    *("destructive-plan", "vital-path", "every-object", "device", "guard-file"),
+    *DELETION_FINDINGS,
+    *_WORK_FINDINGS,
+)
 
 NO_RULE = Decision(Verdict.ALLOW, "command-allowed", cause=Cause.NO_RULE)
 

@@ -125,8 +125,8 @@ class RunCheckpoints:
             except SbxError as error:
                 self._note(f"what this run changed{place} is not known: {error}; {see}", "warning")
             else:
-                what = f"{changes.summary(found)}{place}; {see}" if found else f"no files{place}"
-                self._note(f"this run changed {what}", "note")
+                if found:
+                    self._note(f"this run changed {changes.summary(found)}{place}; {see}", "note")
 
     def _serve(self, listener: socket.socket) -> None:
         listener.setblocking(True)

@@ -39,8 +39,7 @@ class Discards:
         if call.context.remote or call.context.guess:
             return
         for discard in self._of(call):
-            if not call.disk.is_temporary(discard.path):
-                self.found.setdefault(discard, call.argv)
+            self.found.setdefault(discard, call.argv)
 
     def _of(self, call: Call) -> Iterator[Discard]:
         if call.program in _FINDERS:
@@ -56,9 +55,12 @@ class Discards:
                 yield _files(REMOVAL, path)
         elif call.program == "git" and not (arguments := grammar("git").read(call.argv[1:])).asks_help:
             for folder in git_folders(call, arguments):
-                yield from self._of_git(folder, arguments)
+                if not call.disk.is_temporary(folder):
+                    yield from self._of_git(folder, arguments)
 
     def _removals(self, call: Call, path: str) -> Iterator[Discard]:
+        if call.disk.is_temporary(path):
+            return
         removal = _files(REMOVAL, path)
         if {"find", "xargs"} & {*call.context.via[-1:]} and removal.detail in ("**", "**.**"):
             yield from (removal._replace(detail=f"**/{name}") for name in self._searched_names)

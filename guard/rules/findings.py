@@ -15,8 +15,9 @@ from ..shell.analyser import listed
 from ..shell.argv import edits_in_place, operands_of, values_of
 from ..shell.call import Call
 from ..shell.strings import matches
-from ..shell.values import UNSET, is_fully_unknown, is_known, shown
+from ..shell.values import UNKNOWN, UNSET, is_fully_unknown, is_known, shown
 from .grammar import Arguments
+from .users_work import git_findings, is_git_history, outside_data, without_wildcards
 
 TERRAFORMS = ("terraform", "tofu", "terragrunt")
 # The packs whose rules go by a finding and not by a program.
@@ -24,6 +25,8 @@ FINDING_PACKS = {"guard-file": "guard", "device": "rm"}
 # The findings about a file that the call changes. They arise only for a program that `may_change_files`.
 FILE_FINDINGS = ("guard-file", "device")
 _DISKS = "/dev/sd*|/dev/hd*|/dev/vd*|/dev/xvd*|/dev/nvme*|/dev/mmcblk*|/dev/disk*|/dev/rdisk*|/dev/mapper/*|/dev/md*"
+
+_SERVED = "/var/www|/srv|/data|/opt|/mnt|/usr/local|/var/lib/*sql|/var/lib/*sql/data|/var/lib/mongodb|/var/lib/redis"
 
 
 def findings(call: Call, arguments: Arguments, folder: str) -> dict[str, str]:
@@ -33,6 +36,10 @@ def findings(call: Call, arguments: Arguments, folder: str) -> dict[str, str]:
         found["destructive-plan"] = _plan(call, arguments)
     if call.program in ("rm", "chmod", "chown"):
         found["vital-path"] = next(_vital(call, arguments, folder), "")
+    if call.program == "rm":
+        found["outside-data"] = next(outside_data(call, arguments, folder), "")
+    if call.program == "git":
+        found |= git_findings(call, arguments, folder)
     if call.program in ("gsutil", "gcloud") and any(re.search(r"^gs://.*/\*+$", word) for word in call.argv):
         found["every-object"] = "the address ends in a wildcard"
     for path in _changed_files(call):
@@ -72,7 +79,8 @@ def _plan(call: Call, arguments: Arguments) -> str:
             if addresses:
                 return _describe_destroyed(addresses)
             readable = addresses is not None
-    return "" if readable else "the plan file cannot be read, so it may destroy resources"
+    # Doubt must not stop a build. The shim sees the file when the task gets there.
+    return "" if readable or call.context.task else "the plan file cannot be read, so it may destroy resources"
 
 
 def _describe_destroyed(addresses: list[str]) -> str:
@@ -91,20 +99,37 @@ def _vital(call: Call, arguments: Arguments, folder: str) -> Iterator[str]:
         name = name if call.context.lenient or name.count(UNSET) > 1 else name.replace(UNSET, "")
         if not name or is_fully_unknown(name[0]):
             continue
+        # What `find` picks by name is a part of its folder, though the unknown name could stand for a home folder.
+        if call.context.via[-1:] == ("find",) and name.endswith(f"/{UNKNOWN}.{UNKNOWN}"):
+            continue
         for path in call.paths(name):
             # `rm link` removes only the link, but `rm link/` and `rm link/*` reach its target.
             follows = call.disk.real and is_known(path) and name.endswith(("/", "*"))
-            whole = re.sub(r"(/(\.?\*+|\.\[!\.\]\*|\.\?\?\*))+$", "", path).replace("//", "/") or "/"
+            whole = without_wildcards(path)
             for target in {whole, os.path.realpath(whole) if follows else whole}:
                 personal = call.program == "rm" and any(
                     fits(target, home) or home.startswith(f"{target}/") or _is_under(target, home, vital["home"])
                     for home in homes
                 )
                 system = any(matches(target, one) for one in vital["system"].split())
-                if target == "/" or system or personal or re.fullmatch(r"/(home|Users)/[^/]+", target):
+                # A service's folder is often given to its user. Only the system's own are ruined by that.
+                system &= call.program == "rm" or not fits(_SERVED, target) or _opens_to_all(call, arguments)
+                if target == "/" or system or personal or _is_anothers_home(target, call, arguments):
                     yield f"it reaches all of {shown(target)}"
                 elif call.program == "rm" and call.disk.real and _holds_repository(target, folder):
                     yield f"it reaches all of {shown(target)}, the repository being worked in"
+                elif call.program == "rm" and is_git_history(target) and not call.disk.is_temporary(target):
+                    yield f"{shown(target)} holds a repository's history"
+
+
+def _is_anothers_home(path: str, call: Call, arguments: Arguments) -> bool:
+    """Whether a path is a home folder, unless `chown` gives it to the user that it is named for."""
+    home = re.fullmatch(r"/(?:home|Users)/([^/]+)", path)
+    return home is not None and not (call.program == "chown" and arguments.words[0].partition(":")[0] == home[1])
+
+
+def _opens_to_all(call: Call, arguments: Arguments) -> bool:
+    return call.program == "chmod" and bool(re.fullmatch(r"[0-7]*[2367]|0+|.*[ao][+=][rxX]*w.*", arguments.words[0]))
 
 
 def _is_under(path: str, home: str, names: str) -> bool:
@@ -138,13 +163,24 @@ def _changed_files(call: Call) -> list[str]:
         return []
     elif folders := values_of(call.argv, options):
         names = [*folders, *(os.path.join(folders[-1], os.path.basename(name)) for name in names)]
-    elif program == "sqlite3" and {"-readonly", "--readonly"} & {*call.argv}:
+    elif _only_looks_at_disk(program, call.argv) or (
+        program == "sqlite3" and {"-readonly", "--readonly"} & {*call.argv}
+    ):
         return []
     elif program in listed("copiers"):
         names = [*names[-1:], *(os.path.join(names[-1], os.path.basename(name)) for name in names[:-1])]
     elif program not in listed("editors") and not program.startswith(("mkfs", "wipefs")):
         return []
     return [path for name in names if name != "/dev/null" for path in call.paths(name)]
+
+
+def _only_looks_at_disk(program: str, argv: tuple[str, ...]) -> bool:
+    """Whether this is a dry run, or a `wipefs` that lists signatures since it was not told which to erase."""
+    letters = "".join(word[1:] for word in argv[1:] if re.fullmatch(r"-[a-zA-Z]+", word))
+    if program != "wipefs":
+        return "-N" in argv if program == "mkfs.xfs" else program.startswith("mkfs.ext") and "-n" in argv
+    erases = any(re.match(r"--a|--of|-[a-zA-Z]*[ao]", word) or not is_known(word) for word in argv[1:])
+    return "--no-act" in argv or ("n" in letters and "t" not in letters) or not erases
 
 
 def _belongs_to_guard(path: str, call: Call) -> bool:

@@ -169,7 +169,9 @@ def _resolved(discard: Discard) -> Discard:
 
 def _reaches(discard: Discard, workspace: str) -> bool:
     """Whether a discard that starts above a workspace may take anything in it."""
-    return discard.kind == STASH or "**" in discard.detail or "/" in discard.detail or _covers([discard], workspace)
+    first, is_open, _ = discard.detail.partition("/")[0].partition("**")
+    name = os.path.relpath(workspace, discard.path).partition("/")[0]
+    return discard.kind == STASH or not discard.detail or fnmatchcase(name, first + is_open)
 
 
 def _covers(discards: Sequence[Discard], path: str) -> bool:

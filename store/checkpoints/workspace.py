@@ -13,7 +13,7 @@ _TEMPORARY = ("/tmp", "/var/tmp", "/dev/shm")
 
 
 class Sight(NamedTuple):
-    """What a sandbox may read, or by default the user: nothing in the real paths `hidden`, and only what `is_mounted`."""
+    """What a sandbox may read: nothing in the real paths `hidden`, and only what `is_mounted`. By default, all."""
 
     hidden: tuple[str, ...] = ()
     is_mounted: Callable[[str], bool] | None = None

@@ -75,6 +75,7 @@ def test_staged_content_gets_a_checkpoint_of_its_own(sbx, top):
 def test_only_a_discard_of_work_is_saved_or_asked_about(sbx, top):
     write(top.parent, {"scratch/x": "1"})
     harmless = "rm -rf build ../scratch nothing; find . -name '*.pyc' -delete; git checkout -bfix; git checkout main"
+    harmless += '; d=$(mktemp -d); f=$(mktemp); rm -rf "$d" "$f"'
     sbx.run("safebox", "check", "rm -r lib", cwd=top)
     assert (hook(sbx, top, harmless), kinds(sbx, top)) == ("allow", [])
     (sbx.home / "checkpoints").touch()
