@@ -5,6 +5,7 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
+import checkpoint_bench
 import decryption_bench
 import guard_bench
 import held_body_bench
@@ -82,6 +83,7 @@ PARTS = {
         held_body_bench.held_bodies,
         sandbox,
         workspace_bench.large_workspace,
+        checkpoint_bench.second_checkpoint,
     )
 }
 
