@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from ...policy.commands import fits
 from ...store import paths
@@ -29,6 +30,16 @@ _DISKS = "/dev/sd*|/dev/hd*|/dev/vd*|/dev/xvd*|/dev/nvme*|/dev/mmcblk*|/dev/disk
 _SERVED = "/var/www|/srv|/data|/opt|/mnt|/usr/local|/var/lib/*sql|/var/lib/*sql/data|/var/lib/mongodb|/var/lib/redis"
 
 
+class _Change(NamedTuple):
+    """A path that a call may change."""
+
+    path: str
+    # Whether all that is below it goes too.
+    is_removed: bool = False
+    # Whether a wildcard in it may stand for several folders, as in the paths that `find` gives.
+    is_deep: bool = True
+
+
 def findings(call: Call, arguments: Arguments, folder: str) -> dict[str, str]:
     """The findings about a call, each with a sentence for the refusal. `folder` is where the agent is working."""
     found = {}
@@ -42,10 +53,11 @@ def findings(call: Call, arguments: Arguments, folder: str) -> dict[str, str]:
         found |= git_findings(call, arguments, folder)
     if call.program in ("gsutil", "gcloud") and any(re.search(r"^gs://.*/\*+$", word) for word in call.argv):
         found["every-object"] = "the address ends in a wildcard"
-    for path in _changed_files(call):
+    for change in _changed_files(call):
+        path = change.path
         if fits(_DISKS, path):
             found["device"] = f"{shown(path)} is a disk"
-        elif not call.context.remote and _belongs_to_guard(path, call):
+        elif not call.context.remote and _belongs_to_guard(*change):
             found["guard-file"] = f"{shown(path)} belongs to the guard"
     return {name: text for name, text in found.items() if text}
 
@@ -152,7 +164,7 @@ def may_change_files(program: str) -> bool:
     return is_listed or has_destination or program.startswith(("mkfs", "wipefs"))
 
 
-def _changed_files(call: Call) -> list[str]:
+def _changed_files(call: Call) -> list[_Change]:
     if not may_change_files(call.program):
         return []
     program, names = call.program, operands_of(call.argv)
@@ -161,6 +173,8 @@ def _changed_files(call: Call) -> list[str]:
         names = [word[3:] for word in names if word.startswith("of=")]
     elif program in ("sed", "perl") and not edits_in_place(call.argv):
         return []
+    elif program == "mv" and (moves := _moves_into_folder(call)):
+        return moves
     elif folders := values_of(call.argv, options):
         names = [*folders, *(os.path.join(folders[-1], os.path.basename(name)) for name in names)]
     elif _only_looks_at_disk(program, call.argv) or (
@@ -171,7 +185,28 @@ def _changed_files(call: Call) -> list[str]:
         names = [*names[-1:], *(os.path.join(names[-1], os.path.basename(name)) for name in names[:-1])]
     elif program not in listed("editors") and not program.startswith(("mkfs", "wipefs")):
         return []
-    return [path for name in names if name != "/dev/null" for path in call.paths(name)]
+    changed = (path for name in names if name != "/dev/null" for path in call.paths(name))
+    return [_Change(path, is_removed=program in ("rm", "mv")) for path in changed]
+
+
+def _moves_into_folder(call: Call) -> list[_Change]:
+    """The changes of a `mv` into a folder that exists, which loses nothing of what else it holds. Otherwise none."""
+    named = values_of(call.argv, ["-t", "--target-directory"])[-1:]
+    sources = operands_of(call.argv)
+    if named and named[0] in sources:
+        sources.remove(named[0])
+    folders = [path for name in named or sources[-1:] for path in call.paths(name)]
+    sources = sources if named else sources[:-1]
+    renames = any(re.match(r"--no-t|--exc|-[a-zA-Z]*T", word) for word in call.argv[1:])
+    if renames or not (folders and call.disk.real and all(map(os.path.isdir, folders))):
+        return []
+    arrivals = [os.path.join(folder, os.path.basename(name.rstrip("/"))) for folder in folders for name in sources]
+    return [
+        *(_Change(path, is_removed=True) for name in sources for path in call.paths(name)),
+        *map(_Change, folders),
+        # A folder that arrives may bring the guard's files with it.
+        *(_Change(path, is_removed=True, is_deep=False) for path in arrivals),
+    ]
 
 
 def _only_looks_at_disk(program: str, argv: tuple[str, ...]) -> bool:
@@ -183,14 +218,16 @@ def _only_looks_at_disk(program: str, argv: tuple[str, ...]) -> bool:
     return "--no-act" in argv or ("n" in letters and "t" not in letters) or not erases
 
 
-def _belongs_to_guard(path: str, call: Call) -> bool:
+def _belongs_to_guard(path: str, is_removed: bool, is_deep: bool) -> bool:
     home = os.path.expanduser("~")
     folders = [paths.config_dir(), paths.state_dir(), os.path.dirname(os.path.expanduser(SHIM_FOLDER)), paths.shipped()]
     files = [path for agent in agents_with_hooks() for path in agent.hook_paths()]
-    removes = call.program in ("rm", "mv") and not f"{home}/".startswith(f"{path}/")
+    removes = is_removed and not f"{home}/".startswith(f"{path}/")
     for one in {path, os.path.realpath(path) if is_known(path) else path}:
         if any(f"{one}/".startswith(f"{folder}/") for folder in folders):
             return True
-        if any(fits(one, own) or (removes and own.startswith(f"{one}/")) for own in (*folders, *files)):
-            return True
+        for own in (*folders, *files):
+            is_named = fits(one, own) and (is_deep or own.count("/") == one.count("/"))
+            if is_named or (removes and own.startswith(f"{one}/")):
+                return True
     return is_known(path) and is_shim(path)

@@ -114,3 +114,17 @@ def test_writing_to_the_guards_files_is_blocked_and_reading_is_not(judged, state
     changes += [f"cp a.toml {policy.parent}/", f"sqlite3 {state}/log.db .dump", "tee ~/.codex/hooks.json"]
     assert {judged(text).decision.rule_id for text in changes} == {"guard_files"}
     assert all(judged(text).decision.allowed for text in (f"cat {policy}", f"cp {policy} .", f"sed -n 1p {policy}"))
+
+
+def test_a_move_into_a_folder_above_the_guards_files_passes(judged, monkeypatch, tmp_path):
+    home = tmp_path / "user"
+    for name in (".claude", ".local/share"):
+        (home / name).mkdir(parents=True)
+    monkeypatch.setenv("HOME", str(home))
+    passed = ["mv notes.md ~/.claude/", "mv -t ~/.local a b", "mv bin/* ~/.local", "find . -exec mv {} ~/.local \\;"]
+    stopped = [
+        *("mv settings.json ~/.claude", "mv -t ~/.claude a/settings.json", "mv a/* ~/.claude/", "mv a/.claude/ ~"),
+        *("mv -T a ~/.claude", "mv a ~/.codex", "mv ~/.claude .", "mv -t . ~/.claude", "mv -t new ~/.claude"),
+    ]
+    assert [text for text in passed if not judged(text).decision.allowed] == []
+    assert {text: judged(text).decision.rule_id for text in stopped} == dict.fromkeys(stopped, "guard_files")
