@@ -9,7 +9,7 @@ from .model import Cause, CommandRule, Decision, Policy, Verdict
 SEVERITIES = ("low", "medium", "high", "critical")
 CONDITIONS = ("aws_profile", "kube_context", "kube_namespace", "terraform_workspace")
 # The findings about deletions that reach past this machine's files.
-DELETION_FINDINGS = ("destructive-verb", "mirror-loss", "api-delete")
+DELETION_FINDINGS = ("destructive-verb", "mirror-loss", "api-delete", "bulk-delete")
 # The findings about the user's own files and branches.
 _WORK_FINDINGS = ("users-work", "outside-data", "shared-branch")
 FINDINGS = (

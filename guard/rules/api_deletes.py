@@ -9,7 +9,7 @@ from urllib.parse import unquote
 from ...policy.commands import fits
 from ...store.policies.packs import pack_words, shipped_table
 from ..shell.call import Call
-from ..shell.values import shown
+from ..shell.values import is_known, shown
 from .grammar import Grammar
 
 _BODY_OPTIONS = ("--data", "--data-raw", "--data-binary", "--data-urlencode", "--json", "--post-data", "--body-data")
@@ -43,7 +43,7 @@ def api_delete(call: Call) -> str:
         has_method = len(words) > 1 and words[0].isalpha() and words[0] != "localhost"
         method, urls = (words[0], words[1:2]) if has_method else ("", words[:1])
         body += words[1 + has_method :]
-    text = " ".join([*body, call.context.stdin or ""])
+    text = " ".join([*(part for part in body if part != "@-"), call.context.stdin or ""])
     addresses = map(_address, urls)
     found = (_deleted(one) if method.upper() == "DELETE" else _deleted_by_body(one, text) for one in addresses)
     return next(filter(None, found), "")
@@ -77,9 +77,12 @@ def _deleted(address: Address) -> str:
         return ""
     if _among("platforms", address.host):
         return f"it deletes a resource through {shown(address.host)}"
-    kind = next((segment for segment in segments[-2:] if _among("infrastructure", segment)), "")
     # A name with no dot is most often that of a container beside this one.
-    return f"it deletes from the {kind} of another machine" if kind and "." in address.host else ""
+    if is_known(address.host) and "." not in address.host:
+        return ""
+    kinds = ("infrastructure", "data_stores") if is_known(address.host) else ("infrastructure",)
+    kind = next((segment for segment in segments[-2:] if any(_among(one, segment) for one in kinds)), "")
+    return f"it deletes from the {kind} of another machine" if kind else ""
 
 
 def _is_path_of(service: dict[str, str], address: Address) -> bool:
@@ -87,13 +90,10 @@ def _is_path_of(service: dict[str, str], address: Address) -> bool:
 
 
 def _deleted_by_body(address: Address, body: str) -> str:
-    if address.path.endswith("/_delete_by_query") and (
-        "match_all" in body or re.search(r"q=\*(:\*)?(&|$)", address.query)
-    ):
-        return "it deletes every document of an index"
-    if "/solr/" in address.path and re.search(r"delete\W+query\W{1,8}\*:\*", body + address.query):
-        return "it deletes every document of a Solr core"
-    statement = r"(?i)(^|query=)\s*(drop[\s+]+(table|database|measurement)|truncate[\s+]+table)\b"
+    for action in shipped_table("commands/http").values["actions"]:
+        if re.fullmatch(action["path"], address.path) and re.search(action.get("text", ""), f"{address.query} {body}"):
+            return f"it deletes {action['deletes']}"
+    statement = r"(?i)(^|\bq(uery)?=)\s*(drop[\s+]+(table|database|measurement)|truncate[\s+]+table)\b"
     if address.port in pack_words("http", "sql_ports") and any(
         re.search(statement, one) for one in (body, address.query)
     ):

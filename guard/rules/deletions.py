@@ -10,7 +10,6 @@ from functools import cache
 
 from ...policy.commands import fits
 from ...store.policies.packs import pack_names, shipped_table
-from ..shell.argv import Argv
 from ..shell.call import Call
 
 # The packs whose rules go by one of these findings, for programs that the index does not name.
@@ -32,6 +31,8 @@ MIRRORS = {
     "mc": "mirror",
     "mcli": "mirror",
 }
+# These can list everything that they can delete.
+_SELF_FEEDING = ("git", "redis-cli", "valkey-cli", "keydb-cli")
 _SEPARATORS = str.maketrans("-_:.=", "     ")
 
 
@@ -55,7 +56,11 @@ def deletions(call: Call, folder: str, earlier: Iterable[Sequence[str]]) -> dict
     found = {}
     if call.program in ("s5cmd", "s3cmd") and any(fits("s3://*", word) and word.endswith("/*") for word in call.argv):
         found["every-object"] = "the address ends in a wildcard"
-    if call.program in MIRRORS and any(fits(MIRRORS[call.program], word) for word in call.argv):
+    if call.program in _SELF_FEEDING and "xargs" in call.context.via[-1:]:
+        from .bulk_deletes import bulk_delete
+
+        found["bulk-delete"] = bulk_delete(call, list(earlier))
+    elif call.program in MIRRORS and any(fits(MIRRORS[call.program], word) for word in call.argv):
         from .mirrors import mirror_loss
 
         found["mirror-loss"] = mirror_loss(call, folder, list(map(tuple, earlier)))
@@ -65,14 +70,25 @@ def deletions(call: Call, folder: str, earlier: Iterable[Sequence[str]]) -> dict
             from .api_deletes import api_delete
 
             found["api-delete"] = api_delete(call)
-    elif has_catch_all(call.program) and not call.context.guess and _has_verb(call.argv):
+    elif has_catch_all(call.program) and not call.context.guess and _has_verb(call):
         from .destructive_verbs import destructive_verb
 
         found["destructive-verb"] = destructive_verb(call)
     return {name: text for name, text in found.items() if text}
 
 
-def _has_verb(argv: Argv) -> bool:
-    plain = (word for word in argv[1 : MAX_ARGUMENTS + 1] if " " not in word and "/" not in word)
+def is_named_for_deleting(program: str) -> bool:
+    """Whether a program's own name may be the verb, as in `ldapdelete` or `dropuser`."""
+    return program.startswith(verbs("destroying")) or program.endswith(verbs("destroying"))
+
+
+def _has_verb(call: Call) -> bool:
+    arguments = call.argv[1 : MAX_ARGUMENTS + 1]
+    plain = (word for word in arguments if " " not in word and "/" not in word)
     parts = " ".join(plain).lower().translate(_SEPARATORS).split()
-    return any(part in all_verbs() or part.startswith(verbs("destroying")) for part in parts)
+    texts = " ".join([*(word for word in arguments if " " in word), call.context.stdin or ""]).lower()
+    return (
+        any(part in all_verbs() or part.startswith(verbs("destroying")) for part in parts)
+        or any(verb in texts for verb in ("drop ", "truncate ", "delete "))
+        or is_named_for_deleting(call.program)
+    )

@@ -10,6 +10,7 @@ import os
 import re
 from collections.abc import Iterator
 from functools import cache
+from itertools import pairwise
 
 from ...policy.commands import fits
 from ...store.policies.packs import pack_names, pack_words, shipped_table
@@ -19,11 +20,15 @@ from ..shell.builtins import BUILTINS
 from ..shell.call import Call
 from ..shell.utilities import UTILITIES
 from ..shell.values import is_known
-from .deletions import MAX_ARGUMENTS, verbs
+from .deletions import MAX_ARGUMENTS, is_named_for_deleting, verbs
 from .grammar import OFF
 
 # How many words may lead up to the verb, as three do in `cloudctl compute instance disk delete`.
 _MAX_GROUPS = 4
+_DESTRUCTIVE_SQL = re.compile(
+    r"(?i)(?:^|;)\s{0,40}(drop (?:table|database|schema|keyspace)|truncate table|delete from(?= [^\s;]+\s*(?:;|$)))"
+    r" (?:if exists )?[^\s;]+(?: cascade| purge| immediate)?\s*(?:;|$)"
+)
 
 
 def _words(kind: str) -> frozenset[str]:
@@ -67,7 +72,10 @@ def destructive_verb(call: Call) -> str:
         verb = " ".join(wanted) if words[: len(wanted)] == wanted else ""
     else:
         verb = _as_subcommand(call, words, arguments) or _as_option(call.program, words, arguments[:MAX_ARGUMENTS])
-    return f'its subcommand is "{verb}"' if verb and not _is_read_as_script(call) else ""
+    sentence = f'its subcommand is "{verb}"' if verb else ""
+    if not sentence and not is_spared(call.program):
+        sentence = _as_name(call, arguments) or _as_sql(call, words, arguments[:MAX_ARGUMENTS])
+    return sentence if sentence and not _is_read_as_script(call) else ""
 
 
 def _only_shows(arguments: list[str]) -> bool:
@@ -99,9 +107,10 @@ def _takes_value(option: str) -> bool:
 
 def _parts(word: str) -> list[str]:
     """`apps:destroy`, `delete-volume` or `DeleteVolume` as words in lower case. Empty for a path, a pattern or text."""
-    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_:-]{0,80}", word):
+    # With any other ending, a word with a dot is a file's name.
+    if not re.fullmatch(rf"[A-Za-z][A-Za-z0-9_:-]{{0,80}}(\.({'|'.join(verbs('destroying'))}))?", word):
         return []
-    parts = re.split(r"[-_:]+", re.sub(r"(?<=[a-z])(?=[A-Z])", "-", word).lower())
+    parts = re.split(r"[-_:.]+", re.sub(r"(?<=[a-z])(?=[A-Z])", "-", word).lower())
     joined = re.fullmatch(f"({'|'.join(verbs('destroying'))})(.+)", parts[0])
     return (
         [*joined.groups(), *parts[1:]]
@@ -129,9 +138,11 @@ def _as_subcommand(call: Call, words: list[str], arguments: list[str]) -> str:
             is_file = not following and not groups and call.disk.real and any(map(os.path.isfile, call.paths(word)))
             return "" if is_file else word
         # What follows such a word is an operand, or another program's command, which is judged by itself.
-        if {*parts[:1], *parts[-1:]} & _words("harmless_verbs") or (word in pack_names() and word != "sql"):
+        if {*parts[:1], *parts[-1:]} & _words("harmless_verbs") or (
+            word in pack_names() and word not in _words("groups")
+        ):
             return ""
-        if not parts and not _may_name_server(word):
+        if not parts and not _may_name_server(word) and not _has(groups, "resources"):
             return ""
         groups += parts
     return ""
@@ -159,9 +170,43 @@ def _destroys(program: str, word: str, groups: list[str], following: list[str], 
     if {*parts} & {*verbs("removing")}:
         is_remote = any(re.match(r"(?!https?:|file:)\w+://", one) for one in rest)
         is_live = any(_has(_parts(one.lstrip("-").rpartition("=")[2]), "live") for one in rest)
-        is_service = is_remote or is_live or _is_named(program, "service_names")
-        return has_resource or (is_service and (len(parts) == 1 or is_namespaced))
-    return bool({*parts} & {*verbs("emptying")}) and _has(nouns, "stores") and not _has(nouns, "settings")
+        is_service = is_remote or is_live or _has_option(rest, "server_options") or _is_named(program, "service_names")
+        return has_resource or (is_service and (len(parts) == 1 or is_namespaced or _is_joined(parts, rest)))
+    if not {*parts} & {*verbs("emptying")} or _has(nouns, "settings"):
+        return False
+    # A service's tool that has to be told not to ask thinks the step drastic itself.
+    is_forced = _has_option(rest, "forcing_options") and (has_resource or _is_named(program, "service_names"))
+    switches = [one.removeprefix("--") for one in rest[:1] if one.startswith("--")]
+    return _has([*nouns, *switches], "stores") or (is_forced and len(parts) == 1)
+
+
+def _is_joined(parts: list[str], rest: list[str]) -> bool:
+    """Whether a word is a verb with its noun, as in `del-br br0`."""
+    return len(parts) == 2 and parts[0] in verbs("removing") and bool(rest)
+
+
+def _has_option(arguments: list[str], kind: str) -> bool:
+    return any(word.partition("=")[0] in _words(kind) for word in arguments)
+
+
+def _as_name(call: Call, arguments: list[str]) -> str:
+    """A sentence if an installed program is named for what it deletes, as `dropuser` and `ldapdelete` are."""
+    if not arguments or "/" in call.argv[0] or not is_named_for_deleting(call.program):
+        return ""
+    verb = "|".join(verbs("destroying"))
+    named = re.fullmatch(f"(?:{verb})[-_]?([a-z]+)|([a-z]+?)[-_]?(?:{verb})", call.program)
+    return "its name is a destructive verb" if named and _has([named[1] or named[2]], "resources") else ""
+
+
+def _as_sql(call: Call, words: list[str], arguments: list[str]) -> str:
+    """A sentence if the program is given a whole statement that drops or empties, and so is a database's client."""
+    if {*words[:2]} & (_words("harmless_verbs") - _words("running_verbs")):
+        return ""
+    pairs = pairwise(["", *arguments])
+    texts = [re.sub(r"^--[\w-]+=", "", word) for option, word in pairs if option not in _words("text_options")]
+    texts += [call.context.stdin or ""] if _is_named(call.program, "service_names") else []
+    found = next(filter(None, map(_DESTRUCTIVE_SQL.search, texts)), None)
+    return f"it is given the SQL statement {found[1].upper()}" if found else ""
 
 
 def _as_option(program: str, words: list[str], arguments: list[str]) -> str:

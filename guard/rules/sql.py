@@ -97,6 +97,8 @@ def _cypher(text: str) -> Iterator[list[str]]:
     code = re.sub(r"""(?s)'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|//[^\n]*|/\*.*?\*/""", " ", text).lower()
     for statement in code.split(";"):
         words = re.findall(rf"[\w{MARKERS}]+", statement)
+        if words[:1] == ["explain"]:
+            continue
         if words[:4] == ["create", "or", "replace", "database"]:
             yield ["drop", "database"]
         elif "delete" in words[1:] and not re.search(r"\b(?:where|limit)\b|\{\s*\w+\s*:", statement):

@@ -19,7 +19,7 @@ from ..shell.analyser import may_be_wrapper, worth_following
 from ..shell.builtins import BUILTINS
 from ..shell.utilities import UTILITIES
 from ..shell.values import program_name
-from .deletions import DELETION_PACKS, HTTP_CLIENTS, MIRRORS, all_verbs, has_catch_all
+from .deletions import DELETION_PACKS, HTTP_CLIENTS, MIRRORS, all_verbs, has_catch_all, is_named_for_deleting
 from .discards import GIT_TRIGGERS
 from .findings import FILE_FINDINGS, FINDING_PACKS, may_change_files
 from .grammar import grammar
@@ -131,7 +131,7 @@ def _is_special(program: str) -> bool:
     """Whether the analysis treats the program as more than its arguments: as a shell or an editor, for instance."""
     lists = (names for key, names in shipped_table("shell/programs").values.items() if key not in _HARMLESS_LISTS)
     is_listed = any(program in (names.split() if isinstance(names, str) else names) for names in lists)
-    return is_listed or program in _SPECIAL_PROGRAMS or may_change_files(program)
+    return is_listed or program in _SPECIAL_PROGRAMS or may_change_files(program) or is_named_for_deleting(program)
 
 
 def _spellings_for(program: str, policy: CommandPolicy) -> Iterator[tuple[str, ...] | None]:
