@@ -161,6 +161,8 @@ class EditedPolicies(Folder[Policy]):
     def __init__(self, folder: str, suffix: str, load: Callable[[str], Policy]) -> None:
         super().__init__(folder, suffix, load)
         self._leaving: dict[str, Policy] = {}
+        # The files that are loading, and those that were emptied before they had loaded, as a download does at first.
+        self._awaited: set[str] = set()
 
     def values(self) -> list[Policy]:
         return [*super().values(), *self._leaving.values()]
@@ -185,8 +187,11 @@ class EditedPolicies(Folder[Policy]):
             time.sleep(_WRITING_SECONDS / 4)
 
     def _keep_leaving(self, earlier: dict[str, Policy]) -> None:
-        if not self.loading:
+        emptied = {path for path in self._awaited if path in self._stamps and _is_empty(self._stamps[path])}
+        self._awaited = self.loading | emptied
+        if not self._awaited:
             self._leaving.clear()
+        if not self.loading:
             return
         for path, policy in earlier.items():
             now = self.good.get(path)
