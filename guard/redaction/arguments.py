@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
+from ...policy.commands import fits
 from ...store.policies.packs import shipped_table
 from ..shell.values import program_name
 from .names import is_secret_name
@@ -14,6 +16,10 @@ _Entry = dict[str, Any]
 
 # The kinds of option, each with the characters that may end a name at the start of its value.
 _SEPARATORS = {"options": "", "attached": "", "separate": "", "logins": ":%,", "named": "="}
+# A token may begin with a dash too, but then it has more than the few letters or the plain words of an option.
+_OPTION = r"(?s)-[A-Za-z0-9]{0,3}|--?[a-z-]*(=.*)?|--[a-z][a-z0-9.-]*(=.*)?"
+_HEADER_OPTIONS = ("-H", "--header")
+_JOINED_USER = r"(-u|--user=)[\w.@-]+"
 _USER_OPTIONS = ("-u", "--user", "--username")
 # After one of these, a name and its value may be two words, as in `npm config set _authToken x`.
 _SETTERS = ("set", "config", "setx", "set-env", "setenv")
@@ -33,6 +39,7 @@ class Secret(NamedTuple):
 def secrets_in_arguments(argv: Sequence[str]) -> Iterator[Secret]:
     yield from _by_name(argv)
     yield from _after_a_user(argv)
+    yield from _in_headers(argv)
     for entry, first in _entries(argv):
         for number in range(first, len(argv)):
             yield from _option_value(entry, argv, number)
@@ -54,11 +61,12 @@ def _by_name(argv: Sequence[str]) -> Iterator[Secret]:
         is_option = word.startswith("-")
         if "=" in word and not (is_code and not is_option and " " in word):
             yield from _named_values(word, number)
-        elif number + 1 < len(argv) and not argv[number + 1].startswith("-") and " " not in word:
+        elif number + 1 < len(argv) and " " not in word:
             # In `--auth-mode key` and `--token-ttl 5`, what makes the name secret is not its last part.
             last_part = word.rpartition("-")[2] if is_option else word
             may_be_name = is_option or is_setting or word.endswith(":")
-            if may_be_name and word not in _NOUNS and is_secret_name(word) and is_secret_name(last_part):
+            is_secret = may_be_name and word not in _NOUNS and is_secret_name(word) and is_secret_name(last_part)
+            if is_secret and not re.fullmatch(_OPTION, argv[number + 1]):
                 yield Secret(number + 1)
         is_setting = is_setting or word in _SETTERS
         is_code = is_code or program_name(word) in _CODE_READERS
@@ -66,9 +74,23 @@ def _by_name(argv: Sequence[str]) -> Iterator[Secret]:
 
 def _after_a_user(argv: Sequence[str]) -> Iterator[Secret]:
     """`-u NAME -p VALUE` is a login for nearly any program, unless the value is a port."""
-    for number in range(3, len(argv)):
-        if argv[number - 1] == "-p" and argv[number - 3] in _USER_OPTIONS and argv[number].strip("0123456789:."):
-            yield Secret(number)
+    for number, word in enumerate(argv):
+        user = argv[max(number - 2, 0) : number]
+        if word.startswith("-p") and user and (user[0] in _USER_OPTIONS or re.fullmatch(_JOINED_USER, user[-1])):
+            secret = Secret(number + 1) if word == "-p" else Secret(number, len("-p"))
+            # After `-uNAME`, a lone `-p` more often asks for the password. A plain word, as in `-print`, is an option.
+            is_apart = user[0] in _USER_OPTIONS and secret.argument < len(argv)
+            is_given = is_apart if word == "-p" else not re.fullmatch(_OPTION, word)
+            if is_given and argv[secret.argument][secret.start :].strip("0123456789:."):
+                yield secret
+
+
+def _in_headers(argv: Sequence[str]) -> Iterator[Secret]:
+    for number, word in enumerate(argv):
+        if word.startswith(("-H", "--header=")) or (number and argv[number - 1] in _HEADER_OPTIONS):
+            name, colon, value = word.partition(":")
+            if colon and is_secret_name(name.removeprefix("-H")):
+                yield Secret(number, len(word) - len(value.lstrip()))
 
 
 def _named_values(word: str, number: int) -> Iterator[Secret]:
@@ -94,19 +116,25 @@ def _entries(argv: Sequence[str]) -> Iterator[tuple[_Entry, int]]:
 
 def _after_words(wanted: str, argv: Sequence[str], start: int) -> int | None:
     for choices in wanted.split():
-        found = next((number for number in range(start, len(argv)) if argv[number] in choices.split("|")), None)
+        found = next((number for number in range(start, len(argv)) if _is_one_of(argv[number], choices)), None)
         if found is None:
             return None
         start = found + 1
     return start
 
 
+def _is_one_of(word: str, choices: str) -> bool:
+    """A switch such as `-S` counts in a cluster too, as in `-kS`."""
+    switches = [f"-{letter}" for letter in word[1:]] if word.startswith("-") and word[1:].isalpha() else []
+    return any(fits(choices, one) for one in (word, *switches))
+
+
 def _option_value(entry: _Entry, argv: Sequence[str], number: int) -> Iterator[Secret]:
     word = argv[number]
-    if not word.startswith("-"):
+    if not word.startswith(("-", "/")):
         return
     # Without the switches before it, `-sSu` is `-u`.
-    plain = "-" + word[1:].lstrip(entry.get("switches", ""))
+    plain = word[0] + word[1:].lstrip(entry.get("switches", ""))
     for kind, separators in _SEPARATORS.items():
         for option in entry.get(kind, "").split():
             if plain == option and kind != "attached" and number + 1 < len(argv):

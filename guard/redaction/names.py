@@ -9,9 +9,17 @@ from ...store.policies.packs import shipped_table
 
 def is_secret_name(name: str) -> bool:
     parts, words = _parts(name), _words()
-    if not parts or parts[0] in words["unless_first"] or parts[-1] in words["unless_last"]:
+    if name.lower().endswith(words["always_ending_in"]):
+        return True
+    # `PRIMARY_KEY` and `--ask-become-pass` hold no secret, but `PRIMARY_DB_PASSWORD` does.
+    first_decides = len(parts) == 2 or name.startswith("-")
+    if not parts or (first_decides and parts[0] in words["unless_first"]) or parts[-1] in words["unless_last"]:
         return False
     return any(part.endswith(words["ending_in"]) or part in words["exactly"] for part in parts)
+
+
+def is_secret_file(path: str) -> bool:
+    return path.lower().removesuffix(".txt").endswith(_words()["files_ending_in"])
 
 
 def may_name_a_secret(text: str) -> bool:

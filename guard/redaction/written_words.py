@@ -21,13 +21,14 @@ class WrittenWord:
     """A word's `value`, with the place in the text of each of its characters.
 
     An expansion counts as one unknown character with no place, so it is never hidden. `variables` names those that are
-    variables, by their index in the value.
+    variables, and `substitutions` has the commands of each `$(…)`, by their index in the value.
     """
 
     def __init__(self) -> None:
         self.value = ""
         self.places: list[Span] = []
         self.variables: dict[int, str] = {}
+        self.substitutions: dict[int, list[WrittenCommand]] = {}
 
     def add(self, characters: str, start: int) -> None:
         self.value += characters
@@ -39,11 +40,12 @@ class WrittenWord:
 
 
 class WrittenCommand:
-    """A simple command: its words, its here-strings, and the command that is piped into it."""
+    """A simple command: its words, its here-strings, the files that it writes, and the command piped into it."""
 
     def __init__(self, piped_from: WrittenCommand | None = None) -> None:
         self.words: list[WrittenWord] = []
         self.here_strings: list[WrittenWord] = []
+        self.outputs: list[WrittenWord] = []
         self.piped_from = piped_from
 
 
@@ -60,14 +62,18 @@ class WrittenText(WordReader):
         self.asides: list[WrittenWord] = []
         # Each quoted stretch and expansion, by its start: its end, and what it was read as.
         self._specials: dict[int, tuple[int, Word]] = {}
+        self._substitutions: dict[int, list[WrittenCommand]] = {}
 
     def commands(self, *, nested: bool) -> Node:
         """Read commands into `found`. The tree that it gives is empty."""
-        start, unclosed = self.at, 0
+        start, unclosed, first = self.at, 0, len(self.found)
         self.descend()
         command = self._begin()
         while self.at < len(self.text):
             if self.take(" ") or self.take("\t") or self.take("\\\n"):
+                continue
+            # A last line's continuation has lost its line break, and is no word.
+            if self.at == len(self.text) - 1 and self.take("\\"):
                 continue
             if self.take(")"):
                 if nested and not unclosed:
@@ -87,6 +93,7 @@ class WrittenText(WordReader):
         self.depth -= 1
         if nested:
             self._specials[start - len("$(")] = (self.at, ())
+            self._substitutions[start - len("$(")] = self.found[first:]
         return Block([])
 
     def _begin(self, piped_from: WrittenCommand | None = None) -> WrittenCommand:
@@ -103,8 +110,10 @@ class WrittenText(WordReader):
             # The descriptor of `2>file` was taken for a word.
             if command.words and command.words[-1].value.isdigit() and command.words[-1].places[-1][1] == self.at - 1:
                 command.words.pop()
+            is_output = self.text[self.at - 1] == ">"
             self.take("&")
-            self.asides.append(self._next_word())
+            self.asides.append(target := self._next_word())
+            command.outputs += [target] * is_output
         else:
             command.words.append(self._next_word())
 
@@ -170,6 +179,8 @@ class WrittenText(WordReader):
         elif source.replace("\\\n", "") != "$":
             if isinstance(first, Parameter):
                 written.variables[len(written.value)] = first.name
+            elif start in self._substitutions:
+                written.substitutions[len(written.value)] = self._substitutions[start]
             written.add_at(UNKNOWN, _NOWHERE)
             if isinstance(first, Parameter) and first.operator.endswith(("-", "=", "+")):
                 self._spell_default(first, self.text.index(first.operator, start) + len(first.operator), end, written)

@@ -77,6 +77,18 @@ cargo login @@
 sqlplus me/@@
 some-client -u me -p @@ host
 nmcli device wifi connect a password @@
+env PRIMARY_DB_PASSWORD=@@ make
+env VAULT_SECRET_ID=@@ make
+some-client --token -@@
+some-client -ume -p@@
+curl -H token:@@ example.com
+htpasswd -nbBC 10 me @@
+zip -rP @@ a.zip a
+uv publish -t @@
+supabase link -p @@
+poetry config http-basic.a me @@
+xfreerdp /u:me /p:@@
+ansible-vault encrypt_string @@
 """.strip().splitlines()
 
 # Here the secret is a part of a value, so it has only the characters that the format allows.
@@ -97,6 +109,16 @@ python -c 'connect(user="a", password="@@")'
 node -e 'login({token: "@@"})'
 migrate -database 'me:@@@tcp(db)/a' up
 echo ghp_@@@@
+git clone https://me@example.com:@@@example.com/a.git
+curl -d '{"password" :  "@@"}' example.com
+curl -d '<a:Password type="text">@@</a:Password>' example.com
+curl -d '[{"name": "DB_PASSWORD", "value": "@@"}]' example.com
+kubectl patch secret a -p '{"stringData":{"db":"@@"}}'
+sqlcmd -Q "CREATE LOGIN a WITH PASSWORD  =  N'@@'"
+psql -c 'alter user a password $$@@$$'
+python -c 'run(["mysql", "-p@@"])'
+python -c 'get(url, auth=("me", "@@"))'
+python -c 'user.set_password("@@")'
 """.strip().splitlines()
 
 MARK = "hunter2"
@@ -182,6 +204,10 @@ def test_no_spelling_shows_the_secret(seed):
             "echo -n *** | base64 -d |\\n docker login --password-stdin",
         ),
         ("echo a | sudo -S ls", "echo *** | sudo -S ls"),
+        ("echo a | sudo -kS ls", "echo *** | sudo -kS ls"),
+        ("TOKEN=$(echo -n me:a | base64) make", "TOKEN=$(echo -n *** | base64) make"),
+        ("echo db:5432:app:me:a >> ~/.pgpass", "echo *** >> ~/.pgpass"),
+        ("echo a | sudo tee db_password.txt", "echo *** | sudo tee db_password.txt"),
         ("docker login -p 2>/dev/null a", "docker login -p 2>/dev/null ***"),
         ("sh -c 'TOKEN=a terraform destroy'", "sh -c 'TOKEN=*** terraform destroy'"),
         ("mysql -p'a b", "mysql -p'***"),
@@ -201,6 +227,9 @@ def test_only_the_secret_is_hidden(text, shown):
         "psql -p 5432 --no-password app",
         "kubectl get secret db -o yaml",
         "gh auth status",
+        "gcc -undef -pthread a.c",
+        "mysql --password --host db",
+        "echo a > auth.py; v=$(echo b)",
         "restic --password-file a snapshots",
         'git commit -m "Don\'t log the password or the token"',
         "git log --author=me --patch",
