@@ -18,12 +18,10 @@ from .. import files
 from .listing import Listing
 from .object_store import MAX_FILE_BYTES, ObjectStore, blob_id, set_entries
 from .pipes import releasing_pipes
-from .plain_git import ABSENT, LINK_MODE, Entry, names_in
+from .plain_git import ABSENT, LINK_MODE, PLAIN_MODE, PROGRAM_MODE, Entry, names_in
 from .workspace import Sight, is_among
 from .workspace_files import File, WorkspaceFiles
 
-# What the usual umasks give. Git tells these apart only by whether the file may be run.
-USUAL_PERMISSIONS = (0o644, 0o755, 0o664, 0o775)
 # Each batch is kept once it is stored, so a first checkpoint that runs out of time is not begun afresh.
 _BATCH_BYTES = 32 << 20
 _BATCH_FILES = 20_000
@@ -151,8 +149,8 @@ class _Update:
         if stat.S_ISLNK(file.mode):
             mode = LINK_MODE
         else:
-            mode = "100755" if file.mode & stat.S_IXUSR else "100644"
-            if file.mode & 0o777 not in USUAL_PERMISSIONS:
+            mode = PROGRAM_MODE if file.mode & stat.S_IXUSR else PLAIN_MODE
+            if file.mode & 0o777 != self._store.usual_permissions(mode):
                 self.permissions[name] = file.mode & 0o777
         self._entries[name] = Entry(mode, object_id := blob_id(file.content))
         self._contents[object_id] = file.content

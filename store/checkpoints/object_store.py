@@ -9,12 +9,13 @@ import shutil
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import cached_property
 
 from ...policy.errors import SbxError
 from .. import files
 from . import catalogue
 from .catalogue import Checkpoint, Kind
-from .plain_git import Entry, OutOfTime, PlainGit, names_in
+from .plain_git import PROGRAM_MODE, Entry, OutOfTime, PlainGit, names_in
 
 MAX_FILE_BYTES = 100 << 20
 MAX_CHECKPOINT_BYTES = 2 << 30
@@ -47,6 +48,18 @@ class ObjectStore:
         own = Allowance(MAX_CHECKPOINT_BYTES, f"it has more than {MAX_CHECKPOINT_BYTES >> 30} GiB of new content")
         room = Allowance(shutil.disk_usage(path).free - _SPARE_BYTES, "the disk of the state folder is nearly full")
         self._allowances = (own, room, *allowances)
+
+    def usual_permissions(self, mode: str) -> int:
+        """Those of a file with this git mode, unless a checkpoint names others."""
+        return self._left_by_umask & (0o777 if mode == PROGRAM_MODE else 0o666)
+
+    @cached_property
+    def _left_by_umask(self) -> int:
+        """The permissions of a new folder when the store was made. Most of the user's files agree with them."""
+        if not files.exists(path := f"{self.path}/permissions"):
+            os.mkdir(sample := f"{self.scratch}/sample")
+            files.write_atomic(path, f"{os.stat(sample).st_mode & 0o777:o}")
+        return int(files.read_text(path), 8)
 
     def spend(self, size: int) -> None:
         for allowance in self._allowances:

@@ -156,7 +156,7 @@ class Entry(NamedTuple):
 
 
 ABSENT = Entry("000000", "0" * 40)
-LINK_MODE, SUBMODULE_MODE = "120000", "160000"
+PLAIN_MODE, PROGRAM_MODE, LINK_MODE, SUBMODULE_MODE = "100644", "100755", "120000", "160000"
 
 
 def differences(output: bytes) -> dict[str, tuple[Entry, Entry]]:

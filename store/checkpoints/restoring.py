@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import stat
 from collections.abc import Sequence
 from contextlib import closing
 from typing import NamedTuple
@@ -12,7 +13,7 @@ from ...policy.text import printable
 from ...system.file_paths import is_within
 from .catalogue import Checkpoint, Kind
 from .changes import Change, Comparison
-from .object_store import MAX_FILE_BYTES
+from .object_store import MAX_FILE_BYTES, ObjectStore
 from .plain_git import ABSENT, LINK_MODE
 from .workspace import is_among
 from .workspace_files import WorkspaceFiles
@@ -54,8 +55,6 @@ def restore(comparison: Comparison, changes: Sequence[Change]) -> Outcome:
     before, failures = comparison.taker.record(Kind.UNDO), {}
     removed, written = [one for one in changes if one.then == ABSENT], [one for one in changes if one.then != ABSENT]
     contents = comparison.store.git.blobs([one.then.object_id for one in written], MAX_FILE_BYTES)
-    umask = os.umask(0o077)
-    os.umask(umask)
     with closing(WorkspaceFiles(comparison.checkpoint.folder)) as files:
         for change in removed:
             try:
@@ -64,7 +63,7 @@ def restore(comparison: Comparison, changes: Sequence[Change]) -> Outcome:
                 failures[change.name] = error.strerror or ""
         for change, content in zip(written, contents, strict=True):
             try:
-                files.write(change.name, content, _permissions(change, umask))
+                files.write(change.name, content, _permissions(change, comparison.store))
             except OSError as error:
                 failures[change.name] = error.strerror or ""
         for change in removed:
@@ -72,8 +71,9 @@ def restore(comparison: Comparison, changes: Sequence[Change]) -> Outcome:
     return Outcome(before, failures)
 
 
-def _permissions(change: Change, umask: int) -> int | None:
+def _permissions(change: Change, store: ObjectStore) -> int | None:
     if change.then.mode == LINK_MODE:
         return None
-    usual = 0o755 if change.then.mode == "100755" else 0o644
-    return usual | (0o020 & ~umask) if change.permissions is None else change.permissions
+    usual = store.usual_permissions(change.then.mode)
+    # A stash's version may differ in whether it can be run from the file that the permissions were noted for.
+    return usual if change.permissions is None or (change.permissions ^ usual) & stat.S_IXUSR else change.permissions

@@ -48,14 +48,14 @@ def edit_at_random(top, chance, steps):
             path /= name
         action = chance.choice(["write", "write", "link", "remove", "chmod"])
         if action == "chmod" and path.is_file() and not path.is_symlink():
-            path.chmod(chance.choice([0o600, 0o644, 0o755, 0o444]))
+            path.chmod(chance.choice([0o600, 0o644, 0o664, 0o755, 0o444]))
             continue
         shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink(missing_ok=True)
         if action == "link":
             path.symlink_to(chance.choice(["..", "nowhere", "a"]))
         elif action != "remove":
             path.write_bytes(chance.choice([b"", b"x\r\n", b"y\r\n", chance.randbytes(50)]))
-            path.chmod(chance.choice([0o600, 0o644, 0o755]))
+            path.chmod(chance.choice([0o600, 0o644, 0o755, 0o775]))
 
 
 @pytest.mark.parametrize("seed", range(4))
