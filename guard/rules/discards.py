@@ -4,17 +4,23 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from fnmatch import fnmatchcase
+from itertools import pairwise, product
 
-from ...store.checkpoints.discard import OVERWRITE, REMOVAL, STASH, WORKTREE, Discard
-from ..shell.argv import operands_of
+from ...store.checkpoints.discard import OVERWRITE, REMOVAL, REVERSION, STASH, WORKTREE, Discard
+from ...system.file_paths import is_within
+from ..shell.argv import operands_of, values_of
 from ..shell.call import Call
-from ..shell.values import MARKERS, is_exact, is_known
+from ..shell.values import MARKERS, UNKNOWN, is_exact, is_known
 from .grammar import Arguments, grammar
 
 _REMOVERS = ("rm", "grm", "unlink", "shred", "srm", "truncate", "rimraf", "del-cli")
 _FINDERS = ("find", "gfind")
 _SEQUENCES = "merge|rebase|cherry-pick|revert|am"
+# These may take files that git does not track.
+_TAKE_UNTRACKED = ("clean", "mv", "submodule", "apply")
+# How the analysis ends the path of a file that `find` selects.
+_SELECTED = f"/{UNKNOWN}.{UNKNOWN}"
 # For the shims' tables: each git subcommand that may discard, and a pattern that some argument must fit if it does.
 GIT_TRIGGERS = {
     "checkout|restore|reset|clean|switch|checkout-index|read-tree": (),
@@ -33,6 +39,8 @@ class Discards:
         self.found: dict[Discard, tuple[str, ...]] = {}
         # The names that the latest `find` selects, as globs. It reports its commands with those left unknown.
         self._searched_names = ["*"]
+        # The source and the destination of each `mv` so far.
+        self._moves: dict[tuple[str, str], None] = {}
         self._has_moved_stashes = False
 
     def observe(self, call: Call) -> None:
@@ -42,34 +50,50 @@ class Discards:
             self.found.setdefault(discard, call.argv)
 
     def _of(self, call: Call) -> Iterator[Discard]:
+        if call.program != "xargs" and not _is_given_names(call):
+            # What `xargs` reads after any other program need not come from `find`.
+            self._searched_names = ["*"]
         if call.program in _FINDERS:
             self._searched_names = _searched_names(call.argv)
+        elif call.program in ("mv", "gmv"):
+            self._moves |= dict.fromkeys(_moves(call))
         elif call.program in _REMOVERS and not {"--help", "--version"} & {*call.argv[1:2]}:
-            for name in filter(None, operands_of(call.argv)):
+            for name in filter(None, _file_operands(call.argv)):
                 for path in call.paths(name):
-                    yield from self._removals(call, path)
-                    # In `mv src old && rm -r old`, the files are still under their first name.
-                    yield from self._removals(call, call.disk.origins.get(path, path))
+                    for one in self._with_first_names(self._selected(call, path)):
+                        yield from () if call.disk.is_temporary(one) else _readings(REMOVAL, one)
         elif call.program == "rsync" and _is_deleting_mirror(call.argv):
             for path in call.paths(operands_of(call.argv)[-1]):
-                yield _files(REMOVAL, path)
+                yield from _readings(REMOVAL, path)
         elif call.program == "git" and not (arguments := grammar("git").read(call.argv[1:])).asks_help:
             for folder in git_folders(call, arguments):
                 if not call.disk.is_temporary(folder):
                     yield from self._of_git(folder, arguments)
 
-    def _removals(self, call: Call, path: str) -> Iterator[Discard]:
-        if call.disk.is_temporary(path):
-            return
-        removal = _files(REMOVAL, path)
-        if {"find", "xargs"} & {*call.context.via[-1:]} and removal.detail in ("**", "**.**"):
-            yield from (removal._replace(detail=f"**/{name}") for name in self._searched_names)
-        else:
-            yield removal
+    def _selected(self, call: Call, path: str) -> list[str]:
+        """The patterns that a path stands for, if it comes from `find`."""
+        root = path.removesuffix(_SELECTED if path.endswith(_SELECTED) else f"/{UNKNOWN}")
+        if root == path or not _is_given_names(call):
+            return [path]
+        # `find` tests the path that it starts from as well.
+        parent, last = os.path.split(root)
+        names = self._searched_names
+        own = [root for name in names if fnmatchcase(last, name) and os.path.lexists(root)]
+        if is_exact(root):
+            return [*own, *(f"{root}/{UNKNOWN}/{name}" for name in names)]
+        return [*own, *(one for name in names for one in (f"{parent}/{name}", f"{root}/{UNKNOWN}{name}"))]
+
+    def _with_first_names(self, paths: list[str]) -> list[str]:
+        """In `mv src old && rm -r old`, the files are still under their first name when they are saved."""
+        found = {path: _files(REMOVAL, path).path for path in paths}
+        for source, destination in reversed(self._moves):
+            if any(is_within(one, destination) or is_within(destination, one) for one in found.values()):
+                found[source] = _files(REMOVAL, source).path
+        return list(found)
 
     def _of_git(self, folder: str, arguments: Arguments) -> Iterator[Discard]:
         verb, *operands = arguments.words or [""]
-        place = _files(OVERWRITE, folder).path
+        place = _readings(OVERWRITE, folder)[-1].path
         if verb == "stash":
             if operands[:1] in (["drop"], ["clear"]):
                 # After another stash command of the same text, the number no longer tells which stash is meant.
@@ -83,7 +107,7 @@ class Discards:
             # A name that begins with a colon has git's own kind of pattern in it.
             paths = [os.path.normpath(os.path.join(folder, name)) for name in names if not name.startswith(":")]
             for path in paths if paths and len(paths) == len(names) else [folder]:
-                yield _files(OVERWRITE, path)
+                yield from _readings(OVERWRITE if verb in _TAKE_UNTRACKED else REVERSION, path)
 
 
 def git_folders(call: Call, arguments: Arguments) -> list[str]:
@@ -135,10 +159,38 @@ def _overwritten(verb: str, operands: list[str], arguments: Arguments, folder: s
     return operands if names_paths.get(verb) else [] if takes_all.get(verb) else None
 
 
-def _files(kind: str, path: str) -> Discard:
-    """Split a path at the first part that is a pattern or is not known."""
+def _is_given_names(call: Call) -> bool:
+    return bool({"find", "xargs"} & {*call.context.via})
+
+
+def _file_operands(argv: tuple[str, ...]) -> list[str]:
+    end = argv.index("--") if "--" in argv else len(argv)
+    return [*operands_of(argv[:end]), *argv[end + 1 :]]
+
+
+def _moves(call: Call) -> Iterator[tuple[str, str]]:
+    names = _file_operands(call.argv)
+    folders = values_of(call.argv, ("-t", "--target-directory"))
+    for target in folders or names[-1:]:
+        sources = (path for name in names if name and name != target for path in call.paths(name))
+        yield from product(sources, [_files(REMOVAL, path).path for path in call.paths(target)])
+
+
+def _readings(kind: str, path: str) -> list[Discard]:
+    """A part such as `[id]` may be a pattern, and may be the very name of a file. The most literal reading is last."""
+    found = [_files(kind, path)]
+    while found[-1].detail:
+        count = found[-1].path.rstrip("/").count("/") + 2
+        if not os.path.lexists("/".join(path.split("/")[:count])):
+            break
+        found.append(_files(kind, path, count))
+    return found
+
+
+def _files(kind: str, path: str, literal: int = 0) -> Discard:
+    """Split a path at the first part that is a pattern or is not known, after the `literal` first ones."""
     parts = path.split("/")
-    known = next((place for place, part in enumerate(parts) if not is_exact(part)), len(parts))
+    known = next((place for place in range(literal, len(parts)) if not is_exact(parts[place])), len(parts))
     pattern = "/".join(parts[known:]).translate(dict.fromkeys(map(ord, MARKERS), "**"))
     return Discard(kind, "/".join(parts[:known]) or "/", pattern)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from tempfile import TemporaryDirectory
@@ -12,8 +13,9 @@ from ...policy.errors import SbxError
 from ...system.file_paths import is_within
 from .. import files, paths
 from . import catalogue, object_store, taking
+from .capture import Capture
 from .catalogue import Kind
-from .discard import OVERWRITE, REMOVAL, STASH, WORKTREE, Discard
+from .discard import OVERWRITE, REMOVAL, REVERSION, STASH, WORKTREE, Discard
 from .listing import CACHE_FOLDERS, Listing
 from .plain_git import PlainGit
 from .repository import Repository
@@ -48,7 +50,8 @@ def save(discards: Sequence[Discard], reach: Reach, occasion: Occasion) -> None:
     """Take the checkpoints that these discards need, if any. Raises `SbxError` if something would stay unsaved."""
     saver = _Saver(reach, occasion)
     with explained():
-        for (folder, workspace), its_own in saver.by_folder(discards).items():
+        # The outermost folder comes last. It holds the inner ones, so one `sbx undo` brings back all.
+        for (folder, workspace), its_own in sorted(saver.by_folder(discards).items(), reverse=True):
             saver.save(folder, workspace, its_own)
 
 
@@ -96,9 +99,11 @@ class _Saver:
 
     def _is_scratch(self, top: str, discard: Discard) -> bool:
         """Whether a repository outside the workspace lies in a temporary folder, and the workspace does not."""
+        # A command that is started in no workspace, such as a home folder, works in the repository that it names.
+        workspaces = self._reach.workspaces or [top]
         return any(
             is_within(top, folder)
-            and (discard.kind == REMOVAL or not any(is_within(one, folder) for one in self._reach.workspaces))
+            and (discard.kind == REMOVAL or not any(is_within(one, folder) for one in workspaces))
             for folder in temporary_folders()
         )
 
@@ -124,7 +129,7 @@ class _Saver:
             taker = Taker(store, folder, occasion)
             numbers = {one.detail for one in discards if one.kind == STASH}
             stashes = _chosen(taker.now.listing.repository.stashes(), numbers) if numbers else []
-            if OVERWRITE in kinds:
+            if kinds & {OVERWRITE, REVERSION}:
                 taker.record_staged()
             # The last is what `sbx undo` goes back to. That is a stash only if it is sure to be the one dropped.
             is_only_a_stash = kinds == {STASH} and "" not in numbers
@@ -132,7 +137,7 @@ class _Saver:
                 taker.record_stash(commit)
             if not is_only_a_stash:
                 taker.record(Kind.DISCARD)
-            lost = [name for name in taker.now.details.unread if _covers(discards, f"{folder}/{name}")]
+            lost = _lost(taker.now, folder, discards)
         if is_new:
             taking.remove_expired(self._git)
         if lost:
@@ -154,6 +159,17 @@ class _Saver:
         return False
 
 
+def _lost(now: Capture, folder: str, discards: Sequence[Discard]) -> list[str]:
+    """The files that the checkpoint lacks, and whose content the discards may take."""
+    reached = [name for name in now.details.unread if _covers(discards, f"{folder}/{name}")]
+    if not reached:
+        return []
+    # A reversion harms a file only if it has changes, or is named and so may come from another commit.
+    sure = [one for one in discards if one.kind != REVERSION or (not one.detail and not os.path.isdir(one.path))]
+    changed = now.listing.changed_among(reached)
+    return [name for name in reached if name in changed or _covers(sure, f"{folder}/{name}")]
+
+
 def _scratch() -> TemporaryDirectory[str]:
     """A git folder's config can run programs, so it must lie where no sandbox can write."""
     return TemporaryDirectory(prefix="scratch-", dir=files.make_private(paths.state_path("checkpoints-scratch")))
@@ -171,7 +187,7 @@ def _reaches(discard: Discard, workspace: str) -> bool:
     """Whether a discard that starts above a workspace may take anything in it."""
     first, is_open, _ = discard.detail.partition("/")[0].partition("**")
     name = os.path.relpath(workspace, discard.path).partition("/")[0]
-    return discard.kind == STASH or not discard.detail or fnmatchcase(name, first + is_open)
+    return discard.kind == STASH or not discard.detail or _fits_part(name, first + is_open)
 
 
 def _covers(discards: Sequence[Discard], path: str) -> bool:
@@ -185,12 +201,19 @@ def _fits(pattern: str, name: str) -> bool:
     """Whether a glob names a file, or a folder above it."""
     if not pattern:
         return True
-    # The shell takes `[^a]` for `[!a]`.
-    pattern = pattern.replace("[^", "[!")
     if "**" in pattern:
-        return any(fnmatchcase(f"/{name}", f"*{pattern}{below}") for below in ("", "/*"))
+        return any(_fits_part(f"/{name}", f"*{pattern}{below}") for below in ("", "/*"))
     parts, wanted = name.split("/"), pattern.split("/")
-    return len(parts) >= len(wanted) and all(map(fnmatchcase, parts, wanted))
+    return len(parts) >= len(wanted) and all(map(_fits_part, parts, wanted))
+
+
+def _fits_part(name: str, pattern: str) -> bool:
+    """Whether the shell may take a pattern for a name. Brackets that were quoted, or match nothing, are plain text."""
+    if "[" not in pattern:
+        return fnmatchcase(name, pattern)
+    # Python knows neither `[^a]` nor a class such as `[[:digit:]]`.
+    known = re.sub(r"\[[^][]*\[:.*:\][^][]*\]", "*", pattern).replace("[^", "[!")
+    return fnmatchcase(name, known) or fnmatchcase(name, pattern.replace("[", "[[]"))
 
 
 def _chosen(stashes: Sequence[str], numbers: set[str]) -> Sequence[str]:

@@ -6,11 +6,13 @@ from typing import NamedTuple
 REMOVAL = "removal"
 # Git overwrites or removes files, and what is staged for them.
 OVERWRITE = "overwrite"
+# The same, but only files that git tracks.
+REVERSION = "reversion"
 # A stash is dropped.
 STASH = "stash"
 # A linked worktree is removed, with all that is in it.
 WORKTREE = "worktree"
-KINDS = (REMOVAL, OVERWRITE, STASH, WORKTREE)
+KINDS = (REMOVAL, OVERWRITE, REVERSION, STASH, WORKTREE)
 # In one request for a checkpoint.
 MAX_DISCARDS = 100
 

@@ -6,11 +6,11 @@ import hashlib
 import os
 import re
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from ...policy.errors import SbxError
-from .plain_git import GitFailed, PlainGit
+from .plain_git import GitFailed, PlainGit, names_in
 from .repository import Repository
 from .workspace import Sight, is_among, repository_top
 
@@ -57,6 +57,18 @@ class Listing:
         if len(found) > MAX_FILES:
             raise SbxError(f"it has more than {MAX_FILES:,} files", "have git ignore the large folders")
         return {name for name in found if not name.endswith("/") and not is_among(name, self.hidden)}
+
+    def changed_among(self, names: Sequence[str]) -> set[str]:
+        """Those that git may track, and whose size or times are not what its index has."""
+        if not self.repository.exists:
+            return set(names)
+        git = self.repository.git.in_tree(self.repository.top, self._folder)
+        inner = {prefix.rstrip("/") for prefix in self._outputs if prefix}
+        # Any tag but `H` means a conflict, or a file that git was told not to look at.
+        tagged = names_in(git.run("ls-files", "-z", "-v", "--cached"))
+        doubtful = {line[2:] for line in tagged if not line.startswith("H ")}
+        doubtful |= {*names_in(git.run("diff-files", "-z", "--name-only", "--relative", "--ignore-submodules"))}
+        return {name for name in names if name in doubtful or is_among(name, inner)}
 
     def _add(self, repository: Repository, prefix: str, within: str) -> None:
         if len(self._outputs) >= MAX_REPOSITORIES:

@@ -11,7 +11,7 @@ from tempfile import mkdtemp
 
 from ...policy.errors import SbxError
 from ...system.file_paths import ancestors, is_within
-from .plain_git import PlainGit
+from .plain_git import GitFailed, PlainGit
 from .workspace import Sight
 from .workspace_files import WorkspaceFiles
 
@@ -84,7 +84,12 @@ class Repository:
         for name in before.keys() - {"."}:
             if not os.path.lexists(link := f"{self._scratch}/objects/{name}"):
                 os.symlink(f"{store}/{name}", link)
-        yield self.git
+        try:
+            yield self.git
+        except GitFailed:
+            if os.path.lexists(f"{store}/info/alternates"):
+                raise SbxError("the repository borrows objects from another", "git repack -a") from None
+            raise
         after = _object_folders(store)
         if any(after.get(name) != stamp for name, stamp in before.items()):
             raise SbxError("the repository changed while it was read", "try again")

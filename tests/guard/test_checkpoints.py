@@ -1,6 +1,7 @@
 """Discards through the installed programs, in scratch repositories, and getting the work back."""
 
 import json
+import os
 
 import pytest
 
@@ -44,6 +45,64 @@ def test_a_discard_passes_and_can_be_undone(sbx, top, command):
     assert "-two" in sbx("diff", cwd=top).stdout
     assert "lib/a.py" in sbx("undo", "-f", cwd=top).stdout
     assert contents(top) == then
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "rm 'app/[id]/page'",
+        "rm */'[id]'/*",
+        "cd 'app/[id]' && rm page",
+        "rm app/*/[[:alpha:]]age",
+        "rm -- -x",
+        "mv app build && rm -r build",
+        'd=$(mktemp -d); mv app "$d"; rm -r "$d"',
+        "find . -name '*.pyc'; git ls-files -o app | xargs rm",
+        "find lib/new.py -name '*.py' -delete",
+        "find a* -name page -delete",
+        "rm -r lib nested/*",
+    ],
+)
+def test_a_removal_is_saved_however_it_names_its_files(sbx, top, command):
+    write(top, {"app/[id]/page": "work", "-x": "work"})
+    repository(top / "nested", {"a": "1"})
+    then = contents(top)
+    sbx.run("safebox", "run", command, cwd=top)
+    assert not then.keys() <= contents(top).keys()
+    sbx("undo", "-f", cwd=top)
+    assert then.keys() - contents(top).keys() <= {"build/out"}
+
+
+def test_a_workspace_may_have_brackets_in_its_name(sbx, tmp_path):
+    top = repository(tmp_path / "[old] work/project", {"a": "1"})
+    write(top, {"a": "work"})
+    git(top, "stash")
+    for command in ("git stash drop", "rm a", "git restore a"):
+        sbx.run("safebox", "run", command, cwd=top)
+        sbx("undo", "-f", cwd=top)
+        assert (top / "a").read_text() == "work"
+
+
+def test_a_repository_that_is_named_from_a_home_folder_is_saved(sbx, top):
+    sbx.run("safebox", "run", f"git -C {top} restore lib", cwd=sbx.folder / "home")
+    assert kinds(sbx, top) == ["discard"]
+
+
+def test_a_clone_that_borrows_objects_asks_until_it_has_its_own(sbx, top):
+    git(top, "clone", "-q", "--shared", ".", "../clone")
+    clone = top.parent / "clone"
+    refused = sbx.run("safebox", "run", "git restore lib", cwd=clone, check=False)
+    assert "borrows objects from another (git repack -a)" in refused.stdout + refused.stderr
+    git(clone, "repack", "-a")
+    assert hook(sbx, clone, "git restore lib") == "allow"
+
+
+def test_a_large_file_asks_only_where_it_could_be_lost(sbx, top):
+    os.truncate(top / "lib/new.py", 200 << 20)
+    commands = ("git merge --abort", "git restore lib", "git checkout main -- lib/new.py", "rm -r lib")
+    assert [hook(sbx, top, text) for text in commands] == ["allow", "allow", "ask", "ask"]
+    os.truncate(top / "lib/a.py", 200 << 20)
+    assert hook(sbx, top, "git restore lib") == "ask"
 
 
 def test_a_shim_saves_a_dropped_stash(sbx, top):
