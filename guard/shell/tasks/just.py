@@ -14,6 +14,9 @@ from ..values import MAX_TEXT, UNKNOWN, is_known, over_limit, program_name
 from .justfile import Expression, Justfile, Parser, Recipe
 from .runner import Runner, next_options, resolve, upwards
 
+# A recipe's arguments, by the place of the parameter that takes each.
+_Arguments = dict[int, str]
+
 _FILE_NAMES = ("justfile", "Justfile", "JUSTFILE", ".justfile", ".Justfile")
 _ONE_VALUE = """-f --justfile -d --working-directory --shell --shell-arg --color --command-color --dotenv-filename -E
 --dotenv-path --chooser --timestamp-format --tempdir --ceiling --cygpath --alias-style"""
@@ -44,6 +47,18 @@ _TEXT_FUNCTIONS: dict[tuple[str, int], Callable[..., str]] = {
 }
 
 
+class _Reading:
+    """One reading of a justfile and its modules. A condition that cannot be worked out is taken to be `assumption`."""
+
+    def __init__(self, *, assumption: bool, follows_dependencies: bool) -> None:
+        self.assumption, self.follows_dependencies = assumption, follows_dependencies
+        self.has_assumed = False
+
+    def holds(self, condition: str) -> bool:
+        self.has_assumed |= not is_known(condition)
+        return bool(condition) if is_known(condition) else self.assumption
+
+
 def follow(runner: Runner) -> None:
     words, overrides = list(runner.call.argv[1:]), dict[str, str]()
     options: dict[str, Argv] = {}
@@ -68,25 +83,28 @@ def follow(runner: Runner) -> None:
     chosen = options.get("-d") or options.get("--working-directory")
     for path in filter(runner.exists, [resolve(start, named[0])] if named else searched):
         folder = resolve(runner.folder, chosen[0]) if chosen else os.path.dirname(path)
-        module = _Module(runner, path, folder, overrides, follows_dependencies="--no-deps" not in options)
-        if module.invoke(words) or not module.is_set("fallback"):
+        for assumption in (True, False):
+            reading = _Reading(assumption=assumption, follows_dependencies="--no-deps" not in options)
+            module = _Module(runner, path, folder, overrides, reading)
+            is_found = module.invoke(words)
+            if not reading.has_assumed:
+                break
+        if is_found or not module.is_set("fallback"):
             return
 
 
 class _Module:
     """A justfile with the files that it imports, as one call of just uses it."""
 
-    def __init__(
-        self, runner: Runner, path: str, folder: str, overrides: dict[str, str], *, follows_dependencies: bool
-    ) -> None:
-        self._runner, self._path, self._follows_dependencies = runner, path, follows_dependencies
+    def __init__(self, runner: Runner, path: str, folder: str, overrides: dict[str, str], reading: _Reading) -> None:
+        self._runner, self._path, self._reading = runner, path, reading
         self._file = Justfile()
         self._recipes: dict[str, tuple[Recipe, str]] = {}
         self._loaded: set[str] = set()
         self._load(path)
         self._folder = resolve(folder, "".join(self._file.settings.get("working-directory", [])[:1]))
         self._values = dict(overrides)
-        self._done: set[tuple[str, ...]] = set()
+        self._done: set[tuple[object, ...]] = set()
         self._loads_dotenv = any(name.startswith("dotenv") and self.is_set(name) for name in self._file.settings)
         self._submodules: dict[str, _Module] = {}
         # What the modules above this one export.
@@ -129,36 +147,32 @@ class _Module:
                 return submodule.invoke([*filter(None, [inner]), *waiting])
             if name not in self._recipes:
                 break
-            parameters, is_found = self._recipes[name][0].parameters, True
-            count = len(waiting) if any(one.marks.strip("$") for one in parameters) else len(parameters)
-            self._follow(name, waiting[:count], "")
-            del waiting[:count]
+            self._follow(name, _take_arguments(self._recipes[name][0], waiting), "")
+            is_found = True
         return is_found
 
     def _submodule(self, name: str) -> _Module | None:
         if name not in self._submodules and (path := self._file.modules.get(name)):
-            follows = self._follows_dependencies
-            self._submodules[name] = _Module(
-                self._runner, path, os.path.dirname(path), {}, follows_dependencies=follows
-            )
+            self._submodules[name] = _Module(self._runner, path, os.path.dirname(path), {}, self._reading)
             self._submodules[name]._inherited = self._environment({}, set())
         return self._submodules.get(name)
 
-    def _follow(self, name: str, arguments: list[str], wanted_by: str) -> None:
+    def _follow(self, name: str, arguments: _Arguments, wanted_by: str) -> None:
         self._runner.tick()
         name, _, inner = name.partition("::")
         if inner and (submodule := self._submodule(name)):
             submodule._follow(inner, arguments, wanted_by)
-        if name not in self._recipes or (name, *arguments) in self._done:
+        if name not in self._recipes or (name, *arguments.items()) in self._done:
             return
-        self._done.add((name, *arguments))
+        self._done.add((name, *arguments.items()))
         recipe, path = self._recipes[name]
-        local, positional = dict[str, str](), list(arguments)
+        local, positional = dict[str, str](), list[str]()
         for place, parameter in enumerate(recipe.parameters):
-            given = arguments[place:] if parameter.marks.strip("$") else arguments[place : place + 1]
+            is_rest = bool(parameter.marks.strip("$"))
+            given = [text for at, text in arguments.items() if at == place or (is_rest and at > place)]
             if not given and parameter.default:
                 given = [self._evaluate(parameter.default, local)]
-                positional += given
+            positional += given
             # Without a parameter that it needs, just runs nothing.
             local[parameter.name] = " ".join(given) if given or "*" in parameter.marks else UNKNOWN
         environment = self._environment(local, {one.name for one in recipe.parameters if "$" in one.marks})
@@ -176,8 +190,8 @@ class _Module:
     def _follow_dependencies(
         self, dependencies: list[tuple[str, list[Expression]]], local: dict[str, str], wanted_by: str
     ) -> None:
-        for name, expressions in dependencies if self._follows_dependencies else ():
-            self._follow(name, [self._evaluate(one, local) for one in expressions], wanted_by)
+        for name, expressions in dependencies if self._reading.follows_dependencies else ():
+            self._follow(name, {at: self._evaluate(one, local) for at, one in enumerate(expressions)}, wanted_by)
 
     def _follow_body(
         self, recipe: Recipe, local: dict[str, str], positional: list[str], task: str, environment: dict[str, str]
@@ -196,6 +210,7 @@ class _Module:
             program, texts = settings.get("shell"), [re.sub(r"^(?:@-?|-@?)", "", line) for line in lines]
         names = [program_name(word.removeprefix("#!")) for word in program or ["sh"]]
         interpreter = next((name for name in names if name in listed("interpreters")), "")
+        interpreter = "python" if "uv" in names and "--script" in names else interpreter
         for text in (self._interpolate(text, local) for text in texts):
             if interpreter:
                 command = (interpreter, "-c" if interpreter.startswith("py") else "-e", text)
@@ -235,11 +250,13 @@ class _Module:
             return local[operands[0]] if operands[0] in local else self._variable(operands[0])
         if kind == "backtick":
             return self._output(operands[0], ())
+        if kind == "call" and operands[0] == "f-string":
+            return self._interpolate(self._evaluate(operands[1][0], local), local)
         if kind == "call":
             return self._call(operands[0], [self._evaluate(one, local) for one in operands[1]])
         left = self._evaluate(operands[0], local)
         if kind == "if":
-            return self._evaluate(operands[1 if left else 2], local) if is_known(left) else UNKNOWN
+            return self._evaluate(operands[1 if self._reading.holds(left) else 2], local)
         if kind in ("&&", "||") and bool(left) == (kind == "||"):
             return left
         right = self._evaluate(operands[1], local)
@@ -267,12 +284,35 @@ class _Module:
                 return self._path
             case (("justfile_directory" | "source_directory"), []):
                 return os.path.dirname(self._path)
-            case "invocation_directory", []:
+            case (("absolute_path" | "canonicalize"), [path]) if is_known(path):
+                return resolve(self._folder, path)
+            case (("invocation_directory" | "invocation_directory_native"), []):
                 return self._runner.folder
             case "home_directory", []:
                 return self._runner.variable("HOME") or UNKNOWN
         function = _TEXT_FUNCTIONS.get((name, len(arguments)))
         return function(*arguments) if function else UNKNOWN
+
+
+def _take_arguments(recipe: Recipe, words: list[str]) -> _Arguments:
+    """Take a recipe's options and operands off the front of `words`. What is left names further recipes."""
+    parameters, arguments = recipe.parameters, _Arguments()
+    options = {option: at for at, parameter in enumerate(parameters) for option in parameter.options}
+    counts = {option: int(parameters[at].switched_to is None) for option, at in options.items()}
+    places = [at for at, parameter in enumerate(parameters) if not parameter.options]
+    takes_rest = any(parameter.marks.strip("$") for parameter in parameters)
+    while words:
+        if options and words[0] == "--":
+            options, _ = {}, words.pop(0)
+        elif options and words[0].startswith("-") and words[0] != "-":
+            for option, values in next_options(words, counts):
+                if option in options:
+                    arguments[options[option]] = values[0] if values else parameters[options[option]].switched_to or ""
+        elif places or takes_rest:
+            arguments[places.pop(0) if places else len(parameters) + len(arguments)] = words.pop(0)
+        else:
+            break
+    return arguments
 
 
 def _is_for_this_system(recipe: Recipe) -> bool:

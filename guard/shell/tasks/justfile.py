@@ -22,11 +22,16 @@ _OPERATORS = (("||",), ("&&",), ("==", "!=", "=~", "!~"), ("+", "/"))
 
 
 class Parameter(NamedTuple):
-    """A recipe's parameter. `marks` holds `*` or `+` if it takes all further arguments, and `$` if it is exported."""
+    """A recipe's parameter. `marks` holds `*` or `+` if it takes all further arguments, and `$` if it is exported.
+
+    An `[arg(…)]` attribute may give it by `options`. If those take no value, they set it to `switched_to`.
+    """
 
     name: str
     marks: str
     default: Expression | None
+    options: tuple[str, ...]
+    switched_to: str | None
 
 
 class Recipe(NamedTuple):
@@ -103,13 +108,18 @@ class Parser:
             justfile.recipes.append(self._recipe(name, attributes))
 
     def _attributes(self) -> dict[str, list[str]]:
+        """Each attribute of a line with its strings. The `long` of `[arg("env", long)]` is kept as "env long"."""
         attributes: dict[str, list[str]] = {}
         values: list[str] = []
+        parameter = ""
         for token in self._rest_of_line():
             if token[0] in "'\"":
                 values.append(_string(token))
+                parameter = f"{values[-1]} " if values is attributes.get("arg") else parameter
             elif token[0].isalpha():
-                values = attributes.setdefault(token, [])
+                values = attributes.setdefault(parameter + token, [])
+            elif token == ")":
+                parameter = ""
         return attributes
 
     def _recipe(self, name: str, attributes: dict[str, list[str]]) -> Recipe:
@@ -117,7 +127,11 @@ class Parser:
         while not self._take(":"):
             marks = "".join(mark for mark in "*+$" if self._take(mark))
             parameter = self._name()
-            parameters.append(Parameter(parameter, marks, self._value() if self._take("=") else None))
+            default = self._value() if self._take("=") else None
+            long, short, value = (attributes.get(f"{parameter} {key}") for key in ("long", "short", "value"))
+            options = [f"--{one}" for one in long or [parameter] if long is not None]
+            options += [f"-{one}" for one in short or ()]
+            parameters.append(Parameter(parameter, marks, default, tuple(options), value[0] if value else None))
         before = self._dependencies()
         after = self._dependencies() if self._take("&&") else []
         self._rest_of_line()

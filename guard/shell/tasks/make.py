@@ -33,6 +33,13 @@ _VALUES = {name: 1 for name, short in (*_SHORT.items(), *((one, one) for one in 
 _USES_OF_A_RECIPE = 8
 
 
+def _unabbreviated(word: str) -> str:
+    """An option with its full name, as make takes `--dry` for `--dry-run`."""
+    name, equals, value = word.partition("=")
+    fitting = [one for one in _SHORT if one.startswith(name)]
+    return fitting[0] + equals + value if len({_SHORT[one] for one in fitting}) == 1 else word
+
+
 class _Options:
     """Make's command line, together with what a make above it passed on in `MAKEFLAGS`."""
 
@@ -52,6 +59,7 @@ class _Options:
             if re.fullmatch(r"--|-O\w*", word):
                 del words[0]
             elif word.startswith("-") and word != "-":
+                words[0] = _unabbreviated(word)
                 for name, values in next_options(words, _VALUES):
                     self.given.setdefault(_SHORT.get(name, name), []).extend(values)
                 if re.fullmatch(r"-\w*[jl]|--jobs|--load-average", word) and words and words[0].isdecimal():

@@ -205,6 +205,19 @@ run none --if-present; restart; run test --dry-run; run
 """
 
 
+@pytest.mark.parametrize(
+    "call", ["--env prod up", "up a b -e prod --yes", "--env=prod", "-y -e prod", "-e prod -- --yes"]
+)
+def test_just_reads_a_recipes_options_as_was_read(compare, call):
+    justfile = """\
+[arg("env", long, short="e")]
+[arg("force", long="yes", short="y", value="true")]
+go env verb="plan" force="no" *rest:
+    note {{env}} {{verb}} {{force}} {{rest}} {{ f'in-{{env}}' }} {{ absolute_path("a/../b") }}
+"""
+    assert compare({"justfile": justfile}, ["just", "go", *call.split()]) == 1
+
+
 @pytest.mark.slow
 def test_npm_runs_what_was_read(compare):
     total = 0
