@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 
 from ...policy.commands import fits
@@ -104,17 +104,32 @@ class Analyser:
 
         It gets only a share of the steps that are left, so that what comes after it is judged too.
         """
-        last_step, mark, uncertain, traps = self._last_step, shell.scope.mark(), shell.uncertain, len(self._traps)
+        mark, traps = shell.scope.mark(), len(self._traps)
+        with self._share_of_steps(shell):
+            yield
+        shell.scope.undo(mark)
+        del self._traps[traps:]
+
+    @contextmanager
+    def _share_of_steps(self, shell: ShellProcess) -> Iterator[None]:
+        """A block that may take most of the steps that are left. If it cannot be analysed, it is passed over."""
+        last_step, mark, calls = self._last_step, shell.scope.mark(), len(shell.locals)
+        uncertain, repeats = shell.uncertain, shell.repeats
         self._last_step = self.steps + min(MAX_TASK_STEPS, (last_step - self.steps) * 4 // 5)
         try:
             yield
         except (Unanalysable, RecursionError) as error:
             trace(f"left to the shims: {error}")
             self.steps = min(self.steps, self._last_step)
-        finally:
-            self._last_step, shell.uncertain = last_step, uncertain
             shell.scope.undo(mark)
-            del self._traps[traps:]
+            del shell.locals[calls:]
+            shell.uncertain, shell.repeats, shell.status, shell.leaving = uncertain, repeats, None, ""
+        finally:
+            self._last_step = last_step
+
+    def _apart_in_a_task(self, shell: ShellProcess, context: CallContext) -> AbstractContextManager[None]:
+        """A block for a script or function that a task calls, so that a long one does not hide the rest of the task."""
+        return self._share_of_steps(shell) if context.task and not (self._scripts or shell.locals) else nullcontext()
 
     @contextmanager
     def _deeper(self) -> Iterator[None]:
@@ -145,15 +160,19 @@ class Analyser:
         """Refuse to run code from the network, unless a rule decides on each URL that it came from."""
         urls = [url for url, marker in self._download_markers.items() if marker in code and marker != FETCHED]
         is_excused = context.guess or bool(context.task)
+        sources: list[Argv] = [(url,) for url in urls]
         if code.strip("".join(self._download_markers[url] for url in urls)) and not is_excused:
-            raise opaque("it runs code from the network")
-        for url in urls:
+            # Nobody can rewrite an installed script so that its URL shows, so the rule names the script instead.
+            if not (script := _outermost_script(context)):
+                raise opaque("it runs code from the network")
+            sources.append(("from", script))
+        for source in sources:
             # As a guess, the call is listed only if a rule decides it.
-            call = Call((RUN_DOWNLOAD, url), context._replace(guess=True, stdin=None), shell.scope, shell.disk)
+            call = Call((RUN_DOWNLOAD, *source), context._replace(guess=True, stdin=None), shell.scope, shell.disk)
             if not self._observe(call) and not is_excused:
                 from .downloads import refusal
 
-                raise refusal(url)
+                raise refusal(source)
         shell.lose_track()
 
     def run(self, shell: ShellProcess, argv: Argv, context: CallContext) -> str:
@@ -171,8 +190,10 @@ class Analyser:
         if not context.lenient or name in worth_following() or name in builtins.BUILTINS or "_" not in name:
             self.start(shell, argv, context._replace(guess=True))
         shell.leaving = ""
-        output = self._functions.call(shell, argv, context)
-        return UNKNOWN if name in utilities.UTILITIES else output
+        with self._apart_in_a_task(shell, context):
+            output = self._functions.call(shell, argv, context)
+            return UNKNOWN if name in utilities.UTILITIES else output
+        return UNKNOWN
 
     def start(self, shell: ShellProcess, argv: Argv, context: CallContext) -> str:
         """Follow a builtin or a program, passing over aliases and functions as `command` does."""
@@ -376,13 +397,14 @@ class Analyser:
             return UNKNOWN
         own = argv[0].startswith("/dev/") or any(map(call.disk.wrote, call.paths(argv[0])))
         context = call.context.through(argv[0])._replace(lenient=call.context.lenient or not own)
-        self._scripts.append(text)
-        try:
-            return follow(
-                require_readable(text, "the script"), context._replace(stdin=None) if text == context.stdin else context
-            )
-        finally:
-            self._scripts.pop()
+        context = context._replace(stdin=None) if text == context.stdin else context
+        with self._apart_in_a_task(shell, context):
+            self._scripts.append(text)
+            try:
+                return follow(require_readable(text, "the script"), context)
+            finally:
+                self._scripts.pop()
+        return UNKNOWN
 
     def _written_on_path(self, shell: ShellProcess, call: Call) -> str | None:
         """Follow a program that this text wrote into a folder on PATH. None if it wrote no such file."""
@@ -415,6 +437,13 @@ class Analyser:
             return self._script(shell, call, call.argv, lambda code, inner: self.spawn(shell, code, call.argv, inner))
         interpreter = next((name for name in names if name in listed("interpreters")), "")
         return self.start(shell, (interpreter, *call.argv), call.context) if interpreter else None
+
+
+def _outermost_script(context: CallContext) -> str:
+    """The first script or function on the way to an installed script's command, such as `nvm`. Else ""."""
+    names = (name for name in context.via if name.endswith("()") or "/" in name or "." in name)
+    name = next(names, "") if context.lenient else ""
+    return name.removesuffix("()") if is_exact(name) and "|" not in name else ""
 
 
 def _task_runners() -> dict[str, str]:

@@ -41,14 +41,16 @@ def download(shell: ShellProcess, call: Call) -> str:
     return content
 
 
-def refusal(url: str) -> Unanalysable:
-    """The refusal to run a download, with the rule that would allow this one and no other."""
+def refusal(source: Argv) -> Unanalysable:
+    """The refusal to run a download, with the rule that would allow it. `source` is a URL, or "from" and a script."""
     import shlex
 
-    word = url if redact(url) == url else "URL"
+    *first, last = source
+    word = last if redact(last) == last else "URL"
     # The rule is split into words once more, after the shell has removed its own quotes.
-    rule = f"{RUN_DOWNLOAD} {shlex.quote(word) if re.search('[^-a-zA-Z0-9_./:@%+=~?]', word) else word}"
-    remedy = f"have a person allow this URL alone: sbx policy allow command {shlex.quote(rule)}"
+    rule = " ".join((RUN_DOWNLOAD, *first, shlex.quote(word) if re.search("[^-a-zA-Z0-9_./:@%+=~?]", word) else word))
+    what = "whatever this script downloads" if first else "this URL alone"
+    remedy = f"have a person allow {what}: sbx policy allow command {shlex.quote(rule)}"
     return Unanalysable("unsupported_shell", "it runs code from the network", remedy)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 
@@ -9,13 +10,16 @@ from .call import CallContext
 from .process import ShellProcess
 from .scope import Changes
 from .syntax import Function
-from .values import FETCHED, UNKNOWN, is_fetched, is_known
+from .values import FETCHED, UNKNOWN, is_fetched, is_known, program_name
 from .walker import Walker
 
 # Past this many steps, an installed script's function is followed only for arguments that it has not had before.
+# If another function calls it and it has started nothing guarded, they must also be more than new data.
 _THOROUGH_STEPS = 15_000
 # Past this many, it is not followed again while its arguments and the variables that it read stay the same.
 _STEPS_BEFORE_REUSE = 1_000
+# An argument that may choose what a function runs: a subcommand, an option, a path or a script.
+_MAY_CHOOSE = r"-*[A-Za-z_][\w:=-]*|\.*/.*|.*\.(?:ba)?sh"
 
 
 class Functions:
@@ -78,7 +82,9 @@ class Functions:
         context: CallContext,
     ) -> str:
         seen = self._calls.setdefault(function, set())
-        repeated = arguments in seen and defined.lenient and shell.analyser.steps > _THOROUGH_STEPS
+        is_hurried = defined.lenient and shell.analyser.steps > _THOROUGH_STEPS
+        is_helper = bool(self._active) and function not in self._notable
+        repeated = is_hurried and (arguments in seen or (is_helper and self._is_only_new_data(arguments, seen)))
         is_late = shell.analyser.steps > _STEPS_BEFORE_REUSE
         is_circular = defined.lenient and is_late and (function, arguments) in self._active
         if repeated or is_circular or [one for one, _ in self._active].count(function) > 1:
@@ -108,6 +114,18 @@ class Functions:
             self._results[function, context.stdin, outline] = read, _outline_of_output(output)
             self._results[function, context.stdin, arguments] = read, output
         return output
+
+    def _is_only_new_data(self, arguments: tuple[str, ...], seen: set[tuple[str, ...]]) -> bool:
+        """Whether an earlier call had these arguments, but for some that are only data, such as a version."""
+        is_data = [not re.fullmatch(_MAY_CHOOSE, one) and not self._names_guarded(one) for one in arguments]
+        return any(
+            len(earlier) == len(arguments)
+            and all(data or old == new for data, old, new in zip(is_data, earlier, arguments, strict=True))
+            for earlier in seen
+        )
+
+    def _names_guarded(self, argument: str) -> bool:
+        return not self._guarded().isdisjoint(map(program_name, argument.split()))
 
     def _outline(self, argument: str) -> str:
         """An argument as far as it could choose a branch or a program. One message or version is as good as another."""

@@ -85,3 +85,33 @@ def test_functions_that_call_each_other_take_little_work(project):
 def test_neither_layout_nor_a_repeated_call_hides_a_command(judged, project, script):
     (project / "a.sh").write_text(LIBRARY + script)
     assert judged("bash a.sh").decision.rule_id == "terraform_destroy"
+
+
+BUSY = "busy() {\n" + "  true a\n" * 1_000 + "}\n"
+
+
+@pytest.mark.parametrize("first", [". ./busy.sh && busy", "sh run.sh", "./run.sh"])
+def test_a_long_script_does_not_hide_the_rest_of_a_task(judged, project, monkeypatch, first):
+    monkeypatch.setattr("sbx.guard.shell.analyser.MAX_TASK_STEPS", 1_000)
+    (project / "busy.sh").write_text(BUSY)
+    (project / "run.sh").write_text(BUSY + "busy\n")
+    (project / "Makefile").write_text(f"up: ; {first} && terraform plan\ndown: ; {first} && terraform destroy\n")
+    assert judged("make up").decision.allowed
+    assert judged("make down").decision.rule_id == "terraform_destroy"
+
+
+@pytest.mark.parametrize("argument", ["down", "--purge", "./down.sh", "'terraform destroy'"])
+def test_a_helper_is_followed_again_for_an_argument_that_may_choose(judged, project, monkeypatch, argument):
+    monkeypatch.setattr("sbx.guard.shell.functions._THOROUGH_STEPS", 0)
+    (project / "down.sh").write_text("terraform destroy\n")
+    helper = 'helper() { case "$1" in down | --purge) terraform destroy ;; *) $1 ;; esac; }'
+    (project / "a.sh").write_text(f"{helper}\nmain() {{ helper true; helper {argument}; }}\nmain\n")
+    assert judged("bash a.sh").decision.rule_id == "terraform_destroy"
+
+
+def test_a_helper_is_not_followed_again_for_new_data(project, monkeypatch):
+    monkeypatch.setattr("sbx.guard.shell.functions._THOROUGH_STEPS", 0)
+    (project / "a.sh").write_text('helper() { ls "$1"; }\nmain() { helper 18; helper 20; helper "lts/*"; }\nmain\n')
+    calls = []
+    Analyser(lambda call: calls.append(call.program)).analyse("bash a.sh", local_scope({}, str(project)))
+    assert calls.count("ls") == 1
