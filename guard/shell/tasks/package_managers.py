@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import re
+from contextlib import suppress
+from fnmatch import fnmatchcase
 from typing import Any
 
 from ....store.policies.packs import shipped_table
@@ -26,6 +29,7 @@ class _Invocation:
             self._options["--ignore-scripts"] = ["true"]
         self._is_everywhere = bool(self._manager.get("everywhere"))
         self._selectors: list[str] = []
+        self._includes_root = False
 
     def _listed(self, key: str) -> list[str]:
         return str(self._manager.get(key, "")).split()
@@ -35,7 +39,7 @@ class _Invocation:
         return [value for name in self._listed(key) for value in self._options.get(name, ()) if value != "false"]
 
     def _take_options(self) -> None:
-        counts = {name: 1 for key in ("values", "folder", "filter") for name in self._listed(key)}
+        counts = {name: 1 for key in ("values", "folder", "filter", "exclude") for name in self._listed(key)}
         counts |= dict.fromkeys(self._listed("all"), 0)
         while self._words and self._words[0].startswith("-") and self._words[0] not in ("-", "--"):
             for name, values in next_options(self._words, counts):
@@ -63,7 +67,10 @@ class _Invocation:
             self._selectors, command = [self._next_word()], self._next_word()
         elif self._manager.get("workspace_commands") and command == "workspaces":
             self._is_everywhere, command = True, self._next_word()
-            command = self._next_word() if command == "foreach" else command
+            self._includes_root = command == "foreach"
+            command = self._next_word() if self._includes_root else command
+        elif command in self._listed("all_commands"):
+            self._is_everywhere, command = True, self._next_word()
         command = self._manager.get("aliases", {}).get(command, command)
         lifecycle = self._manager.get("lifecycle", {}).get(command)
         if lifecycle is not None:
@@ -74,26 +81,55 @@ class _Invocation:
             return
         if command == "run":
             name = self._next_word()
-        elif command in self._listed("scripts") or (
-            "commands" in self._manager and command not in self._listed("commands")
-        ):
+        elif self._names_a_script(command):
             name = command
         else:
             return
+        names = [name]
+        if self._manager.get("several") is True or self._given("several"):
+            self._take_options()
+            while self._words and self._words[0] != "--":
+                names.append(self._words.pop(0))
+                self._take_options()
         arguments = self._arguments()
-        self._run([name], arguments, with_hooks=not self._given("no_scripts"))
+        self._run(names, arguments, with_hooks=not self._given("no_scripts"))
+
+    def _names_a_script(self, command: str) -> bool:
+        if command in self._listed("scripts") or (self._manager.get("filters_scripts") and self._given("filter")):
+            return True
+        return "commands" in self._manager and command not in self._listed("commands")
 
     def _run(self, names: list[str], arguments: Argv, *, with_hooks: bool) -> None:
-        if {"-h", "--help", "--version", "-v"} & {*self._options}:
+        if {"-h", "--help", "--version", "-v", *self._listed("dry_run")} & {*self._options}:
             return
         # npm hands its options to a script, as in `npm run deploy --stage=prod`.
         long_options = (name for name in self._options if name.startswith("--"))
         variables = {f"npm_config_{name[2:].replace('-', '_')}": self._options[name][-1] for name in long_options}
         for package in self._packages():
             for name in names:
-                is_missing_restart = name == "restart" and name not in package.scripts
-                for script in ("stop", "start") if is_missing_restart else (name,):
-                    package.run(script, arguments, variables, with_hooks=with_hooks)
+                for owner in self._owners(package, name):
+                    for script in self._scripts(owner, name):
+                        owner.run(script, arguments, variables, with_hooks=with_hooks)
+
+    def _owners(self, package: Package, name: str) -> list[Package]:
+        """The packages in which to look for a script. Yarn finds one with a colon in its name from any workspace."""
+        if not self._manager.get("shares_scripts") or ":" not in name or name in package.scripts:
+            return [package]
+        root = workspace_root(self._runner, package.folder)
+        owners = [one for one in (root, *root.workspaces()) if name in one.scripts]
+        return owners if len(owners) == 1 else []
+
+    def _scripts(self, package: Package, name: str) -> list[str]:
+        """The scripts of a package that a name or a pattern stands for."""
+        if name in package.scripts:
+            return [name]
+        if self._manager.get("regex") and re.fullmatch("/.+/", name):
+            return _matching(name[1:-1], list(package.scripts))
+        if self._given("several"):
+            return [script for script in package.scripts if fnmatchcase(script, name)]
+        if self._manager.get("qualifies") and "#" in name:
+            return [name.partition("#")[2]] if name.partition("#")[0] == package.name else []
+        return ["stop", "start"] if name == "restart" else []
 
     def _packages(self) -> list[Package]:
         runner = self._runner
@@ -103,4 +139,18 @@ class _Invocation:
             return [nearest_package(runner, folder)]
         root = workspace_root(runner, folder)
         members = root.workspaces() if selectors or self._is_everywhere or self._given("all") else []
+        is_named = any(not one.startswith("!") for one in selectors) and self._manager.get("selects_root")
+        if self._manager.get("starts_here") and not selectors:
+            here = nearest_package(runner, folder).folder
+            members = [one for one in members if one.folder == here] or members
+        members += [root] if is_named or self._includes_root else []
+        selectors += [f"!{one}" for one in self._given("exclude")]
         return [*([root] if self._given("root") else []), *select(members, selectors, folder)]
+
+
+def _matching(pattern: str, names: list[str]) -> list[str]:
+    """The names in which a regular expression is found. One that could take long is not tried."""
+    if len(pattern) <= 80 and len(re.findall("[*+?{]", pattern)) <= 3 and not re.search(r"\)[*+{]", pattern):
+        with suppress(re.error):
+            return [name for name in names if re.search(pattern, name[:60])]
+    return []
