@@ -25,6 +25,9 @@ def has_the_shape(call: Call) -> bool:
     if is_known(variable) and all("source" in text for text in call.scope.environment(variable)):
         return True
     shells = shipped_table("shell/programs").values["shells"].split()
+    # Those made with clap are asked through `COMPLETE=bash`.
+    if not words and all(text in shells for text in call.scope.environment("COMPLETE")):
+        return True
     names_shell = any(program_name(word.rpartition("=")[2]).lstrip("-") in shells for word in call.argv[1:])
     subcommand = next((word for word in call.argv[1:] if not word.startswith("-")), "")
     return (

@@ -189,6 +189,8 @@ def _run(
         return analyser.start(shell, ("sh",), context) if spec.get("shell") else UNKNOWN
     if spec.get("package"):
         words = (package_program(words[0]), *words[1:])
+    if _values_given(spec, "python", options):
+        words = ("python", *words)
     if spec.get("feeds"):
         commands, context = _commands_from_input(spec, options, words, context.stdin), context._replace(stdin=None)
     else:
