@@ -100,6 +100,9 @@ class _WithPaths(click.Command):
         end = args.index("--") if "--" in args else len(args)
         left = super().parse_args(ctx, args[:end])
         ctx.params["paths"] = args[end + 1 :]
+        # A list of paths that came out empty, as from `-- $FILES`, must not undo everything.
+        if args[end:] == ["--"] or "" in args[end:]:
+            raise click.UsageError("name the paths after `--`, or leave it out to undo every change", ctx)
         return left
 
     def collect_usage_pieces(self, ctx: click.Context) -> list[str]:

@@ -147,6 +147,7 @@ def test_an_undo_needs_a_yes_and_shows_text_as_text(sbx, top):
     refused = sbx("undo", cwd=top, check=False)
     shown = refused.stdout + sbx("diff", cwd=top).stdout + sbx("diff", "--stat", cwd=top).stdout
     assert refused.returncode == 1
+    assert all(sbx("undo", "-f", "--", *paths, cwd=top, check=False).returncode for paths in ([], [""]))
     assert (top / "\x1b[2Jname").exists()
     assert "\x1b" not in shown
     assert "\\x1b]0;title" in shown
