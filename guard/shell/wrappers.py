@@ -235,7 +235,7 @@ def _commands_from_input(spec: Spec, options: GivenOptions, words: Argv, stdin: 
 
 
 def _git(shell: ShellProcess, call: Call, spec: Spec, options: GivenOptions, words: Argv) -> str | None:
-    """Git runs commands for a few subcommands, and for an alias or a helper given with `-c`."""
+    """Git runs commands for a few subcommands, and for an alias, and for a helper given with `-c`."""
     context = call.context.through("git")
     for name, _, text in (value.partition("=") for option, value in options if option == "-c"):
         if words and name.lower() == f"alias.{words[0].lower()}":
@@ -245,7 +245,9 @@ def _git(shell: ShellProcess, call: Call, spec: Spec, options: GivenOptions, wor
         if fits(GIT_COMMAND_SETTINGS, name.lower()):
             shell.analyser.spawn(shell, text.removeprefix("!"), ("sh",), context._replace(guess=True))
     if spec.get("group"):
-        return None
+        from .git_aliases import follow_saved_alias
+
+        return follow_saved_alias(shell, call, [value for option, value in options if option == "-C"], words)
     if "script" in spec:
         options, words = options + _all_options(spec, words), ()
     return _run(shell, spec, options, (), words, context)
