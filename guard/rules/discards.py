@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from itertools import pairwise, product
@@ -21,6 +22,8 @@ _SEQUENCES = "merge|rebase|cherry-pick|revert|am"
 _TAKE_UNTRACKED = ("clean", "mv", "submodule", "apply")
 # How the analysis ends the path of a file that `find` selects.
 _SELECTED = f"/{UNKNOWN}.{UNKNOWN}"
+# What bash's `extglob` adds, such as `!(keep)`.
+_EXTENDED_PATTERN = r"[!@+*?]\([^/]*\)"
 # For the shims' tables: each git subcommand that may discard, and a pattern that some argument must fit if it does.
 GIT_TRIGGERS = {
     "checkout|restore|reset|clean|switch|checkout-index|read-tree": (),
@@ -94,6 +97,9 @@ class Discards:
     def _of_git(self, folder: str, arguments: Arguments) -> Iterator[Discard]:
         verb, *operands = arguments.words or [""]
         place = _readings(OVERWRITE, folder)[-1].path
+        if verb == "mv" and operands:
+            *sources, target = (os.path.normpath(os.path.join(folder, name)) for name in operands)
+            self._moves |= dict.fromkeys(product(sources, [_files(REMOVAL, target).path]))
         if verb == "stash":
             if operands[:1] in (["drop"], ["clear"]):
                 # After another stash command of the same text, the number no longer tells which stash is meant.
@@ -178,6 +184,8 @@ def _moves(call: Call) -> Iterator[tuple[str, str]]:
 
 def _readings(kind: str, path: str) -> list[Discard]:
     """A part such as `[id]` may be a pattern, and may be the very name of a file. The most literal reading is last."""
+    if (wider := re.sub(_EXTENDED_PATTERN, UNKNOWN, path)) != path and not os.path.lexists(path):
+        path = wider
     found = [_files(kind, path)]
     while found[-1].detail:
         count = found[-1].path.rstrip("/").count("/") + 2

@@ -55,6 +55,8 @@ def test_a_discard_passes_and_can_be_undone(sbx, top, command):
         "cd 'app/[id]' && rm page",
         "rm app/*/[[:alpha:]]age",
         "rm -- -x",
+        "bash -O extglob -c 'rm lib/!(a.py)'",
+        "git mv lib old && rm -r old",
         "mv app build && rm -r build",
         'd=$(mktemp -d); mv app "$d"; rm -r "$d"',
         "find . -name '*.pyc'; git ls-files -o app | xargs rm",
