@@ -18,7 +18,7 @@ from ..shell.call import Call
 from ..shell.strings import matches
 from ..shell.values import UNKNOWN, UNSET, is_fully_unknown, is_known, shown
 from .grammar import Arguments
-from .users_work import git_findings, is_git_history, outside_data, without_wildcards
+from .users_work import TREE_REMOVERS, git_findings, is_git_history, outside_data, without_wildcards
 
 TERRAFORMS = ("terraform", "tofu", "terragrunt")
 # The packs whose rules go by a finding and not by a program.
@@ -47,7 +47,7 @@ def findings(call: Call, arguments: Arguments, folder: str) -> dict[str, str]:
         found["destructive-plan"] = _plan(call, arguments)
     if call.program in ("rm", "chmod", "chown"):
         found["vital-path"] = next(_vital(call, arguments, folder), "")
-    if call.program == "rm":
+    if call.program in ("rm", "shred", *TREE_REMOVERS):
         found["outside-data"] = next(outside_data(call, arguments, folder), "")
     if call.program == "git":
         found |= git_findings(call, arguments, folder)

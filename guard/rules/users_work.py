@@ -16,7 +16,7 @@ from .grammar import Arguments
 
 _SHARED_BRANCHES = "main|master|trunk|develop|production|prod|release|release/*"
 # The names of what can be made or fetched again, in lower case.
-_CACHES = "*cache|*caches|cache-*|cache_*|cache.*|_npx|_logs|.npm|.pnpm-store|deriveddata"
+_CACHES = "*cache|*caches|cached*|cache-*|cache_*|cache.*|_npx|_logs|.npm|.pnpm-store|deriveddata"
 _SCRATCH = "tmp|temp|.tmp|tmp-*|*.tmp|.trash|trash|logs|log|*.log|*.lock|*.pid|*.sock|.thumbnails"
 _BUILT = "node_modules|build|dist|target|out|coverage|__pycache__|.venv|venv|.tox|.next|.terraform|*.egg-info|*.pyc"
 _DOWNLOADS = (
@@ -24,7 +24,17 @@ _DOWNLOADS = (
     "|.local/share/pnpm|.local/share/virtualenvs|.virtualenvs|.node-gyp|.ivy2|.cocoapods|.hex|.conda/pkgs"
 )
 # Where servers and mounted disks keep data.
-_DATA = ("/srv", "/data", "/mnt", "/media", "/Volumes", "/var/lib", "/var/backups", "/backup", "/backups")
+_DATA = (
+    *("/srv", "/data", "/mnt", "/media", "/Volumes", "/backup", "/backups"),
+    *("/var/lib", "/var/opt", "/var/backups", "/var/mail"),
+)
+# Single files that are often the only copy: keys, logins, databases and dumps.
+_ONLY_COPIES = (
+    "*/.ssh/id_*|*/.ssh/authorized_keys|*/.gnupg/*.key|*/.aws/credentials|*/.kube/config|*/age/keys.txt|*.kdbx"
+    "|*.db|*.sqlite|*.sqlite3|*.dump|*.sql.gz|*.tfstate|*.qcow2|*.vmdk"
+)
+# These remove a folder without being told to.
+TREE_REMOVERS = ("rimraf", "del-cli")
 _SYSTEM_DOWNLOADS = "/var/lib/apt/*|/var/lib/dpkg/*|/var/lib/yum/*|/var/lib/dnf/*|/var/lib/pacman/sync*"
 _EVERYTHING = r"(/(\.?\*+|\.\[!\.\]\*|\.\?\?\*))+$"
 
@@ -93,8 +103,11 @@ def without_wildcards(path: str) -> str:
 
 def outside_data(call: Call, arguments: Arguments, folder: str) -> Iterator[str]:
     """A sentence for each operand of `rm` that may be the user's data, and that no checkpoint of `folder` holds."""
-    # An installed script clears its own folders, and another machine's are not known.
-    if call.context.remote or call.context.lenient:
+    # An installed script clears its own folders.
+    if call.context.lenient:
+        return
+    if call.context.remote:
+        yield from _servers_data(call, arguments)
         return
     homes = [os.path.normpath(home) for home in (*call.scope.texts("HOME"), os.path.expanduser("~")) if home != "/"]
     project = _top(folder) or folder
@@ -105,17 +118,29 @@ def outside_data(call: Call, arguments: Arguments, folder: str) -> Iterator[str]
             if not is_known(given) or call.disk.is_temporary(given):
                 continue
             path = without_wildcards(given)
-            takes_a_folder = "--recursive" in arguments.options or path != given
+            takes_a_folder = "--recursive" in arguments.options or path != given or call.program in TREE_REMOVERS
+            is_precious = takes_a_folder or (fits(_ONLY_COPIES, path) and not path.endswith(".pub"))
             if re.search(r"/\.git/objects/(pack/(\*|.*\.pack)|[^/]*[*?](/\*)?)$", given):
                 yield f"{shown(given)} holds a repository's history"
-            elif takes_a_folder and not (project and is_within(path, project)) and _is_data(path, homes):
+            elif is_precious and not (project and is_within(path, project)) and _is_data(path, homes):
                 yield f"{shown(path)} is outside the workspace"
+
+
+def _servers_data(call: Call, arguments: Arguments) -> Iterator[str]:
+    """The same over ssh. A container is throwaway, and what lies deep in a server's folders is often an old release."""
+    if "ssh" in call.context.via and "--recursive" in arguments.options:
+        for path in (without_wildcards(name) for name in arguments.words if is_known(name) and name.startswith("/")):
+            base = next((one for one in _DATA if is_within(path, one)), None)
+            if base and path.count("/") - base.count("/") <= 2 and "/releases" not in path and _is_data(path, []):
+                yield f"{shown(path)} is where that machine keeps data"
 
 
 def _is_data(path: str, homes: list[str]) -> bool:
     other_home = re.match(r"/(home|Users)/[^/]+", path)
     home = next((one for one in homes if is_within(path, one)), other_home[0] if other_home else None)
     base = home or next((one for one in _DATA if is_within(path, one)), None)
+    if base is None and os.path.dirname(path) == "/etc":
+        return True
     if base is None:
         # Elsewhere only a repository, or a folder that is named for it, is likely to be somebody's work.
         is_temporary = any(is_within(path, one) for one in ("/tmp", "/var/tmp", "/private", "/var/folders", "/dev/shm"))

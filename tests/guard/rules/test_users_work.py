@@ -16,10 +16,17 @@ STOPPED = {
         *("rm -rf .git/objects", "rm -rf .git/refs/*", "find .git/objects -type f -delete", "chown -R me /usr"),
         *("chmod -R 777 /var/www", "rm -rf /var/www", "find /home -exec rm {} +", "chown -R me /home/you"),
     ],
-    "rm_outside_data": ["rm -rf ~/src", "rm -rf ~/.someapp", "cd ~ && rm -r notes/*", "rm -rf /var/lib/grafana"],
+    "rm_outside_data": [
+        *("rm -rf ~/src", "rm -rf ~/.someapp", "cd ~ && rm -r notes/*", "rm -rf /var/lib/grafana", "npx rimraf ~/src"),
+        *("rm ~/.ssh/id_ed25519", "shred -u ~/vault.kdbx", "rm /srv/shop/shop.sqlite3", "rm -r /etc/letsencrypt"),
+        *("ssh ci sudo rm -rf /var/lib/jenkins/jobs", "ssh git 'rm -rf /srv/git/core.git'"),
+    ],
     "disk_overwrite": ["wipefs -a /dev/sda", "wipefs --offset 0x1fe /dev/sda", "mkfs.vfat -n NAME /dev/sda1"],
 }
 PASSED = [
+    *("npx rimraf dist ~/.cache/app", "rm ~/.ssh/id_rsa.pub ~/notes.tmp", "rm dev.db /tmp/a.db ~/.cache/app/a.db"),
+    *("ssh web rm -rf /srv/app/releases/12 /srv/app/tmp", "docker exec db rm -rf /var/lib/app/state"),
+    *("rm -rf ~/.config/Code/CachedData", "rm -rf /etc/nginx/sites-enabled/old"),
     *("git -C ~/.tool/cache reset --hard", "cd ~/.cache/tool/clone; git -C ~/.cache/tool/clone clean -fdx"),
     *('d=$(mktemp -d) && cd "$d" && git init && git reset --hard', "git checkout -bfeature", "git checkout -Bfix"),
     *("git push --force-with-lease origin fix", "git filter-repo --analyze", "git gc", 'git restore "$PWD/lib"'),
