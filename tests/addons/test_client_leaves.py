@@ -44,7 +44,8 @@ class Daemon:
     def wait_until_idle(self, seconds=10):
         """The limit is below those of a dial and a handshake, so that their timeouts cannot pass the test."""
         eventually(lambda: self.sockets() <= self._before, seconds)
-        assert self.count() == 0
+        # A socket that closes by itself, once its last bytes have left, is counted until the daemon's next sweep.
+        eventually(lambda: self.count() == 0, seconds)
 
 
 class EndlessOrigin(ScriptedOrigin):
@@ -119,6 +120,14 @@ def leave(sock, how):
     sock.close()
 
 
+def start_dial(box, port):
+    """A socket that has sent its CONNECT, and has not waited for the answer."""
+    sock = box.sbx.connect()
+    login = "".join(f"{name}: {value}\r\n" for name, value in box._login().items())
+    sock.sendall(f"CONNECT origin.test:{port} HTTP/1.1\r\n{login}\r\n".encode())
+    return sock
+
+
 def fill(sock):
     """Send until every buffer on the way is full."""
     sock.settimeout(0.3)
@@ -136,9 +145,7 @@ def test_seeded_departures_end_with_the_sockets_that_the_daemon_began_with(
     nginx_began_with = sockets_of(nginx._process.pid)
 
     def mid_dial(chance):
-        sock = box.sbx.connect()
-        login = "".join(f"{name}: {value}\r\n" for name, value in box._login().items())
-        sock.sendall(f"CONNECT origin.test:{unanswered_port} HTTP/1.1\r\n{login}\r\n".encode())
+        sock = start_dial(box, unanswered_port)
         threading.Event().wait(chance.random() / 20)
         return sock
 
@@ -183,7 +190,7 @@ def test_seeded_departures_end_with_the_sockets_that_the_daemon_began_with(
         list(pool.map(visit, range(size(60, 2000))))
     daemon.wait_until_idle()
     assert endless.connections
-    assert ("GET", "/flood", "200", "-") in eventually(nginx.served)
+    eventually(lambda: ("GET", "/flood", "200", "-") in nginx.served())
     eventually(lambda: not endless.open_peers and sockets_of(nginx._process.pid) <= nginx_began_with)
 
 
@@ -191,6 +198,8 @@ def test_a_slow_origin_gets_all_that_a_client_sent_before_it_left(box, daemon, c
     body, received = bytes(5 << 20), []
 
     def read_slowly(sock):
+        # If the kernel grew this buffer to megabytes, it would take nothing more for seconds at a time.
+        sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 16)
         read_head(sock)
         # For longer than an origin that took nothing would be waited for.
         pieces = [read_exactly(sock, 1 << 14) for _ in range(50) if not threading.Event().wait(0.07)]
@@ -234,7 +243,7 @@ def test_a_stream_that_the_client_resets_is_reset_at_the_origin(box, daemon, nod
         client.h2.reset_stream(stream, ErrorCodes.CANCEL)
         assert client.whole(client.request("/next"))[":status"] == "200"
         eventually(lambda: "/events" in [stream["path"] for stream in node.said("stream-close")])
-        assert (daemon.count(), node.open_connections()) == (1, 1)
+        assert (daemon.count(), len(node.said("open"))) == (1, 1)
     daemon.wait_until_idle()
 
 
@@ -247,12 +256,29 @@ def test_a_deny_cuts_an_upload_whose_bytes_the_origin_will_not_take(box, daemon,
         daemon.wait_until_idle()
 
 
-@pytest.mark.parametrize("stage", ["dial", "handshake"])
-def test_a_client_that_gives_up_on_a_silent_origin_is_logged_as_unreachable(box, daemon, deaf, unanswered_port, stage):
-    port = unanswered_port if stage == "dial" else deaf(tls=False).port
-    assert box.curl("-m", "1", f"https://origin.test:{port}/").returncode == CURL_TIMED_OUT
+def verdicts(box):
+    return [(row["verdict"], row["reason"].partition(":")[0]) for row in box.events(1)]
+
+
+def test_a_client_that_gives_up_on_a_dial_is_logged_as_unreachable(box, daemon, unanswered_port):
+    with start_dial(box, unanswered_port):
+        eventually(lambda: daemon.count() == 1)
     daemon.wait_until_idle()
-    assert [(row["verdict"], row["reason"].partition(":")[0]) for row in box.events(1)] == [("allow", "unreachable")]
+    assert verdicts(box) == [("allow", "unreachable")]
+
+
+def test_a_client_that_gives_up_on_a_handshake_is_logged_as_unreachable(box, daemon, closing):
+    greeted = threading.Event()
+
+    def say_nothing(sock):
+        while sock.recv(1 << 16):
+            greeted.set()
+
+    with box.tunnel(closing(TcpOrigin(say_nothing)).port) as sock:
+        sock.sendall(client_hello("origin.test"))
+        eventually(greeted.is_set)
+    daemon.wait_until_idle()
+    assert verdicts(box) == [("allow", "unreachable")]
 
 
 def test_a_client_is_counted_and_served_until_it_has_read_its_last_response(box, daemon, tls_origin):
