@@ -19,6 +19,8 @@ _FIELDS = rf"""(?i)\b(?:name|key)\\?["']?:\s*+({_QUOTED}),\s*+\\?["']?value\\?["
 # Each pattern is compiled only if one of its words is in the value. The group that matched is the secret.
 _PATTERNS = (
     ("://", r"://[^\s/:]*:(?!\d+[/?])([^\s/]+|[^\s@]+)@|https?://([^\s/:@]{16,})@"),
+    # A proxy's address needs no scheme. An image's `name:tag@sha256:…` is not one.
+    ("@", r"(?:^|=)[\w.%-]++:(?!//)([^@]++)@(?!sha\d)[\w.-]++:\d++/?$"),
     ("jdbc:oracle:", r"jdbc:oracle:\w+:\w+/(\S+)@"),
     ("api.telegram.org", r"api\.telegram\.org/bot\d+:([\w-]+)"),
     ("@tcp( @unix(", r"\w:(\S+)@(?:tcp|unix)\("),

@@ -29,6 +29,8 @@ curl -u :@@ example.com
 curl -sSu me:@@ example.com
 curl -u @@: example.com
 curl --user=me:@@ example.com
+curl -x me:@@@proxy:3128 example.com
+https_proxy=me:@@@proxy:3128 make
 curl --cookie @@ example.com
 curl -b @@ example.com
 curl --oauth2-bearer @@ example.com
