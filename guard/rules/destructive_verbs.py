@@ -195,7 +195,9 @@ def _as_name(call: Call, arguments: list[str]) -> str:
         return ""
     verb = "|".join(verbs("destroying"))
     named = re.fullmatch(f"(?:{verb})[-_]?([a-z]+)|([a-z]+?)[-_]?(?:{verb})", call.program)
-    return "its name is a destructive verb" if named and _has([named[1] or named[2]], "resources") else ""
+    # Over ssh, the subcommand of a server's own tool stands where the program would, as in `ssh dokku@host db:destroy`.
+    is_deleting = ":" in call.program or (named and _has([named[1] or named[2]], "resources"))
+    return "its name is a destructive verb" if is_deleting and "cache" not in call.program else ""
 
 
 def _as_sql(call: Call, words: list[str], arguments: list[str]) -> str:
