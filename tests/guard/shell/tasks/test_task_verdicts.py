@@ -43,6 +43,13 @@ script:
     #!/usr/bin/env python3
     import os
     os.system("terraform destroy")
+uv-script:
+    #!/usr/bin/env -S uv run --script
+    import os
+    os.system("terraform destroy")
+installed := if `command -v podman` != "" { "echo" } else { "terraform" }
+either action:
+    {{installed}} {{action}}
 """
 SCRIPTS = {
     "build": "tsc",
@@ -66,11 +73,11 @@ SCRIPTS = {
 def tasks(project):
     (project / "Makefile").write_text(MAKEFILE)
     (project / "justfile").write_text(JUSTFILE)
-    (project / "package.json").write_text(json.dumps({"scripts": SCRIPTS}, indent=2))
+    (project / "package.json").write_text(json.dumps({"name": "top", "scripts": SCRIPTS}, indent=2))
     (project / "pnpm-workspace.yaml").write_text("packages:\n  - 'apps/*'  # all of them\nother:\n  - a\n")
     for name, scripts in {
         "web": {"down": "true"},
-        "ops": dict.fromkeys(("down", "prepare"), "terraform destroy"),
+        "ops": dict.fromkeys(("down", "prepare", "audit"), "terraform destroy"),
     }.items():
         (project / "apps" / name).mkdir(parents=True)
         (project / "apps" / name / "package.json").write_text(json.dumps({"name": f"@a/{name}", "scripts": scripts}))
@@ -88,6 +95,10 @@ npm run infra:down · npm run tf -- destroy · npm run release · npm run all ·
 npm run wipe · yarn infra:down · yarn -s run tf destroy · pnpm tf destroy · bun run infra:down · bun infra:down
 node --run infra:down · pnpm -r down · pnpm --filter ops run down · pnpm -F './apps/*' down · pnpm -C apps/ops down
 yarn workspace @a/ops down · yarn workspaces foreach -A run down · bun --filter '*' down · npx lerna run down
+make --dir=. down · just uv-script · just either destroy · pnpm recursive run down · pnpm run '/^infra:(up|down)$/'
+cd apps/web && yarn infra:down · cd apps/web && yarn run -T wipe · bun run --parallel build 'infra:*'
+npx turbo run build down · turbo down -F @a/ops · pnpm turbo run @a/ops#down · yarn turbo --concurrency 2 down
+pnpm -F top wipe · yarn workspace top wipe · yarn workspaces foreach -A run wipe · bun --filter '*' audit
 cd apps/ops && npm ci · yarn --cwd apps/ops · cd infra/deep && npm run infra:down
 true && echo '{"scripts": {"new": "terraform destroy"}}' > package.json && npm run new
 """
@@ -97,6 +108,10 @@ make unclear · make loop · make "$TARGET" · make -C "$DIR" down · make -C ap
 just · just infra · just --dry-run down · just --show down · just unclear · just tool=echo down
 npm run build · npm run some · npm run loop · npm run unclear · npm run tf -- plan · npm run release --ignore-scripts
 yarn add left-pad · npm install · pnpm --filter web down · pnpm -r --filter '!ops' down · yarn workspace @a/web down
+make --dry down · make --just down · just either plan · pnpm run '/^infra:p/' · pnpm run '/(/' · pnpm run '/(.*)*x/'
+cd apps/web && npm run infra:down · cd apps/web && yarn wipe · bun run build infra:down · turbo build -- down
+turbo run down --dry=json · turbo down --filter=web · turbo run @a/web#down · turbo prune down · turbo infra:down
+pnpm -r wipe · yarn workspaces foreach -A --exclude @a/ops run down · cd apps/web && turbo down
 cd apps/ops && npm install left-pad · cd apps/ops && npm ci --ignore-scripts · npm run infra:down --help
 """
 
