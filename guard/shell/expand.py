@@ -46,10 +46,15 @@ class Expander:
         self._trusting = trusting
 
     def arguments(self, words: Sequence[Word]) -> list[tuple[str, ...]]:
-        choices = [self._fields(expanded) for word in words for expanded in expand_braces(word)]
+        choices: list[list[tuple[str, ...]]] = []
+        for word in words:
+            if (plain := literal(word)) and plain[0] != "~" and "{" not in plain:
+                choices.append([(plain,)])
+            else:
+                choices += map(self._fields, expand_braces(word))
         expansions = [tuple(field for fields in one for field in fields) for one in _combinations(choices, (UNKNOWN,))]
         self._tick(sum(map(len, expansions)) // 8)
-        if any(len(expansion) > MAX_WORDS for expansion in expansions):
+        if max(map(len, expansions), default=0) > MAX_WORDS:
             raise over_limit(f"a command has more than {MAX_WORDS:,} arguments")
         return expansions
 
@@ -69,6 +74,9 @@ class Expander:
 
     def _joined(self, word: Word, split: bool, pattern: bool) -> list[str]:
         choices = [self._part(part, split, pattern) for part in self._tilde(word)]
+        if len(choices) == 1 and len(choices[0]) == 1 and len(choices[0][0]) < 500:
+            self._tick(1)
+            return choices[0]
         if sum(max(map(len, choice)) for choice in choices) > 2 * MAX_TEXT:
             raise over_limit(f"a value grows past {MAX_TEXT:,} characters")
         texts = ["".join(pieces) for pieces in _combinations(choices, UNKNOWN)]

@@ -117,6 +117,8 @@ class Scope:
 
     def join(self, outcomes: Sequence[Changes]) -> list[str]:
         """Go on after one of several branches, and name the variables that this changes."""
+        if not any(outcomes):
+            return []
         names = dict.fromkeys(name for outcome in outcomes for name in outcome)
         joined = {name: union(outcome.get(name) or self.get(name) for outcome in outcomes) for name in names}
         changed = [name for name, value in joined.items() if {*value} != {*self.get(name)}]
@@ -126,6 +128,8 @@ class Scope:
 
     def join_partial(self, mark: int) -> list[str]:
         """Like `join`, for commands that may have stopped anywhere: each value held since `mark` stays possible."""
+        if mark == len(self._journal):
+            return []
         history: dict[str, list[Value]] = {}
         for name, before in self._journal[mark:]:
             history.setdefault(name, []).append(before or self._inherited(name.removeprefix(_EXPORT)))

@@ -6,6 +6,8 @@ joining, splitting and being parsed again as code. One that comes in with the in
 
 from __future__ import annotations
 
+from functools import lru_cache
+
 UNKNOWN = "\ufdd0"
 # A variable that nothing sets. It is probably empty, though the agent's own shell may have a value for it.
 UNSET = "\ufdd1"
@@ -82,6 +84,7 @@ def shown(text: str) -> str:
     return text.translate(_SHOWN)
 
 
+@lru_cache(maxsize=1024)
 def program_name(word: str) -> str:
     """The name that rules know a program by. Case is folded, as macOS finds `Terraform` too."""
     name = word.rpartition("/")[2].rstrip("\r").lower().removesuffix(".exe")

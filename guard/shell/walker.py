@@ -124,21 +124,24 @@ class Walker:
         else:
             expansions = expander.arguments(node.words)
         context, targets = self._apply_redirects(node.redirects, context)
+        if len(expansions) == 1:
+            return self._redirect_output(_printed([self._command(node, expansions[0], expander, context)]), targets)
         outputs, outcomes = [], []
         for argv in expansions:
             mark = self.scope.mark()
-            if len(expansions) > 1:
-                self.shell.uncertain += 1
+            self.shell.uncertain += 1
             outputs.append(self._command(node, argv, expander, context))
-            if len(expansions) > 1:
-                self.shell.uncertain -= 1
-                self.shell.status, self.shell.leaving = None, ""
-                outcomes.append(self.scope.undo(mark))
+            self.shell.uncertain -= 1
+            self.shell.status, self.shell.leaving = None, ""
+            outcomes.append(self.scope.undo(mark))
         self.scope.join(outcomes)
         distinct = list(dict.fromkeys(outputs))
         return self._redirect_output(_printed(distinct, certain=len(distinct) == 1), targets)
 
     def _command(self, node: syntax.Simple, argv: tuple[str, ...], expander: Expander, context: CallContext) -> str:
+        if argv and not (node.assignments or node.declares):
+            self.shell.status = None
+            return self.analyser.run(self.shell, argv, context)
         if node.declares:
             builtins.declare(self.shell, argv, [assignment.name for assignment in node.assignments])
         temporary = bool(argv) and not node.declares
@@ -204,7 +207,9 @@ class Walker:
                 continue
             for name in texts:
                 if operator != ">&" or not (name.isdigit() or name == "-"):
-                    self.analyser.report(self.shell, (">", name), context)
+                    # An installed script throws output away on most of its lines.
+                    if not (context.lenient and name == "/dev/null"):
+                        self.analyser.report(self.shell, (">", name), context)
                     if redirect.descriptor in ("", "1") and name != "/dev/stdout":
                         targets.append((name, operator.endswith(">>")))
         return context, targets
