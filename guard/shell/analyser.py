@@ -49,6 +49,8 @@ _STEPS_OF_A_CALL = 4
 _STEPS_OF_A_PATH = 8
 # Of an installed script with more characters than this, only the parts that are reached are parsed.
 _LARGE_SCRIPT = 16_000
+# A sourced file with more characters than this is a library, whose calls of its own functions are followed less often.
+_LIBRARY = 100_000
 
 
 @cache
@@ -76,6 +78,7 @@ class Analyser:
         self._depth = 0
         self._trees: dict[str, Node] = {}
         self._scripts: list[str] = []
+        self._libraries: set[str] = set()
 
     def analyse(self, command: str | Argv, scope: Scope) -> None:
         """Follow a shell text, or the arguments that a program was really given."""
@@ -273,7 +276,7 @@ class Analyser:
                 self.spawn(shell, text, ("sh",), context.through(name)._replace(guess=True, stdin=None))
 
     def define_function(self, function: Function, context: CallContext) -> None:
-        self._functions.define(function, context)
+        self._functions.define(function, context, in_library=not self._libraries.isdisjoint(self._scripts[-1:]))
 
     def set_trap(self, shell: ShellProcess, text: str, context: CallContext) -> None:
         """Follow a trap's text now, as it may fire at once, and keep it to be followed again when the shell ends."""
@@ -374,6 +377,8 @@ class Analyser:
             saved = shell.scope.save(["BASH_SOURCE"])
             shell.scope.set("BASH_SOURCE", one_of(call.argv[1:2]))
             tree = self._parse(text, context)
+            if context.lenient and len(text) > _LIBRARY:
+                self._libraries.add(text)
             # With no arguments the file sees the caller's, and the agent's own shell has none.
             is_outermost = not shell.locals and shell.scope.texts("0") == [UNKNOWN]
             sees_none = context.lenient and is_outermost and shell.scope.get(ARGUMENTS) == ANYTHING

@@ -20,6 +20,8 @@ _THOROUGH_STEPS = 15_000
 _STEPS_BEFORE_REUSE = 1_000
 # An argument that may choose what a function runs: a subcommand, an option, a path or a script.
 _MAY_CHOOSE = r"-*[A-Za-z_][\w:=-]*|\.*/.*|.*\.(?:ba)?sh"
+# A script, a subcommand or an option for which a library's function is followed again.
+_MAY_DESTROY = r"\.(ba)?sh$|(^|[-_:])(del|destroy|drop|purge|wipe|remove|rm|reset|prune|clean|down|uninstall|force)\w*$"
 
 
 class Functions:
@@ -36,6 +38,8 @@ class Functions:
         self._results: dict[tuple[Function, str | None, tuple[str, ...]], tuple[Changes, str]] = {}
         # The functions that have started a guarded program or a shell. For the others, an outline of arguments will do.
         self._notable: set[Function] = set()
+        # The functions of very large files that were sourced, such as version managers.
+        self._library: set[Function] = set()
         self._bodies: dict[str, list[tuple[Function, CallContext]]] = {}
         self._calls: dict[Function, set[tuple[str, ...]]] = {}
         self._active: list[tuple[Function, tuple[str, ...]]] = []
@@ -46,7 +50,9 @@ class Functions:
     def names(self) -> list[str]:
         return list(self._bodies)
 
-    def define(self, function: Function, context: CallContext) -> None:
+    def define(self, function: Function, context: CallContext, *, in_library: bool) -> None:
+        if in_library:
+            self._library.add(function)
         bodies = self._bodies.setdefault(function.name, [])
         if all(known is not function for known, _ in bodies[-8:]):
             bodies.append((function, context))
@@ -85,6 +91,8 @@ class Functions:
         is_hurried = defined.lenient and shell.analyser.steps > _THOROUGH_STEPS
         is_helper = bool(self._active) and function not in self._notable
         repeated = is_hurried and (arguments in seen or (is_helper and self._is_only_new_data(arguments, seen)))
+        if seen and self._active and {function, self._active[-1][0]} <= self._library:
+            repeated = repeated or self._is_nothing_new(function, arguments, seen)
         is_late = shell.analyser.steps > _STEPS_BEFORE_REUSE
         is_circular = defined.lenient and is_late and (function, arguments) in self._active
         if repeated or is_circular or [one for one, _ in self._active].count(function) > 1:
@@ -114,6 +122,11 @@ class Functions:
             self._results[function, context.stdin, outline] = read, _outline_of_output(output)
             self._results[function, context.stdin, arguments] = read, output
         return output
+
+    def _is_nothing_new(self, function: Function, arguments: tuple[str, ...], seen: set[tuple[str, ...]]) -> bool:
+        """Whether a library's call of its own function, which has been followed before, can be passed over."""
+        is_telling = any(self._names_guarded(one) or re.search(_MAY_DESTROY, one) for one in arguments)
+        return self._is_only_new_data(arguments, seen) if is_telling or function in self._notable else True
 
     def _is_only_new_data(self, arguments: tuple[str, ...], seen: set[tuple[str, ...]]) -> bool:
         """Whether an earlier call had these arguments, but for some that are only data, such as a version."""

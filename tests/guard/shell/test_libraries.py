@@ -115,3 +115,23 @@ def test_a_helper_is_not_followed_again_for_new_data(project, monkeypatch):
     calls = []
     Analyser(lambda call: calls.append(call.program)).analyse("bash a.sh", local_scope({}, str(project)))
     assert calls.count("ls") == 1
+
+
+def write_library(project, calls):
+    helper = 'helper() { case "$1" in down | --purge) terraform destroy ;; *) $1 ;; esac; ls; }'
+    (project / "lib.sh").write_text(f"{helper}\nmain() {{ {calls}; }}\n" + "# padding\n" * 11_000 + "main\n")
+
+
+@pytest.mark.parametrize("argument", ["down", "--purge", "./last.sh", "'terraform destroy'"])
+def test_a_librarys_helper_is_followed_again_for_an_argument_that_may_destroy(judged, project, argument):
+    (project / "last.sh").write_text("terraform destroy\n")
+    write_library(project, f"helper true; helper {argument}")
+    assert judged("source lib.sh").decision.rule_id == "terraform_destroy"
+
+
+@pytest.mark.parametrize(("text", "times"), [(". lib.sh", 1), (". lib.sh; helper date", 2), ("bash lib.sh", 2)])
+def test_only_a_sourced_librarys_own_calls_are_passed_over(project, text, times):
+    write_library(project, "helper true; helper pwd")
+    calls = []
+    Analyser(lambda call: calls.append(call.program)).analyse(text, local_scope({}, str(project)))
+    assert calls.count("ls") == times
