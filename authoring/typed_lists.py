@@ -97,11 +97,11 @@ def _words(line: str, notes: list[str], blocklist: bool) -> list[str]:
         raise HostError(first, "may be a bullet or a wildcard", "take it out, or begin the line with - in its place")
     if re.fullmatch(r"[\w -]+(:|=\s*\[?)", line):
         raise HostError(line, "is a heading, not a host", "take the line out, or begin it with #")
-    if _is_address(first) and len(names) == 2 and names[0] in ("-", "\u2013", "to") and _is_address(names[1]):
+    if is_address(first) and len(names) == 2 and names[0] in ("-", "\u2013", "to") and is_address(names[1]):
         raise HostError(line, "is a span of addresses", "write a range such as 10.0.0.0/24")
-    addresses = [name for name in names if _is_address(re.split("/|(?<=[0-9]):[0-9]+$", name)[0])]
+    addresses = [name for name in names if is_address(re.split("/|(?<=[0-9]):[0-9]+$", name)[0])]
     # Several addresses on a line are a list, whichever comes first. Hosts files do have the line `0.0.0.0 0.0.0.0`.
-    if names and "," not in line and _is_address(first) and (addresses != names or names == [first]):
+    if names and "," not in line and is_address(first) and (addresses != names or names == [first]):
         if blocklist and all(map(_OWN_NAME.fullmatch, names)):
             notes.append("the hosts file's lines for this machine, such as localhost, were left out")
             return []
@@ -121,12 +121,17 @@ def _words(line: str, notes: list[str], blocklist: bool) -> list[str]:
     return words
 
 
-def _is_address(text: str) -> bool:
+def is_address(text: str) -> bool:
     try:
         ip_address(text)
     except ValueError:
         return text in SINK_ADDRESSES
     return True
+
+
+def is_own_name(name: str) -> bool:
+    """Whether a name is one with which a hosts file describes the machine itself."""
+    return _OWN_NAME.fullmatch(name) is not None
 
 
 def is_bare_word(text: str) -> bool:
@@ -139,7 +144,7 @@ def _host(word: str, notes: list[str], blocklist: bool) -> str:
         word = url.authority
         notes.append(f"a network rule covers all of {word}, not just the URL's path; --method and --path narrow it")
     elif blocklist and (adblock := _ADBLOCK_DOMAIN.fullmatch(word)):
-        word = adblock[1] if _is_address(adblock[1]) else f"**.{adblock[1]}"
+        word = adblock[1] if is_address(adblock[1]) else f"**.{adblock[1]}"
     elif blocklist and re.match(r"\.\w", word):
         word = f"**{word}"
     return str(parse_pattern(word))

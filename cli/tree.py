@@ -54,6 +54,7 @@ COMMANDS = {
     "policy deny filesystem": "policy.add:deny_filesystem",
     "policy deny network": "policy.add:deny_network",
     "policy export": "policy.suggest_export:export",
+    "policy import": "policy.import_list:import_list",
     "policy init": "policy.init:init",
     "policy inspect": "policy.ls:inspect",
     "policy log": "policy.log:log",

@@ -141,10 +141,10 @@ def is_large(stamp: Stamp) -> bool:
     return stamp is not None and stamp.size >= LARGE_BYTES
 
 
-def read_text(path: str) -> str:
-    """A UTF-8 file, with or without a byte order mark, and with any kind of line ending."""
+def read_text(path: str, *, descriptor: int | None = None) -> str:
+    """A UTF-8 file, with or without a byte order mark, and with any kind of line ending. It may be open already."""
     try:
-        with open(path, encoding="utf-8-sig") as file:
+        with open(path if descriptor is None else os.dup(descriptor), encoding="utf-8-sig") as file:
             # A pipe has no size, so the length of what was read is checked as well.
             too_large = os.fstat(file.fileno()).st_size > MAX_FILE_BYTES
             text = "" if too_large else file.read(MAX_FILE_BYTES + 1)

@@ -12,8 +12,8 @@ from ...policy.network.http_rules import parse_method, parse_path_pattern
 from ...policy.network.patterns import parse_pattern
 from ...store.policies.parse import check_name, check_one_path
 from ...store.toml_reader import FileError
+from ..yaml_reader import Document, Value
 from . import unread
-from .yaml_reader import Document, Value
 
 NETWORK_POLICY = "com.docker.sandbox/network-policy@"
 _CREDENTIAL = "com.docker.sandbox/credential@"

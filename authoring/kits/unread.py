@@ -11,7 +11,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from .yaml_reader import Value
+from ..yaml_reader import Value
 
 # The top-level keys of Docker's three schemas that hold no network rule.
 _KEYS_WITHOUT_RULES = frozenset(

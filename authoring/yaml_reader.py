@@ -1,4 +1,4 @@
-"""Reading a kit's YAML, which a stranger wrote.
+"""Reading YAML that a stranger may have written, such as a kit or a workflow.
 
 Only the tree of nodes is built, never Python values: no tag is run, every scalar stays the text that was typed, each
 mistake has a line, and aliases cost nothing until they are walked, which is counted.
@@ -15,10 +15,10 @@ from ruamel.yaml.error import YAMLError
 from ruamel.yaml.events import CollectionEndEvent, CollectionStartEvent
 from ruamel.yaml.nodes import MappingNode, ScalarNode, SequenceNode
 
-from ...policy.errors import SbxError
-from ...policy.text import printable
-from ...store import files
-from ...store.toml_reader import FileError, suggestion
+from ..policy.errors import SbxError
+from ..policy.text import printable
+from ..store import files
+from ..store.toml_reader import FileError, suggestion
 
 T = TypeVar("T")
 
@@ -29,36 +29,39 @@ MAX_VALUES = 50_000
 _REFERENCE = re.compile(r"\$\{\{\s*([\w.-]+)\s*\}\}")
 # Text pasted from a web page has these, and YAML takes them for letters.
 _NO_BREAK_SPACE = ("a no-break space stands where YAML needs a plain one", "type the line's spaces again")
-_SECOND_DOCUMENT = ("a second YAML document begins here", "put each kit in a file of its own, and give each with --kit")
 
 
 class Document:
-    """A kit's YAML file, with the count of the values that were walked and the parts that were read.
+    """A YAML file, with the count of the values that were walked and the parts that were read.
 
-    `arguments` are what `${{ kit.args.NAME }}` stands for, with None for one that has no value.
+    `kind` is what errors call it. A kit's `arguments` are what `${{ kit.args.NAME }}` stands for, with None
+    for one that has no value.
     """
 
-    def __init__(self, file: str) -> None:
-        self.file = file
+    def __init__(self, file: str, kind: str = "kit") -> None:
+        self.file, self._kind = file, kind
         self.arguments: dict[str, str | None] = {}
         self.read_nodes: set[int] = set()
         self._walked = 0
 
     def root(self) -> Value:
-        text = files.read_text(self.file)
+        return self.parse(files.read_text(self.file))
+
+    def parse(self, text: str) -> Value:
         if len(text) > MAX_CHARACTERS:
             remedy = 'put a long list of hosts in a policy file with applies_to = "sandbox:NAME"'
             raise FileError(self.file, 0, f"larger than the limit of {MAX_CHARACTERS >> 10} KiB", remedy)
         try:
             self._check_depth(text)
-            return Value(self, YAML(typ="safe", pure=True).compose(text), "the kit", 1)
+            return Value(self, YAML(typ="safe", pure=True).compose(text), f"the {self._kind}", 1)
         except YAMLError as error:
             if pasted := re.search(r"(?m)(^[ -]*|:)\xa0", text):
                 raise FileError(self.file, text.count("\n", 0, pasted.end()) + 1, *_NO_BREAK_SPACE) from None
             mark = getattr(error, "problem_mark", None)
             cause = printable(getattr(error, "problem", None) or str(error).partition("\n")[0], 200)
             if cause == "but found another document":
-                raise FileError(self.file, mark.line + 1 if mark else 0, *_SECOND_DOCUMENT) from None
+                cause, remedy = "a second YAML document begins here", f"put each {self._kind} in a file of its own"
+                raise FileError(self.file, mark.line + 1 if mark else 0, cause, remedy) from None
             remedy = "put a host that starts with * in quotes" if re.search(r"(-|[\[,]) *\*[*.]", text) else ""
             raise FileError(self.file, mark.line + 1 if mark else 0, f"not valid YAML: {cause}", remedy) from None
 
