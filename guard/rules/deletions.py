@@ -6,16 +6,14 @@ Every call comes through here, so each finding has a quick test, and its code an
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from functools import cache
 
 from ...policy.commands import fits
 from ...store.policies.packs import pack_names, shipped_table
 from ..shell.call import Call
+from .verbs import has_verb
 
 # The packs whose rules go by one of these findings, for programs that the index does not name.
 DELETION_PACKS = {"destructive-verb": "other-programs", "api-delete": "http", "mirror-loss": "mirrors"}
-# A subcommand is looked for among this many arguments.
-MAX_ARGUMENTS = 24
 HTTP_CLIENTS = ("curl", "wget", "http", "https", "xh", "xhs", "curlie")
 # Each program that can mirror a folder, with the words of which a call that does so has one.
 MIRRORS = {
@@ -33,18 +31,6 @@ MIRRORS = {
 }
 # These can list everything that they can delete.
 _SELF_FEEDING = ("git", "redis-cli", "valkey-cli", "keydb-cli")
-_SEPARATORS = str.maketrans("-_:.=", "     ")
-
-
-@cache
-def verbs(kind: str) -> tuple[str, ...]:
-    """A list of verbs from `commands/index.toml`."""
-    return tuple(shipped_table("commands/index").values["verbs"][kind].split())
-
-
-@cache
-def all_verbs() -> tuple[str, ...]:
-    return tuple(verb for kind in shipped_table("commands/index").values["verbs"] for verb in verbs(kind))
 
 
 def has_catch_all(program: str) -> bool:
@@ -70,25 +56,8 @@ def deletions(call: Call, folder: str, earlier: Iterable[Sequence[str]]) -> dict
             from .api_deletes import api_delete
 
             found["api-delete"] = api_delete(call)
-    elif has_catch_all(call.program) and not call.context.guess and _has_verb(call):
+    elif has_catch_all(call.program) and not call.context.guess and has_verb(call):
         from .destructive_verbs import destructive_verb
 
         found["destructive-verb"] = destructive_verb(call)
     return {name: text for name, text in found.items() if text}
-
-
-def is_named_for_deleting(program: str) -> bool:
-    """Whether a program's own name may be the verb, as in `ldapdelete` or `dropuser`."""
-    return program.startswith(verbs("destroying")) or program.endswith(verbs("destroying"))
-
-
-def _has_verb(call: Call) -> bool:
-    arguments = call.argv[1 : MAX_ARGUMENTS + 1]
-    plain = (word for word in arguments if " " not in word and "/" not in word)
-    parts = " ".join(plain).lower().translate(_SEPARATORS).split()
-    texts = " ".join([*(word for word in arguments if " " in word), call.context.stdin or ""]).lower()
-    return (
-        any(part in all_verbs() or part.startswith(verbs("destroying")) for part in parts)
-        or any(verb in texts for verb in ("drop ", "truncate ", "delete "))
-        or is_named_for_deleting(call.program)
-    )

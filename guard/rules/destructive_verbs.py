@@ -20,8 +20,8 @@ from ..shell.builtins import BUILTINS
 from ..shell.call import Call
 from ..shell.utilities import UTILITIES
 from ..shell.values import is_known
-from .deletions import MAX_ARGUMENTS, is_named_for_deleting, verbs
 from .grammar import OFF
+from .verbs import MAX_ARGUMENTS, is_named_for_deleting, verbs
 
 # How many words may lead up to the verb, as three do in `cloudctl compute instance disk delete`.
 _MAX_GROUPS = 4

@@ -19,11 +19,12 @@ from ..shell.analyser import may_be_wrapper, worth_following
 from ..shell.builtins import BUILTINS
 from ..shell.utilities import UTILITIES
 from ..shell.values import program_name
-from .deletions import DELETION_PACKS, HTTP_CLIENTS, MIRRORS, all_verbs, has_catch_all, is_named_for_deleting
+from .deletions import DELETION_PACKS, HTTP_CLIENTS, MIRRORS, has_catch_all
 from .discards import GIT_TRIGGERS
 from .findings import FILE_FINDINGS, FINDING_PACKS, may_change_files
 from .grammar import grammar
 from .matching import names_program, rule_arguments
+from .verbs import all_verbs, is_named_for_deleting
 
 _POLICY_FIELDS = {"policies", "governed", "support", "refusal"}
 _RULE_ACTIONS = {"block", "ask", "allow"}
