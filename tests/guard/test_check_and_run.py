@@ -179,7 +179,8 @@ def test_a_logged_command_is_one_short_line_without_control_characters():
     assert line.isprintable() and len(line) < 500
 
 
-def test_the_python_api_checks_a_command(sbx, state):
+def test_the_python_api_checks_a_command(sbx, state, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     sbx.write_policy(text='applies_to = "sandbox:ci"\n[[rules]]\nid = "ci"\naction = "ask"\ncommand = ["make"]')
     assert api.check_command("make").allowed
     assert api.check_command("make", sandbox="ci").verdict == "ask"

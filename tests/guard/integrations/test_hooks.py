@@ -65,7 +65,7 @@ def test_each_agent_is_answered_in_its_own_form(sbx, state, agent):
         agent,
         "deny",
         "safebox BLOCK: Blocked by policy rule: git_reset_hard\n  command: git reset --hard\n"
-        "  why: Throws away uncommitted work\n  try: git stash, or git reset --keep",
+        "  why: Throws away uncommitted work; it may be saved nowhere else\n  try: git stash, or git reset --keep",
     )
     assert answer(sbx, agent, request(agent, "npm publish")) == refusal(
         agent,

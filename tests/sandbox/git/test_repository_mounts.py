@@ -9,6 +9,8 @@ SUBMODULE = """
     git -c protocol.file.allow=always submodule -q add ../library lib; git commit -qm submodule
 """
 TIDY = "git worktree prune; git -c gc.worktreePruneExpire=now gc -q --prune=now"
+# The guard asks before git prunes at once. These tests are about what the mounts spare once that is allowed.
+ALLOW_TIDYING = '[[rules]]\nid = "tidy"\naction = "allow"\ncommand = ["git", "gc"]'
 
 
 def deny(pattern, actions='"read", "write"'):
@@ -89,6 +91,7 @@ def test_to_delete_its_own_repository_does_not_give_a_sandbox_the_one_around_it(
 
 @pytest.mark.parametrize("folder", ["linked", "linked/app"])
 def test_a_linked_worktree_commits_and_spares_the_others(any_dev, folder):
+    any_dev.policy(ALLOW_TIDYING)
     any_dev.host("git worktree add -q ../linked; git worktree add -q ../third; echo staged > new; git add new")
     script = f"""
         echo two > ~/linked/app/code; git commit -qam second; {TIDY}; test ! -e ~/project/README
@@ -102,12 +105,14 @@ def test_a_linked_worktree_commits_and_spares_the_others(any_dev, folder):
 @pytest.mark.parametrize("options", [(), ("--protect",)])
 @pytest.mark.parametrize("folder", ["project", "project/app"])
 def test_pruning_spares_a_worktree_that_the_sandbox_cannot_see(dev, folder, options):
+    dev.policy(ALLOW_TIDYING)
     dev.host("git worktree add -q --detach ../other; cd ../other; git commit -q --allow-empty -m detached")
     assert dev.inside(TIDY, *options, folder=folder).stderr == ""
     assert dev.host("git log -1 --format=%s; git status -s", "other") == "detached\n"
 
 
 def test_pruning_spares_the_worktrees_of_a_repository_deeper_in_the_workspace(dev):
+    dev.policy(ALLOW_TIDYING)
     dev.host("mkdir ~/all; git clone -q . ~/all/one; git -C ~/all/one worktree add -q ~/other")
     dev.inside(f"cd one; {TIDY}", folder="all")
     assert dev.host("git status -sb", "other") == "## other\n"
