@@ -51,6 +51,7 @@ def test_it_can_be_stopped(sbx, suspended):
     assert sbx.daemon.wait(30) == 0
 
 
+@pytest.mark.daemon
 def test_one_that_hangs_is_named_with_the_way_to_restart_it(state):
     with daemon_info.claim(), socket.socket(socket.AF_UNIX) as deaf:
         daemon_info.publish(daemon_info.DaemonInfo(os.getpid(), 1.0, {}))
