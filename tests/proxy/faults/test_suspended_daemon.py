@@ -51,6 +51,7 @@ def test_it_can_be_stopped(sbx, suspended):
     assert sbx.daemon.wait(30) == 0
 
 
+# This test takes the daemon's lock, which a quick run reads as a sign that a daemon was started.
 @pytest.mark.daemon
 def test_one_that_hangs_is_named_with_the_way_to_restart_it(state):
     with daemon_info.claim(), socket.socket(socket.AF_UNIX) as deaf:
