@@ -22,6 +22,7 @@ from ..policies.parse import check_once, parse_policy, policy_of
 from ..state_files import NewerVersionError
 from ..toml_reader import Table
 from .enrolment import Enrolment
+from .first_release import NOTICE_FILE, NOTICE_TEXT
 
 T = TypeVar("T")
 
@@ -31,6 +32,7 @@ MAX_LARGE_BYTES = 128 << 20
 DEFAULT_POLL_SECONDS = 60
 # The most that a maximum age or a poll interval may be.
 MAX_DAYS = 3650
+UPGRADE = "upgrade sbx-policy"
 
 # Signed along with the JSON, so that a signature which the same key made for another purpose is of no use.
 _OPENING = b"sbx-bundle %d " % VERSION
@@ -54,11 +56,15 @@ class PolicyText(NamedTuple):
     sha256: str = ""
 
 
+_NOTICE = PolicyText(NOTICE_FILE, NOTICE_TEXT, has_commands=True)
+
+
 class Bundle(NamedTuple):
     """An organisation's policies, as one signed file that its machines fetch.
 
     `key` is the signer's public key. `serial` rises with each publish, so that an old bundle cannot replace a new one.
-    `max_age` is in seconds from `issued_at`, and 0 means no limit.
+    `max_age` is in seconds from `issued_at`, and 0 means no limit. With `beyond_first_release`, the file opens with a
+    notice for that release, which is not among `policies`.
     """
 
     organization: str
@@ -69,6 +75,7 @@ class Bundle(NamedTuple):
     poll_interval: int
     support_message: str
     policies: tuple[PolicyText, ...]
+    beyond_first_release: bool = False
 
     @property
     def expires_at(self) -> float:
@@ -129,18 +136,19 @@ def encode(bundle: Bundle, private_key_file: str) -> bytes:
 def _signed(opening: bytes, bundle: Bundle, private_key_file: str, indent: int | None = None) -> bytes:
     from . import keys as org_keys
 
+    content = bundle._asdict()
     policies = [
         {key: value for key, value in one._asdict().items() if value != one._field_defaults.get(key, ...)}
-        for one in bundle.policies
+        for one in ((_NOTICE, *bundle.policies) if content.pop("beyond_first_release") else bundle.policies)
     ]
-    body = json.dumps({**bundle._asdict(), "policies": policies}, indent=indent).encode() + b"\n"
+    body = json.dumps({**content, "policies": policies}, indent=indent).encode() + b"\n"
     return opening + org_keys.sign(private_key_file, opening + body).hex().encode() + b"\n" + body
 
 
 def decode(data: bytes, enrolment: Enrolment | None = None) -> Bundle:
     """Read a bundle, which must be one that `enrolment` accepts, if that is given."""
     if newer := _newer_version(data):
-        raise SbxError(f"the bundle has format {newer}, which only a newer release can read", "upgrade sbx-policy")
+        raise SbxError(f"the bundle has format {newer}, which only a newer release can read", UPGRADE)
     _check_size(data)
     file = io.BytesIO(data)
     bundle = _decode_signed(_signed_part(file), enrolment, check_signature=True)
@@ -269,6 +277,7 @@ def _check_signed_size(signed: bytes) -> None:
 def _parse(body: bytes) -> Bundle:
     try:
         content = json.loads(body)
+        policies = tuple(map(_policy_text, _field(content, "policies", list)))
         return Bundle(
             _field(content, "organization", str),
             _field(content, "key", str),
@@ -277,7 +286,8 @@ def _parse(body: bytes) -> Bundle:
             _seconds(content, "max_age", MAX_DAYS * 86400),
             _seconds(content, "poll_interval", MAX_DAYS * 86400),
             _field(content, "support_message", str),
-            tuple(map(_policy_text, _field(content, "policies", list))),
+            tuple(one for one in policies if one != _NOTICE),
+            _NOTICE in policies,
         )
     except (ValueError, TypeError, KeyError, RecursionError):
         raise SbxError("the bundle is broken", "publish it again") from None

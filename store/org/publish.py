@@ -11,8 +11,9 @@ from ...policy.model import Policy
 from .. import files
 from ..policies import large_files, list_packing
 from ..policies.parse import parse_policy
-from ..toml_reader import FileError
+from ..toml_reader import FileError, read_toml
 from . import bundle as org_bundle
+from . import first_release
 from . import keys as org_keys
 from .bundle import Bundle, PolicyText
 from .enrolment import Enrolment
@@ -67,10 +68,17 @@ def publish(
     # The clock makes serials rise even when each bundle is built in a fresh checkout, with no earlier one at hand.
     serial = max(time.time_ns() // 1_000_000, _serial_at(out, key) + 1)
     bundle = Bundle(name, key, serial, int(time.time()), max_age, poll_interval, support_message, texts)
+    bundle = bundle._replace(beyond_first_release=bool(beyond_first_release(texts)))
     data = org_bundle.encode(bundle, key_file)
     os.makedirs(os.path.dirname(os.path.abspath(out)), exist_ok=True)
     files.write_atomic(out, data, 0o644)
     return bundle
+
+
+def beyond_first_release(texts: Sequence[PolicyText]) -> list[str]:
+    """The keys and values in these policies that the first release cannot read."""
+    parsed = (read_toml(one.text, one.file).values if one.outline is None else one.outline for one in texts)
+    return sorted({word for values in parsed for word in first_release.unknown_in(values)})
 
 
 def _serial_at(path: str, key: str) -> int:

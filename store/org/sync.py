@@ -16,13 +16,13 @@ from .. import files, rule_changes
 from ..daemon.outbound import USUAL_ROUTE, OutboundRoute
 from ..policies import daemon_loading
 from ..state_files import MalformedError, NewerVersionError, StateFormat, field
-from ..toml_reader import FileError
+from ..toml_reader import FileError, PassingFileError
 from . import bundle as org_bundle
 from . import enrolment as org_enrolment
 from . import fetch as org_fetch
 from . import large_policies
 from . import state as org_state
-from .bundle import Bundle
+from .bundle import UPGRADE, Bundle
 from .enrolment import Enrolment
 
 VERSION = 1
@@ -185,8 +185,13 @@ def pull(route: OutboundRoute = USUAL_ROUTE, *, conditional: bool = False) -> Bu
     except SbxError as error:
         with files.locked(org_enrolment.folder()):
             if org_enrolment.load() == enrolment:
-                _write_record(_Record(_read_record().synced_at, str(error)))
+                _write_record(_Record(_read_record().synced_at, cause_of(error)))
         raise
+
+
+def cause_of(error: SbxError) -> str:
+    """Why a pull failed, for a place that shows no remedy. The machine's owner must still hear of an upgrade."""
+    return f"{error}; {UPGRADE}" if error.remedy == UPGRADE else str(error)
 
 
 def stale(organization: str, effect: str) -> SbxError:
@@ -208,7 +213,13 @@ def _check(data: bytes, enrolment: Enrolment, stored: Bundle | None) -> Bundle:
         return bundle
     if stored and bundle.serial <= stored.serial:
         raise SbxError(f"older serial {bundle.serial}; this machine already has {stored.serial}", "publish it again")
-    bundle.parse_policies(lambda: io.BytesIO(data))
+    try:
+        bundle.parse_policies(lambda: io.BytesIO(data))
+    except PassingFileError:
+        raise
+    except FileError as error:
+        # The release that signed the bundle had checked its policies, so it knows something that this one does not.
+        raise SbxError(f"the bundle needs a newer release ({error})", UPGRADE) from None
     return bundle
 
 

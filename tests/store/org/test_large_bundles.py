@@ -56,7 +56,7 @@ def test_every_part_of_a_large_bundle_holds(admin):
 def test_a_bundle_that_fits_keeps_the_format_that_every_release_reads(tmp_path):
     publish(admin := Admin(tmp_path / "admin"))
     first_line, _, body = admin.bundle.read_bytes().partition(b"\n")
-    assert first_line.startswith(b"sbx-bundle 1 ") and LISTED in json.loads(body)["policies"][2]["text"]
+    assert first_line.startswith(b"sbx-bundle 1 ") and LISTED in json.loads(body)["policies"][-1]["text"]
 
 
 def test_a_list_from_the_first_release_holds(tmp_path):
