@@ -9,7 +9,6 @@ from ..apis.decide import ApiDecision, ApiPolicy
 from ..apis.denials import explanation
 from ..apis.request import ApiRequest
 from ..egress.gate import EgressGate
-from ..policy.approvals import API_PREFIX
 from ..store.approvals import grants
 from ..store.log.events import Event
 from .exchange import Exchange, request_hook
@@ -33,22 +32,31 @@ class ApiGuardAddon:
             exchange.api_call_pending = True
             exchange.hold_body(limit)
         else:
-            self._enforce(exchange)
+            await self._enforce(exchange)
 
     @request_hook
-    def request(self, exchange: Exchange) -> None:
-        if exchange.api_call_pending:
-            self._enforce(exchange)
+    def request(self, exchange: Exchange) -> Awaitable[None] | None:
+        return self._enforce(exchange) if exchange.api_call_pending else None
 
-    def _enforce(self, exchange: Exchange) -> None:
-        decided = self._gate.api_policy(exchange.attempt.caller).decide(exchange.api_request())
+    async def _enforce(self, exchange: Exchange) -> None:
+        decided = await self._decide(exchange)
         if refusal := _first_refusal(decided):
-            message = explanation(refusal.operation, refusal.decision, exchange.snapshot.engine.governance)
+            governance = exchange.snapshot.engine.governance
+            message = explanation(refusal.operation, refusal.target, refusal.decision, governance)
             exchange.refuse(_event(exchange, refusal), refusal.family.denial(exchange.api_request(), message))
             return
         # A call that some rule bears on is logged even if it passes.
         for one in decided:
             self._gate.recorder.record(_event(exchange, one))
+
+    async def _decide(self, exchange: Exchange) -> list[ApiDecision]:
+        """Finding the command that made a call takes a while, so it is done only for a call that would be refused."""
+        caller, request = exchange.attempt.caller, exchange.api_request()
+        decided = self._gate.api_policy(caller).decide(request)
+        if not decided or decided[0].decision.allowed or not (exceptions := self._gate.exceptions(caller)).exist():
+            return decided
+        running = exceptions.commands_of(await exchange.session.senders())
+        return self._gate.api_policy(caller).decide(request, running)
 
 
 def _first_refusal(decided: list[ApiDecision]) -> ApiDecision | None:
@@ -64,5 +72,4 @@ def _first_refusal(decided: list[ApiDecision]) -> ApiDecision | None:
 def _event(exchange: Exchange, decided: ApiDecision) -> Event:
     attempt, request = exchange.attempt, exchange.flow.request
     about = {"method": request.method, "path": request.path.partition("?")[0], "detail": str(attempt.target)}
-    name = API_PREFIX + decided.operation
-    return Event.of(decided.decision, attempt.caller.sandbox, "command", name, attempt.channel, **about)
+    return Event.of(decided.decision, attempt.caller.sandbox, "command", decided.text, attempt.channel, **about)

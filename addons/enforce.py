@@ -8,6 +8,7 @@ from mitmproxy import http
 from mitmproxy.connection import Client
 from mitmproxy.proxy import layer, mode_specs
 
+from ..credentials.bindings import identity_of
 from ..egress.attempt import Attempt, Caller, Refused, Request
 from ..egress.gate import EgressGate
 from ..egress.identity import STRANGER, socket_address
@@ -148,6 +149,13 @@ class Enforce:
         if not session.tunnel:
             await self._gate.check_addresses(attempt)
         self._prepare(exchange)
+        self._identify(exchange)
+
+    def _identify(self, exchange: Exchange) -> None:
+        """Note what the request's placeholders establish, for the wire guard. `Inject` swaps them only after that."""
+        attempt = exchange.attempt
+        if exchange.decrypted and (bound := self._gate.secrets.bound_to(attempt.caller.sandbox, attempt.target)):
+            exchange.identity = identity_of(exchange.api_request(), bound)
 
     def _attempt_outside_tunnel(self, session: Session, caller: Caller, request: http.Request) -> Attempt:
         """The attempt of a request that is in no tunnel, and so names its own target."""

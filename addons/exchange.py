@@ -10,11 +10,13 @@ from mitmproxy import http
 
 from ..apis.denials import Denial
 from ..apis.request import ApiRequest
+from ..credentials.kind import OriginTls
 from ..credentials.placeholders import header_text
 from ..egress.attempt import Attempt
 from ..egress.errors import log_internal_error
 from ..egress.identity import STRANGER
 from ..egress.refusals import Reply, fail
+from ..policy.api_targets import Facts
 from ..policy.network.hosts import Target
 from ..store.log.events import Event
 from ..store.snapshot import Snapshot
@@ -49,6 +51,10 @@ class Exchange:
         self.oversized = False
         # If set, each chunk of the origin's body goes through it, and then an empty one.
         self.body_filter: Callable[[bytes], list[bytes]] | None = None
+        # The facts that the request's credential establishes, such as its cluster or its account.
+        self.identity: Facts = ()
+        # If set, the request leaves only on a connection that was made in just this way.
+        self.origin_tls: OriginTls | None = None
         self._decoded_fields: object = None
         self._headers: tuple[tuple[str, str], ...] = ()
 
@@ -80,9 +86,9 @@ class Exchange:
 
     def api_request(self) -> ApiRequest:
         """The request as the plain value that API families and credential kinds take."""
-        request = self.flow.request
+        request, target = self.flow.request, self.attempt.target
         body = request.raw_content or b""
-        return ApiRequest(self.attempt.target, request.method, request.path, self.headers(), body, not self.oversized)
+        return ApiRequest(target, request.method, request.path, self.headers(), body, not self.oversized, self.identity)
 
     def headers(self) -> tuple[tuple[str, str], ...]:
         """The request's headers as text, with their names in lower case."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from mitmproxy import http
 
 from ..credentials.kind import Injection
+from ..credentials.model import Secret
 from ..credentials.placeholders import header_bytes, header_text, may_hold, swap
 from ..credentials.redaction import spellings
 
@@ -18,6 +19,7 @@ class FlowSecrets:
     def __init__(self) -> None:
         # Each secret text that was sent, with the text that replaces it in a response.
         self.masks: dict[bytes, bytes] = {}
+        self.used: list[Secret] = []
         self._spelt_masks: dict[bytes, bytes] = {}
         self._client_headers: dict[str, list[str]] = {}
         self._client_path: str | None = None

@@ -13,11 +13,11 @@ from weakref import WeakKeyDictionary
 from mitmproxy import http
 
 from ..apis.request import ApiRequest
+from ..credentials.bindings import by_kind, identity_of, used_by
 from ..credentials.kind import CredentialKind, Injection
 from ..credentials.model import Credential, SecretIndex
 from ..credentials.placeholders import holds_placeholder
 from ..credentials.redaction import Redactor
-from ..credentials.registry import kind_of
 from ..credentials.value_cache import UNAVAILABLE, SecretCache
 from ..egress.attempt import Refused
 from ..egress.gate import EgressGate
@@ -73,6 +73,8 @@ class Inject:
         """Hide a secret that an origin repeats: in a header, or in the body of a redirect or an error."""
         self._conceal(flow)
         secrets = self._injected.get(flow)
+        if secrets and flow.response and flow.response.status_code == HTTPStatus.UNAUTHORIZED:
+            self._cache.note_rejection(secrets.used)
         # Any other body is the client's data, which must arrive as it is.
         is_error_or_redirect = flow.response and flow.response.status_code >= HTTPStatus.MULTIPLE_CHOICES
         if secrets and secrets.masks and is_error_or_redirect and (exchange := exchange_of(flow)):
@@ -94,14 +96,13 @@ class Inject:
 
     def _credentials_used(self, exchange: Exchange) -> dict[CredentialKind, list[Credential]]:
         """The credentials that may go to this target and whose placeholders the request carries, by kind."""
-        used: dict[CredentialKind, list[Credential]] = {}
-        if bound := self._bound(exchange):
-            request = exchange.api_request()
-            for credential in bound:
-                kind = kind_of(credential.secret)
-                if kind.is_used_by(request, credential):
-                    used.setdefault(kind, []).append(credential)
-        return used
+        if not (bound := self._bound(exchange)):
+            return {}
+        request = exchange.api_request()
+        used = used_by(request, bound)
+        if used and identity_of(request, bound) != exchange.identity:
+            raise _unavailable(SbxError("the secrets changed while this request was being judged", "send it again"))
+        return by_kind(used)
 
     def _bound(self, exchange: Exchange) -> list[Credential]:
         # An origin answers TRACE with a copy of the request, which would show the secret to the sandbox.
@@ -160,13 +161,16 @@ class Inject:
             except SbxError as error:
                 _refuse(exchange, kind, error, _cannot_sign(error))
                 return
-            self._injected.setdefault(exchange.flow, FlowSecrets()).inject(exchange.flow.request, injection)
+            secrets = self._injected.setdefault(exchange.flow, FlowSecrets())
+            secrets.inject(exchange.flow.request, injection)
+            secrets.used += [credential.secret for credential in credentials]
+            exchange.origin_tls = injection.tls or exchange.origin_tls
 
     async def _value(self, credential: Credential) -> str:
         try:
             return await self._cache.value(credential.secret)
         except SbxError as error:
-            raise SbxError(f"the secret {credential.secret.name} cannot be read: {error}", error.remedy) from None
+            raise SbxError(f"the secret {credential.secret.title} cannot be read: {error}", error.remedy) from None
 
 
 async def _apply(kind: CredentialKind, request: ApiRequest, values: dict[Credential, str]) -> Injection:

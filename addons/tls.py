@@ -7,10 +7,11 @@ import ssl
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
-from cryptography.x509 import Certificate
+from cryptography.hazmat.primitives.serialization import load_pem_private_key
+from cryptography.x509 import Certificate, load_pem_x509_certificates
 from mitmproxy import tls
 from mitmproxy.connection import Server
 from mitmproxy.exceptions import AddonHalt
@@ -20,6 +21,8 @@ from service_identity import CertificateError, VerificationError
 from service_identity.cryptography import extract_patterns, verify_certificate_hostname, verify_certificate_ip_address
 from service_identity.hazmat import DNSPattern
 
+from ..credentials.bindings import origin_tls
+from ..credentials.kind import OriginTls
 from ..egress.attempt import Refused
 from ..egress.errors import log_internal_error, refusal_for
 from ..egress.gate import EgressGate
@@ -29,6 +32,7 @@ from ..policy.errors import SbxError
 from ..policy.model import built_in_refusal
 from ..policy.network.hosts import Target, as_address, normalise_host
 from ..store import blocked_keys, ca
+from .connection_tls import set_tls, tls_of
 from .session import Session, session_of
 from .tls_sessions import Peers, TlsSessions
 
@@ -79,7 +83,8 @@ class Tls:
 
     def __init__(self, gate: EgressGate, upstream_cas: Sequence[str] = ()) -> None:
         self._gate = gate
-        self._context_facing_origins = _context_facing_origins(upstream_cas)
+        self._usual_context = _context_facing_origins(upstream_cas, OriginTls())
+        self._for_tls = lru_cache(maxsize=100)(partial(_context_facing_origins, upstream_cas))
         self._sessions = TlsSessions()
         self._for_host = lru_cache(maxsize=1000)(self._context_facing_client)
 
@@ -141,14 +146,18 @@ class Tls:
             self._sessions.keep(origin.peers, connection, origin.verified_at)
 
     def _connection_to_origin(self, target: Target, server: Server, session: Session) -> SSL.Connection:
-        connection = SSL.Connection(self._context_facing_origins)
-        if as_address(target.host) is None:
-            connection.set_tlsext_host_name(target.host.encode())
+        attempt = session.tunnel or session.dials[target]
+        sandbox = attempt.caller.sandbox
+        special = tls_of(server) or origin_tls(self._gate.secrets.bound_to(sandbox, target))
+        set_tls(server, special)
+        peers = Peers(sandbox, target, special)
+        connection = SSL.Connection(self._for_tls(special) if special else self._usual_context)
+        if as_address(name := _expected_name(peers)) is None:
+            connection.set_tlsext_host_name(name.encode())
         if offers := _protocols_to_offer(session):
             connection.set_alpn_protos(offers)
         connection.set_connect_state()
-        attempt = session.tunnel or session.dials[target]
-        origin = _Origin(Peers(attempt.caller.sandbox, target), server, session)
+        origin = _Origin(peers, server, session)
         if earlier := self._sessions.find(origin.peers):
             connection.set_session(earlier.session)
             origin.verified_at = earlier.verified_at
@@ -166,14 +175,42 @@ class Tls:
         return context
 
 
-def _context_facing_origins(upstream_cas: Sequence[str]) -> SSL.Context:
+def _context_facing_origins(upstream_cas: Sequence[str], special: OriginTls) -> SSL.Context:
     context = SSL.Context(SSL.TLS_CLIENT_METHOD)
     context.set_min_proto_version(SSL.TLS1_2_VERSION)
     context.set_verify(SSL.VERIFY_PEER, _verify)
     context.set_info_callback(_note_alert)
-    for path in (ca.system_roots(), *upstream_cas):
-        _trust(context, path)
+    if special.authorities:
+        _trust_only(context, special.authorities)
+    else:
+        for path in (ca.system_roots(), *upstream_cas):
+            _trust(context, path)
+    if special.certificate:
+        _log_in_with(context, special.certificate, special.key)
     return context
+
+
+def _trust_only(context: SSL.Context, authorities: str) -> None:
+    store = context.get_cert_store()
+    assert store
+    # As for Go's clients, a trusted certificate need not be a root.
+    store.set_flags(crypto.X509StoreFlags.PARTIAL_CHAIN)
+    for certificate in load_pem_x509_certificates(authorities.encode()):
+        store.add_cert(crypto.X509.from_cryptography(certificate))
+
+
+def _log_in_with(context: SSL.Context, certificates: str, key: str) -> None:
+    leaf, *issuers = load_pem_x509_certificates(certificates.encode())
+    context.use_certificate(leaf)
+    for issuer in issuers:
+        context.add_extra_chain_cert(issuer)
+    # The key was checked when it was read, and checking an RSA key again would hold up the event loop.
+    private_key: Any = load_pem_private_key(key.encode(), None, unsafe_skip_rsa_key_validation=True)
+    context.use_privatekey(private_key)
+
+
+def _expected_name(peers: Peers) -> str:
+    return (peers.tls and peers.tls.server_name) or peers.origin.host
 
 
 @contextmanager
@@ -215,7 +252,7 @@ def _verify(connection: SSL.Connection, certificate: Any, _error: int, depth: in
         return False
     if depth:
         return True
-    if not _is_for_host(certificate.to_cryptography(), origin.peers.origin.host):
+    if not _is_for_host(certificate.to_cryptography(), _expected_name(origin.peers)):
         origin.fail("Certificate verify failed: the certificate is for another host")
         return False
     origin.verified_at = time.monotonic()

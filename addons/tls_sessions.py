@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from OpenSSL import SSL
 
+from ..credentials.kind import OriginTls
 from ..policy.network.hosts import Target
 
 # A resumed handshake shows no certificate, so the origin must show one again this long after it last did.
@@ -16,10 +17,14 @@ MAX_SESSIONS = 500
 
 
 class Peers(NamedTuple):
-    """The two ends of a session. Sandboxes share none, so that an origin cannot link them by it."""
+    """The two ends of a session. Sandboxes share none, so that an origin cannot link them by it.
+
+    A resumed session keeps its client certificate and the trust that it was verified with, so `tls` counts too.
+    """
 
     sandbox: str
     origin: Target
+    tls: OriginTls | None = None
 
 
 class Resumable(NamedTuple):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from http import HTTPStatus
 from typing import NamedTuple
 
+from ..policy.api_targets import Facts, target_text
 from ..policy.model import Decision, Governance, Verdict
 
 
@@ -16,12 +17,14 @@ class Denial(NamedTuple):
     body: bytes
 
 
-def explanation(operation: str, decision: Decision, governance: Governance | None) -> str:
+def explanation(operation: str, target: Facts, decision: Decision, governance: Governance | None) -> str:
     """One line, as that is what SDKs print."""
     if decision.verdict is Verdict.ASK:
         text = f"{operation} needs approval under sbx rule {decision.rule}. A person can answer: sbx policy approval ls"
     else:
         text = f"{operation} is blocked by sbx rule {decision.rule} ({decision.reason})"
+    if target:
+        text += f". Target: {target_text(target)}"
     if decision.remedy:
         text += f". Safer: {decision.remedy}"
     if governance and governance.support_message:

@@ -8,7 +8,8 @@ from functools import cache
 from importlib import import_module
 from typing import NamedTuple
 
-from ..policy.api_families import API_FAMILIES, FamilyEntry
+from ..policy.api_families import API_FAMILIES, FamilyEntry, entry_of
+from ..policy.commands import NO, CommandLine
 from ..policy.model import CommandRule
 from ..policy.network.hosts import Target
 from .denials import Denial
@@ -22,6 +23,8 @@ class Setup(NamedTuple):
     registered: bool
     # Whether a rule refuses some operation of a service, such as `aws:ec2` or `kubernetes`.
     guards: Callable[[str], bool]
+    # Whether a read-only rule names the family, so that its reads must be told from its writes.
+    has_read_only_rule: bool = False
 
 
 class CommandSpelling:
@@ -37,6 +40,18 @@ class CommandSpelling:
     def spells(self, words: Sequence[str], operation: str) -> bool:
         """Whether a rule's words cover the command of an operation."""
         return False
+
+    def covers(self, rule: CommandLine, call: ApiCall) -> int:
+        """Whether a rule's words, with their operands and options, cover a call: NO, MAYBE or YES."""
+        return NO
+
+    def shows(self, rule: CommandLine) -> bool:
+        """Whether the wire shows enough for `covers` to tell the calls of this command from all others."""
+        return False
+
+    def may_make(self, command: CommandLine, call: ApiCall) -> bool:
+        """Whether a running command could have meant a call. False keeps its approval from covering the call."""
+        return True
 
     def names_in(self, words: Sequence[str]) -> Iterable[str]:
         """Patterns for the last part of the operations that a rule's words may spell."""
@@ -88,7 +103,7 @@ def families() -> list[tuple[FamilyEntry, ApiFamily]]:
 
 def spelling_of(name: str) -> CommandSpelling:
     """The spelling of the family that an operation or a service belongs to."""
-    return next(family.spelling for entry, family in families() if entry.name == name.partition(":")[0])
+    return _load(entry_of(name).module).spelling
 
 
 @cache

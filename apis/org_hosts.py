@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ..policy.api_families import FamilyEntry
+from ..policy.commands import fits
 from ..policy.engine import Engine
 from ..policy.errors import SbxError
 from ..policy.model import Policy
@@ -31,6 +32,7 @@ class Gap(NamedTuple):
 
 def gaps(policies: Sequence[Policy], settings: Settings) -> Iterator[Gap]:
     """A gap for each guarded family of which the organisation names no host, or not all that `settings` register."""
+    yield from _unnamed_contexts(policies)
     for entry, family, rule_id in _guarded_families(policies):
         named = _named(policies, entry)
         local = [host for host in settings.api_hosts.get(entry.setting, ()) if not _covers(named, host)]
@@ -44,6 +46,18 @@ def gaps(policies: Sequence[Policy], settings: Settings) -> Iterator[Gap]:
             f'name the hosts in the organisation\'s policy: [api_hosts] {entry.name} = ["HOST:PORT"]',
             total or bool(local),
         )
+
+
+def _unnamed_contexts(policies: Sequence[Policy]) -> Iterator[Gap]:
+    named = [one.name for policy in policies for one in policy.server_names]
+    for rule in (rule for one in policies if one.source == "org" for rule in one.commands if rule.action != "allow"):
+        patterns = dict(rule.when).get("kube_context", ())
+        if patterns and not any(fits(pattern, name) for pattern in patterns for name in named):
+            yield Gap(
+                f"the organisation's rule {rule.id} goes by a context's name, which each user chooses",
+                'tie the name to its server in the organisation\'s policy: [kube_contexts] NAME = ["HOST:PORT"]',
+                serious=True,
+            )
 
 
 def refuse_dropped_hosts(engine: Engine, before: Settings, after: Settings) -> None:

@@ -5,14 +5,17 @@ from __future__ import annotations
 from typing import NamedTuple
 from urllib.parse import parse_qsl
 
+from ..policy.api_targets import Facts
+from ..policy.commands import CommandLine
 from ..policy.network.hosts import Target
-from ..policy.network.http_rules import METHOD_OVERRIDES
+from ..policy.network.http_rules import methods_meant
 
 
 class ApiRequest(NamedTuple):
     """An HTTP request. `path` is as it was sent, with its query. Header names are in lower case.
 
     `body` is there only if it was asked for, and `complete` is false if it was too long to be read.
+    `identity` has the facts that the sandbox's stored credentials establish, such as `kube_context` or `aws_account`.
     """
 
     target: Target
@@ -21,6 +24,7 @@ class ApiRequest(NamedTuple):
     headers: tuple[tuple[str, str], ...] = ()
     body: bytes = b""
     complete: bool = True
+    identity: Facts = ()
 
     def values(self, header: str) -> list[str]:
         return [value for name, value in self.headers if name == header]
@@ -35,9 +39,8 @@ class ApiRequest(NamedTuple):
 
     @property
     def methods(self) -> set[str]:
-        """The method, and any that a header asks the origin to take in its place."""
-        overrides = [value for name, value in self.headers if name in METHOD_OVERRIDES]
-        return {method.strip().upper() for method in (self.method, *overrides)}
+        """The method, and any that the origin may take in its place."""
+        return set(methods_meant(self.method.strip().upper(), self.path, self.headers))
 
 
 class ApiCall(NamedTuple):
@@ -51,3 +54,9 @@ class ApiCall(NamedTuple):
     dry_run: bool = False
     doubt: str = ""
     service: str = ""
+    # What the call acts on. A fact that is missing or `NOT_KNOWN` takes the stricter verdict.
+    target: Facts = ()
+    # Whether a read-only rule stops the call. What is not known to be a read is a write, even with no `operations`.
+    writes: bool = True
+    # The command lines that the call equals, for the rules that name operands or options.
+    commands: tuple[CommandLine, ...] = ()

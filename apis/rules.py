@@ -2,23 +2,37 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
-from itertools import product
+from itertools import product, takewhile
 
-from ..policy.commands import Match, covers_words, fits, strictest_match
+from ..policy.api_targets import Facts
+from ..policy.approvals import approved
+from ..policy.commands import CommandLine, Match, applies, conditions_level, covers_words, fits, strictest_match
 from ..policy.model import Cause, CommandRule, Decision, Policy, Verdict, built_in_refusal
 from .family import spelling_of
 from .request import ApiCall
+from .running import RunningCommand
 
 UNREADABLE = "api-unreadable"
 DRY_RUN = "dry-run"
+
+# Reads a rule's words by their program's grammar, which belongs to the guard.
+LineReader = Callable[[tuple[str, ...]], CommandLine]
+
+
+def _plain_line(words: tuple[str, ...]) -> CommandLine:
+    """Without a grammar, only the words before the first option can be read."""
+    return CommandLine(list(takewhile(lambda word: not word.startswith("-"), words)))
 
 
 class ApiGuard:
     """The command rules of one subject, packs included, as they apply to API operations."""
 
-    def __init__(self, policies: Sequence[Policy]) -> None:
+    def __init__(self, policies: Sequence[Policy], read_line: LineReader = _plain_line) -> None:
+        own = [(policy, rule) for policy in policies for rule in policy.commands if not rule.shipped]
+        self._read_only = [(policy, rule) for policy, rule in own if rule.writes]
+        self._lines = [((policy, rule), line) for policy, rule in own for line in wire_lines(rule, read_line)]
         self._policies = [one._replace(commands=tuple(_without_choices(one.commands))) for one in policies]
         self._matches = lru_cache(maxsize=2048)(self._find_matches)
         self._guarded = lru_cache(maxsize=1024)(self._find_guarded)
@@ -30,19 +44,47 @@ class ApiGuard:
         """
         return bool(self._guarded(service))
 
-    def judge(self, call: ApiCall) -> list[tuple[str, Decision]]:
-        """Each of a call's operations that some rule bears on, with its decision. A refusal comes first."""
-        judged = []
-        for names in call.operations:
-            matches = {name: self._matches(self._respelled(name)) for name in names}
-            decision = strictest_match(match for found in matches.values() for match in found)
-            if not decision.rule_id:
-                continue
-            name = next(name for name in names if any(rule.id == decision.rule_id for _, rule in matches[name]))
-            if call.dry_run and not decision.allowed:
-                decision = decision._replace(verdict=Verdict.ALLOW, reason=DRY_RUN, remedy="", cause=Cause.DRY_RUN)
-            judged.append((name, decision))
-        return sorted(judged, key=lambda pair: -pair[1].verdict.strictness)
+    def has_read_only_rule(self, family: str) -> bool:
+        return any(rule.writes == family for _, rule in self._read_only)
+
+    def judge(
+        self, call: ApiCall, org_target: Facts | None = None, commands: Sequence[RunningCommand] = ()
+    ) -> list[tuple[str, Decision]]:
+        """Each of a call's operations that some rule bears on, with its decision. A refusal comes first.
+
+        `org_target` is the target by the names that an organisation has given, and `commands` made the call.
+        """
+        targets = call.target, call.target if org_target is None else org_target
+        if call.operations:
+            judged = [self._judge_operation(names, call, targets, commands) for names in call.operations]
+        else:
+            read_only = _within(self._against_writing(call, call.service), *targets)
+            judged = [(f"{call.service}:?", _decide(read_only, targets, commands))]
+        return sorted((pair for pair in judged if pair[1].rule_id), key=lambda pair: -pair[1].verdict.strictness)
+
+    def _judge_operation(
+        self, names: Sequence[str], call: ApiCall, targets: tuple[Facts, Facts], commands: Sequence[RunningCommand]
+    ) -> tuple[str, Decision]:
+        by_name = {name: _within(self._matches(self._respelled(name)), *targets) for name in names}
+        # A request that may be one of several operations must not be excused by the operands of another.
+        by_words = [match for match in self._covering(call, names[0]) if len(call.operations) == 1 or _refuses(match)]
+        matches = [*(match for found in by_name.values() for match in found), *_within(by_words, *targets)]
+        read_only = _within(self._against_writing(call, names[0]), *targets)
+        decision = _decide([*matches, *read_only], targets, commands)
+        # A dry run that hands out credentials still counts as a write.
+        if call.dry_run and not decision.allowed and not read_only:
+            decision = decision._replace(verdict=Verdict.ALLOW, reason=DRY_RUN, remedy="", cause=Cause.DRY_RUN)
+        named = (name for name in names if any(rule.id == decision.rule_id for _, rule in by_name[name]))
+        return next(named, names[0]), decision
+
+    def _against_writing(self, call: ApiCall, operation: str) -> list[Match]:
+        family = operation.partition(":")[0]
+        return [(policy, rule) for policy, rule in self._read_only if call.writes and rule.writes == family]
+
+    def _covering(self, call: ApiCall, operation: str) -> Iterator[Match]:
+        """The users' rules that cover a call by its operands."""
+        spelling = spelling_of(operation)
+        return (match for match, line in self._lines if applies(match[1], spelling.covers(line, call)))
 
     def _respelled(self, operation: str) -> str:
         """The operation in a rule's letter case, for origins that are careless of case."""
@@ -61,7 +103,10 @@ class ApiGuard:
     def _find_guarded(self, service: str) -> dict[str, str]:
         """Operations of a service that are refused, by their names in lower case. `X` stands in for a wildcard."""
         samples = dict.fromkeys(f"{service}:{name.replace('*', 'X')}" for name in self._sample_names(service))
-        return {one.lower(): one for one in samples if not strictest_match(self._find_matches(one)).allowed}
+        return {one.lower(): one for one in samples if self._may_refuse(one)}
+
+    def _may_refuse(self, operation: str) -> bool:
+        return not strictest_match(_within(self._find_matches(operation), (), ())).allowed
 
     def _sample_names(self, service: str) -> Iterator[str]:
         """For each rule that refuses, the operations of this service that it might be about."""
@@ -71,9 +116,50 @@ class ApiGuard:
                 is_catch_all = rule.shipped and "*" in start
                 if fits(start, service) and not is_catch_all:
                     yield name
-            if not rule.api and not rule.shipped:
+            if not (rule.api or rule.shipped or rule.writes):
                 for words in rule.spellings:
                     yield from spelling_of(service).names_in(words)
+
+
+def _within(matches: Iterable[Match], target: Facts, org_target: Facts) -> list[Match]:
+    """The matches whose conditions hold. Where one may hold, a refusal counts and an allow does not."""
+    return [
+        (policy, rule)
+        for policy, rule in matches
+        if applies(rule, conditions_level(rule.when, org_target if policy.source == "org" else target))
+    ]
+
+
+def _decide(matches: Sequence[Match], targets: tuple[Facts, Facts], commands: Sequence[RunningCommand]) -> Decision:
+    """The strictest of the matches and of the rules on the commands that made the call, after their approvals."""
+    if (decision := strictest_match(matches)).allowed:
+        return decision
+    matches = [*matches, *_within((match for command in commands for match in command.matches), *targets)]
+    for command in commands:
+        if approval := _within(filter(None, [command.approved_under]), *targets):
+            unanswered = [(policy, rule) for policy, rule in matches if rule.action != "ask"]
+            if command.approval_is_exception:
+                unanswered = [(policy, rule) for policy, rule in unanswered if not rule.shipped]
+            remaining = strictest_match(unanswered)
+            return approved(strictest_match(approval)) if remaining.allowed else remaining
+    return strictest_match(matches)
+
+
+def _refuses(match: Match) -> bool:
+    return match[1].action != "allow"
+
+
+def _goes_by_words(rule: CommandRule) -> bool:
+    """Whether a rule's words can stand for API calls. The wire shows no finding, and nothing that `unless` names."""
+    return not (rule.shipped or rule.finding or rule.writes or (rule.action == "allow" and rule.unless))
+
+
+def wire_lines(rule: CommandRule, read_line: LineReader) -> list[CommandLine]:
+    """The command lines by whose operands and options a user's rule is held against calls."""
+    if rule.api or not _goes_by_words(rule) or not all(token.startswith("-") for token in rule.unless):
+        return []
+    endings: list[tuple[str, ...]] = [(token,) for token in rule.requires_any] or [()]
+    return [read_line((*words, *ending)) for words in rule.spellings for ending in endings]
 
 
 def _without_choices(rules: Sequence[CommandRule]) -> Iterator[CommandRule]:
@@ -96,19 +182,18 @@ def _bearing_on(policies: Iterable[Policy], operation: str) -> list[Match]:
     """The rules, of packs and users alike, that bear on an operation such as `aws:ec2:TerminateInstances`.
 
     A rule with no `api` of its own bears on the operation that its words spell, and on those of a shipped rule whose
-    whole command it covers. The wire shows no options or context, so an allow that depends on them excuses nothing,
-    while a block that depends on a context holds.
+    whole command it covers. Conditions are not tested here.
     """
     rules = [(policy, rule) for policy in policies for rule in policy.commands]
     named = [(policy, rule) for policy, rule in rules if any(fits(pattern, operation) for pattern in rule.api)]
     shipped = [rule for _, rule in named if rule.shipped]
     implied = [(policy, rule) for policy, rule in rules if not rule.api and _implies(rule, operation, shipped)]
-    return [(policy, rule) for policy, rule in named + implied if not (rule.action == "allow" and rule.when)]
+    return named + implied
 
 
 def _implies(rule: CommandRule, operation: str, shipped: Sequence[CommandRule]) -> bool:
     """Whether a user's rule with no `api` stands for an operation. `shipped` are the packs' rules that name it."""
-    if rule.shipped or rule.finding or (rule.action == "allow" and rule.unless):
+    if not _goes_by_words(rule):
         return False
     for spelling in rule.spellings:
         words = [word for word in spelling if not word.startswith("-")]
@@ -121,7 +206,9 @@ def _implies(rule: CommandRule, operation: str, shipped: Sequence[CommandRule]) 
     return False
 
 
-def rules_on_family(name: str, rules: Iterable[CommandRule], shipped: Sequence[CommandRule]) -> Iterator[CommandRule]:
+def rules_on_family(
+    name: str, rules: Iterable[CommandRule], shipped: Sequence[CommandRule], read_line: LineReader = _plain_line
+) -> Iterator[CommandRule]:
     """Those of a user's rules that bear on some operation of a family. `shipped` are the packs' rules."""
 
     def operations(rule: CommandRule) -> list[str]:
@@ -129,11 +216,14 @@ def rules_on_family(name: str, rules: Iterable[CommandRule], shipped: Sequence[C
 
     named = [(operation, other) for other in _without_choices(shipped) for operation in operations(other)]
     for rule in rules:
-        if rule.api:
+        if rule.writes:
+            bears = rule.writes == name
+        elif rule.api:
             bears = bool(operations(rule))
         else:
             spelt = any(any(spelling_of(name).names_in(words)) for words in rule.spellings)
-            bears = spelt or any(_implies(rule, operation, [other]) for operation, other in named)
+            shown = any(map(spelling_of(name).shows, wire_lines(rule, read_line)))
+            bears = spelt or shown or any(_implies(rule, operation, [other]) for operation, other in named)
         if bears:
             yield rule
 

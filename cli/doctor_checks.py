@@ -15,12 +15,14 @@ from typing import Literal, NamedTuple
 from urllib.parse import unquote, urlsplit
 
 from ..apis import org_hosts
+from ..authoring import unguarded_clusters
 from ..credentials import index as secrets
 from ..egress.check import is_the_daemon
 from ..guard.integrations import agents, hook_status, shims
 from ..guard.integrations.locations import SHIM_FOLDER, is_shim
 from ..guard.rules.examples import refusal_for_examples
 from ..policy.errors import SbxError
+from ..policy.model import DEFAULT_SANDBOX
 from ..policy.network import rule_search
 from ..policy.network.hosts import parse_target
 from ..proxy import autostart
@@ -180,6 +182,19 @@ def _settings() -> Iterator[Outcome]:
         )
 
 
+def _clusters() -> Iterator[Outcome]:
+    snapshot = PolicySource().current()
+    try:
+        unguarded = unguarded_clusters.find(snapshot, list(dict.fromkeys([DEFAULT_SANDBOX, *snapshot.sandboxes])))
+    except SbxError as error:
+        yield "warning", f"it is not known which clusters are guarded: {error}", error.remedy
+        return
+    for one in unguarded:
+        yield "warning", one.sentence, one.remedy
+    if not unguarded:
+        yield "ok", "no sandbox can reach a cluster of your kubeconfig unguarded", ""
+
+
 def _log() -> Iterator[Outcome]:
     log_reader.last_event_id()
     if lost := log_writer.lost_by_append():
@@ -271,6 +286,7 @@ _CHECKS: dict[str, Callable[[], Iterator[Outcome]]] = {
     "CA trust": _ca_trust,
     "policy files": _policy_files,
     "settings": _settings,
+    "clusters": _clusters,
     "org sync": _org_sync,
     "log": _log,
     "file modes": _file_modes,

@@ -6,7 +6,7 @@ import shlex
 
 import click
 
-from ..credentials.sandbox_env import sandbox_variables
+from ..credentials.sandbox_env import file_variables, sandbox_files, sandbox_variables, write_files
 from ..policy.model import DEFAULT_SANDBOX
 from ..policy.network.hosts import Target, parse_target
 from ..store import ca, sandboxes
@@ -39,6 +39,11 @@ def env(sandbox: str | None, host: str | None, ca_bundle: str | None, as_json: b
             host = f"[{host}]"
         address = f"{host}:{parse_target(address).port}"
     variables = sandbox_variables(registered, address, ca_bundle or ca.bundle_path(), own_loopback=bool(host))
+    if handed := sandbox_files(registered, variables):
+        written = file_variables(handed, write_files(registered, handed))
+        variables |= written
+        if host:
+            note(f"mount these files into the sandbox at the same paths: {', '.join(written.values())}")
     if as_json:
         print_json(variables)
     else:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ..guard.diagnostics import verbose_variables
+from ..policy.errors import SbxError
 from ..sandbox.registration import CreateOptions
 from ..store import sandboxes
 from . import ports
@@ -134,6 +135,15 @@ def _warn_of_other_rules(sandbox: Sandbox, stricter: Sequence[str]) -> None:
         )
 
 
+def _cluster_warnings(snapshot: Snapshot, sandbox: str) -> list[str]:
+    from ..authoring import unguarded_clusters
+
+    try:
+        return [f"{one.sentence}; try: {one.remedy}" for one in unguarded_clusters.find(snapshot, [sandbox])]
+    except SbxError as error:
+        return [f"it is not known which clusters are guarded: {error}"]
+
+
 def _run(
     stack: ExitStack,
     snapshot: Snapshot,
@@ -168,7 +178,7 @@ def _run(
     stray = StrayWork(stack, plan.layout, workspaces, home.draft, warn)
     if request.agent:
         home.protect_hosts_settings()
-    for warning in (*planning.warnings(plan), *home.warnings):
+    for warning in (*planning.warnings(plan), *home.warnings, *_cluster_warnings(snapshot, sandbox.name)):
         warn(warning)
     for text in request.agent.notes if request.agent else ():
         note(text)

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import os
-import sys
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import click
+from click.core import ParameterSource
 
-from ..credentials import backends, services
 from ..credentials import index as secrets
-from ..credentials.model import GLOBAL, Credential, Secret
+from ..credentials import services
+from ..credentials.model import GLOBAL, Credential
 from ..credentials.registry import kind_of
 from ..credentials.selection import Selector, listing, secret_name
 from ..policy.errors import SbxError
@@ -19,14 +18,13 @@ from ..store import sandboxes
 from ..store.settings import host_pattern
 from .options import example, force_option, json_option, sandbox_option, seconds
 from .output import confirm, note, print_json, print_table, say, timestamp
+from .setters import aws, kubernetes
+from .setters.common import SetOptions, Setter, scope_of, store, whose
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_PLACES = {
-    backends.KEYRING: "in the OS keyring",
-    backends.FILE: "in a file that only you can read, as no OS keyring is usable",
-    backends.COMMAND: "as a command for the daemon to run",
-}
+# The services that are set in a way of their own. A new one is a module of `setters` and a line here.
+_SETTERS: dict[str, Setter] = {"aws": aws.SETTER, "kubernetes": kubernetes.SETTER}
 
 
 def _refresh(context: click.Context, parameter: click.Parameter, text: str | None) -> float | None:
@@ -36,10 +34,11 @@ def _refresh(context: click.Context, parameter: click.Parameter, text: str | Non
 
 
 def _complete_service(_context: click.Context, _parameter: click.Parameter, start: str) -> list[str]:
-    return [name for name in services.shipped() if name.startswith(start)]
+    return [name for name in {**services.shipped(), **_SETTERS} if name.startswith(start)]
 
 
-# `_store` refuses an extra argument itself. Click's own error would quote it, and it is most likely the key.
+# An extra argument is refused by `_refuse_extra_arguments`. Click's own error would quote it, and it is most likely
+# the key.
 _EXTRA_ARGUMENTS = {"allow_extra_args": True}
 _global_option = click.option("-g", "--global", "global_", is_flag=True, help="For every sandbox.")
 _SET_OPTIONS = (
@@ -51,12 +50,13 @@ _SET_OPTIONS = (
     click.option("--refresh", metavar="TIME", callback=_refresh, help="Keep its output this long (55m), or on-demand."),
     click.option("--no-verify", is_flag=True, help="Do not try the command now."),
     click.option("--show-error", is_flag=True, help="Show what a failing command printed, which may hold the secret."),
+    click.option("--allow", is_flag=True, help="Also add a network rule that allows its hosts."),
     click.option("-f", "--force", is_flag=True, hidden=True, expose_value=False),
 )
 
 
 def _set_options(command: F) -> F:
-    """The options that both ways of setting have. They are the keyword arguments of `_store`."""
+    """The options that both ways of setting have. With `hosts`, they are the fields of `SetOptions`."""
     for option in reversed(_SET_OPTIONS):
         command = option(command)
     return command
@@ -68,19 +68,43 @@ def _set_options(command: F) -> F:
     epilog=example(
         "sbx secret set anthropic",
         'sbx secret set github --command "gh auth token" --sandbox build',
-        'sbx secret set aws --command "aws configure export-credentials --profile dev"',
+        "sbx secret set aws --profile dev",
+        "sbx secret set kubernetes --context kind-dev --allow",
     ),
 )
 @click.argument("service", shell_complete=_complete_service)
 @click.option("--host", "hosts", multiple=True, metavar="HOST", help="A host to add to the service's own. Repeatable.")
 @_set_options
-def set_(service: str, hosts: Sequence[str], **options: Any) -> None:
-    """Store the key of a known service, such as anthropic, aws, github, google or openai."""
-    secret = secrets.service_secret(service, hosts=hosts)
+def set_(service: str, **given: Any) -> None:
+    """Store the key of a known service, such as anthropic, aws, github, google, kubernetes or openai."""
+    _refuse_extra_arguments()
+    service = service.strip().lower()
+    options = SetOptions(*(given[name] for name in SetOptions._fields))
+    _refuse_options_of_others(service)
+    if setter := _SETTERS.get(service):
+        setter.run(options, **{str(option.name): given[str(option.name)] for option in setter.options})
+        return
+    secret = secrets.service_secret(service, hosts=options.hosts, also_known=_SETTERS)
     # Before the key is asked for, so that the user can still decide against it.
     if warning := services.get(secret.name).warning:
         note(warning, "warning")
-    _store(secret, **options)
+    store(secret, options)
+
+
+set_.params += [option for setter in _SETTERS.values() for option in setter.options]
+
+
+def _refuse_extra_arguments() -> None:
+    if click.get_current_context().args:
+        raise click.UsageError("there is an argument too many; pipe the value in, or give none to be asked for it")
+
+
+def _refuse_options_of_others(service: str) -> None:
+    source_of = click.get_current_context().get_parameter_source
+    for name, setter in _SETTERS.items():
+        for option in setter.options:
+            if name != service and source_of(str(option.name)) is ParameterSource.COMMANDLINE:
+                raise click.UsageError(f"{option.opts[0]} goes with `sbx secret set {name}`")
 
 
 @click.command(
@@ -94,80 +118,8 @@ def set_(service: str, hosts: Sequence[str], **options: Any) -> None:
 @_set_options
 def set_custom(hosts: Sequence[str], variable: str, headers: Sequence[str], placeholder: str, **options: Any) -> None:
     """Store a key for hosts of your choice."""
-    _store(secrets.custom_secret(variable, GLOBAL, hosts, headers, placeholder), **options)
-
-
-def _store(
-    secret: Secret,
-    *,
-    global_: bool,
-    sandbox: str | None,
-    value_stdin: bool,
-    value: str | None,
-    command: str | None,
-    refresh: float | None,
-    no_verify: bool,
-    show_error: bool,
-) -> None:
-    if click.get_current_context().args:
-        raise click.UsageError("there is an argument too many; pipe the value in, or give none to be asked for it")
-    if [value_stdin, value is not None, command is not None].count(True) > 1:
-        raise click.UsageError("give only one of --value-stdin, --value and --command")
-    if command is None and (refresh is not None or no_verify):
-        raise click.UsageError("--refresh and --no-verify go with --command")
-    if command is not None and not command.strip():
-        raise click.UsageError("--command is empty")
-    if scope := _scope(global_, sandbox):
-        secret = secret._replace(sandbox=sandboxes.get(scope).name)
-    before = secrets.load().secrets
-    kind_of(secret).load_libraries()
-    if command is None:
-        value = backends.decode(_ask(secret, value_stdin) if value is None else os.fsencode(value))
-        _check(secret, value, before)
-    else:
-        secret = secret._replace(command=command, refresh=secret.refresh if refresh is None else refresh)
-        if not no_verify:
-            _check(secret, _run_command(command, show_error), before)
-    stored = secrets.put(secret, value)
-    say(f"Stored {secret.name} {_whose(secret)} {_PLACES[stored.secret.storage]}")
-    say("Sandboxes get its placeholder from `sbx env` and `sbx run`. Its hosts still need an allow rule.")
-    if dropped := ", ".join(stored.dropped_hosts):
-        note(f"it no longer goes to {dropped}; to keep a host, give it again with --host", "warning")
-    for leftover in stored.leftovers:
-        note(f"{leftover}; {leftover.remedy}", "warning")
-
-
-def _check(secret: Secret, value: str, others: Sequence[Secret]) -> None:
-    secrets.check_value(secret, value, others)
-    if warning := secrets.value_warning(value):
-        note(warning, "warning")
-
-
-def _ask(secret: Secret, from_stdin: bool) -> bytes:
-    if from_stdin or not sys.stdin.isatty():
-        return sys.stdin.buffer.read(backends.MAX_VALUE_BYTES + 1)
-    answers = [click.prompt(question, hide_input=True, err=True) for question in kind_of(secret).prompts(secret)]
-    return os.fsencode(":".join(answers))
-
-
-def _run_command(command: str, show_error: bool) -> str:
-    try:
-        return backends.run(command)
-    except backends.CommandFailed as error:
-        if show_error:
-            for line in error.stderr.splitlines():
-                note(line, "command")
-        raise
-
-
-def _scope(global_: bool, sandbox: str | None) -> str:
-    if global_ and sandbox:
-        raise click.UsageError("give only one of --global and --sandbox")
-    return sandbox or GLOBAL
-
-
-def _whose(secret: Secret) -> str:
-    return f"for sandbox {secret.sandbox}" if secret.sandbox else "for all sandboxes"
+    _refuse_extra_arguments()
+    store(secrets.custom_secret(variable, GLOBAL, hosts, headers, placeholder), SetOptions(hosts, **options))
 
 
 @click.command(epilog=example("sbx secret ls", "sbx secret ls --sandbox build --json"))
@@ -177,7 +129,7 @@ def _whose(secret: Secret) -> str:
 @json_option
 def ls(global_: bool, sandbox: str | None, service: str | None, as_json: bool) -> None:
     """List the secrets, where each is kept and where it may go. With --sandbox, those that it gets."""
-    index, scope = secrets.load(), _scope(global_, sandbox)
+    index, scope = secrets.load(), scope_of(global_, sandbox)
     if scope:
         scope = sandboxes.get(scope).name
     found = listing(index, scope if global_ or sandbox else None, service)
@@ -196,8 +148,10 @@ def _entry(credential: Credential) -> dict[str, object]:
         "scope": f"sandbox:{secret.sandbox}" if secret.sandbox else "global",
         "type": secret.type,
         "name": secret.name,
+        "label": secret.label or None,
+        "account": secret.detail("account") or None,
         "storage": secret.storage,
-        "refresh_seconds": secret.refresh if secret.command else None,
+        "refresh_seconds": secret.refresh if kind_of(secret).is_renewed(secret) else None,
         "variables": credential.variables,
         "placeholder": secret.placeholder,
         "hosts": credential.hosts,
@@ -209,7 +163,10 @@ def _entry(credential: Credential) -> dict[str, object]:
 def _cells(credential: Credential) -> list[object]:
     secret = credential.secret
     kept = f"(from command, {_period(secret.refresh)})" if secret.command else f"(stored in {secret.storage})"
-    return [_entry(credential)["scope"], secret.type, secret.name, kept, ",".join(credential.hosts)]
+    if kind_of(secret).is_renewed(secret) and not secret.command:
+        kept = f"(read on this machine, {_period(secret.refresh)})"
+    name = " ".join(filter(None, (secret.title, secret.detail("account"))))
+    return [_entry(credential)["scope"], secret.type, name, kept, ",".join(credential.hosts)]
 
 
 def _period(refresh: float) -> str:
@@ -226,6 +183,7 @@ def _period(refresh: float) -> str:
 @click.option("--env", "--env-name", "variable", metavar="VAR", help="The custom secret with this variable.")
 @click.option("--host", metavar="HOST", help="The custom secrets that name this host.")
 @click.option("--placeholder", metavar="TEXT", help="The secret with this placeholder.")
+@click.option("--context", "--profile", "label", metavar="NAME", help="Only this context or profile of the service.")
 @click.option("--all", "everything", is_flag=True, help="All secrets, or all of the scope that is given.")
 @force_option
 def rm(
@@ -235,13 +193,14 @@ def rm(
     variable: str | None,
     host: str | None,
     placeholder: str | None,
+    label: str | None,
     everything: bool,
     force: bool,
 ) -> None:
     """Remove a secret, by its service or its variable. It stops being injected at once."""
     if everything == any((name, variable, host, placeholder)):
         raise click.UsageError("name a secret, or give --env, --host or --placeholder, or else --all")
-    scope = _scope(global_, sandbox)
+    scope = scope_of(global_, sandbox)
     every_scope = everything and not global_ and not sandbox
     selector = Selector(
         scope=None if every_scope else scope,
@@ -249,6 +208,7 @@ def rm(
         variable=variable,
         host=str(host_pattern(host)) if host else None,
         placeholder=placeholder,
+        label=label,
     )
     if everything:
         confirm("Remove all of these secrets?", force)
@@ -258,5 +218,5 @@ def rm(
             f"no such secret is stored for {f'sandbox {scope}' if scope else 'all sandboxes'}", "sbx secret ls"
         )
     for secret in removed.secrets:
-        say(f"Removed {secret.name} {_whose(secret)}")
+        say(f"Removed {secret.title} {whose(secret)}")
     removed.raise_for_leftovers()

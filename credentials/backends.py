@@ -10,6 +10,7 @@ import selectors
 import signal
 import subprocess
 import time
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -105,12 +106,16 @@ def _delete_from_keyring(identifier: str) -> str | None:
     return None
 
 
-def run(command: str) -> str:
-    """A shell command's output. It runs in the state folder, never in one that a sandbox can write to."""
+def run(command: str | Sequence[str], variables: Mapping[str, str] | None = None) -> str:
+    """The output of a shell command, or of a program with its arguments. `variables` are added to this process's.
+
+    It runs in the state folder, never in one that a sandbox can write to.
+    """
     folder = files.make_private(paths.state_dir())
     with subprocess.Popen(
         command,
-        shell=True,
+        shell=isinstance(command, str),
+        env={**os.environ, **(variables or {})},
         cwd=folder,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,

@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
+from ..apis.request import ApiRequest
+from ..policy.api_families import entry_of
+from ..policy.api_targets import Facts
 from ..policy.network.host_set import HostSet
 from ..policy.network.hosts import Target
 from ..store.watched import Watched
 from . import index as secrets
 from . import services
+from .kind import CredentialKind, OriginTls
 from .model import Credential, Secret, SecretIndex
 from .registry import kind_of
 
@@ -29,6 +35,28 @@ def credentials(index: SecretIndex, sandbox: str) -> list[Credential]:
     return [credential(secret, index, sandbox) for secret in ordered]
 
 
+def by_kind(some: Sequence[Credential]) -> dict[CredentialKind, list[Credential]]:
+    grouped: dict[CredentialKind, list[Credential]] = {}
+    for one in some:
+        grouped.setdefault(kind_of(one.secret), []).append(one)
+    return grouped
+
+
+def used_by(request: ApiRequest, bound: Sequence[Credential]) -> list[Credential]:
+    """Those of the credentials for a request's host whose placeholders it carries."""
+    return [one for one in bound if kind_of(one.secret).is_used_by(request, one)]
+
+
+def identity_of(request: ApiRequest, bound: Sequence[Credential]) -> Facts:
+    """What the credentials for a request's host show it to act on."""
+    return tuple(fact for kind, of_kind in by_kind(bound).items() for fact in kind.identity(request, of_kind))
+
+
+def origin_tls(bound: Sequence[Credential]) -> OriginTls | None:
+    """How to verify a host for a request that uses none of the credentials that may go to it."""
+    return next(filter(None, (kind_of(one.secret).origin_tls(one) for one in bound)), None)
+
+
 class SecretSource:
     """The daemon's view of the index. It is read again only when the file changes, as every tunnel consults it."""
 
@@ -36,11 +64,22 @@ class SecretSource:
         self._watched = Watched(secrets.path(), secrets.load)
         self._index = SecretIndex()
         self._views: dict[str, list[tuple[HostSet, Credential]]] = {}
+        self._api_hosts: dict[str, list[tuple[str, str]]] = {}
 
     def current(self) -> SecretIndex:
         if (index := self._watched.current()) is not self._index:
-            self._index, self._views = index, {}
+            self._index, self._views, self._api_hosts = index, {}, {}
         return index
+
+    def api_hosts(self, sandbox: str) -> list[tuple[str, str]]:
+        """The hosts that a sandbox's secrets put under the wire guard, each after its family's setting."""
+        index = self.current()
+        if sandbox not in self._api_hosts:
+            guarded = [(kind_of(one).guarded_as, one) for one in index.secrets_for(sandbox)]
+            self._api_hosts[sandbox] = [
+                (entry_of(family).setting, host) for family, one in guarded if family for host in one.hosts
+            ]
+        return self._api_hosts[sandbox]
 
     def bound_to(self, sandbox: str, target: Target) -> list[Credential]:
         """The credentials that this sandbox may use on this target."""

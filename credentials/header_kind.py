@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Mapping
 
 from ..apis.request import ApiRequest
 from ..policy.errors import SbxError
+from .exec_credential import read_exec_credential
 from .kind import CredentialKind, Injection, ParsedValue
 from .model import Credential, Secret
 from .placeholders import NEVER_SWAPPED, basic_login, header_bytes, header_text, holds_placeholder, swap
@@ -18,17 +20,21 @@ class HeaderKind(CredentialKind):
         return True
 
     def parse(self, secret: Secret, value: str) -> ParsedValue:
+        value, expires = _token(value)
+        if expires is not None and expires <= time.time():
+            raise SbxError("the token has expired")
         if not value.isprintable():
             raise SbxError("the secret has a line break or another invisible character, so no header can carry it")
         name = value.removeprefix("export ").partition("=")[0].strip()
         if name != value and name in secret.variables:
             raise SbxError(f"the secret starts with {name}=, as a line of a .env file does", "give the value alone")
-        return ParsedValue((value,))
+        return ParsedValue((value,), expires)
 
     def is_used_by(self, request: ApiRequest, credential: Credential) -> bool:
         return bool(_carriers(request, credential))
 
     def apply(self, request: ApiRequest, values: Mapping[Credential, str]) -> Injection:
+        values = {credential: _token(value)[0] for credential, value in values.items()}
         masks = {value: credential.secret.placeholder for credential, value in values.items()}
         carriers = {name for credential in values for name in _carriers(request, credential)}
         headers: dict[str, list[str]] = {}
@@ -46,6 +52,16 @@ class HeaderKind(CredentialKind):
                 # The base64 of the login gives the secret away too.
                 masks[header_text(swapped).split()[-1]] = text.split()[-1]
         return Injection(headers, masks)
+
+
+def _token(value: str) -> tuple[str, float | None]:
+    """The value itself, or the token and its expiry out of what a Kubernetes exec plugin prints."""
+    if (login := read_exec_credential(value)) is None:
+        return value, None
+    if not login.token:
+        remedy = "store the context with: sbx secret set kubernetes"
+        raise SbxError("the ExecCredential holds a client certificate, which no header can carry", remedy)
+    return login.token, login.expires
 
 
 def _carriers(request: ApiRequest, credential: Credential) -> list[str]:

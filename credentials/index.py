@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import shutil
 import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
@@ -21,7 +22,9 @@ from .model import GLOBAL, Binding, Secret, SecretIndex
 from .placeholders import NEVER_SWAPPED
 from .registry import KINDS, kind_of
 
-_FORMAT = StateFormat("list of secrets", 1, "delete it and set the secrets again")
+_FORMAT = StateFormat("list of secrets", 2, "delete it and set the secrets again")
+# The fields that version 2 added. An index that needs none of them is written as version 1, which older releases read.
+_ADDED_IN_VERSION_2 = ("label", "details")
 
 _HEADER = re.compile(r"[!#$%&'*+.^_`|~0-9a-z-]+")
 # Long enough not to turn up by chance, and the same in a URL, a header and a shell.
@@ -55,20 +58,26 @@ def path() -> str:
     return paths.state_path("secrets", "index.json")
 
 
+def handed_folder(sandbox: str) -> str:
+    """Where `sbx env` writes the files that hold a sandbox's placeholders."""
+    return paths.state_path("env", check_name(sandbox))
+
+
 def load() -> SecretIndex:
     index = _FORMAT.load_if_present(path(), _build_index)
     return SecretIndex() if index is None else index
 
 
-def service_secret(service: str, sandbox: str = GLOBAL, hosts: Sequence[str] = ()) -> Secret:
-    """Describe the secret of a shipped service, or of one that a kit has declared."""
+def service_secret(
+    service: str, sandbox: str = GLOBAL, hosts: Sequence[str] = (), also_known: Iterable[str] = ()
+) -> Secret:
+    """Describe the secret of a shipped service, or of one that a kit has declared. Errors suggest `also_known` too."""
     service = service.strip().lower()
     known = dict.fromkeys([*services.shipped(), *(binding.service for binding in load().bindings)])
     if service not in known:
         # The word is not quoted, as it may be a key that was pasted in the wrong place.
-        raise SbxError(
-            "that is not a known service; any other needs `sbx secret set-custom`", suggestion(service, known)
-        )
+        remedy = suggestion(service, dict.fromkeys([*known, *also_known]))
+        raise SbxError("that is not a known service; any other needs `sbx secret set-custom`", remedy)
     return Secret("service", service, sandbox, check_hosts(hosts), placeholder=services.get(service).placeholder)
 
 
@@ -103,7 +112,7 @@ def value_warning(value: str) -> str | None:
 
 
 def put(secret: Secret, value: str | None) -> Stored:
-    """Store a secret with its value, or with none if it has a command. It replaces one of that name and scope."""
+    """Store a secret with its value, or with none if it has a command. It replaces one of that identity."""
     with files.locked(os.path.dirname(path())):
         index = load()
         secret = secret._replace(
@@ -132,7 +141,7 @@ def remove(wanted: Callable[[Secret], bool]) -> Removed:
 
 
 def _delete_values(secrets: Iterable[Secret], which: str) -> list[SbxError]:
-    failures = [backends.delete(secret.id, secret.storage, f"{which} of {secret.name}") for secret in secrets]
+    failures = [backends.delete(secret.id, secret.storage, f"{which} of {secret.title}") for secret in secrets]
     return [failure for failure in failures if failure]
 
 
@@ -169,6 +178,8 @@ def forget_sandbox(name: str) -> None:
     if not files.exists(path()):
         return
     removed = remove(lambda secret: secret.sandbox == check_name(name))
+    if files.exists(handed_folder(name)):
+        shutil.rmtree(handed_folder(name))
     with files.locked(os.path.dirname(path())):
         index = load()
         _save(index._replace(bindings=tuple(binding for binding in index.bindings if binding.sandbox != name)))
@@ -229,9 +240,15 @@ def _shipped_placeholders() -> set[str]:
 
 def _build_index(content: dict[str, Any]) -> SecretIndex:
     return SecretIndex(
-        tuple(Secret(**_fields(entry, Secret("custom", ""))) for entry in field(content, "secrets", list)),
+        tuple(map(_build_secret, field(content, "secrets", list))),
         tuple(Binding(**_fields(entry, Binding("", "", ()))) for entry in field(content, "bindings", list)),
     )
+
+
+def _build_secret(entry: dict[str, Any]) -> Secret:
+    details = field(entry, "details", dict) if "details" in entry else {}
+    others = _fields({name: value for name, value in entry.items() if name != "details"}, Secret("custom", ""))
+    return Secret(**others, details=tuple((name, field(details, name, str)) for name in details))
 
 
 def _fields(entry: dict[str, Any], example: Secret | Binding) -> dict[str, Any]:
@@ -241,6 +258,12 @@ def _fields(entry: dict[str, Any], example: Secret | Binding) -> dict[str, Any]:
 
 
 def _save(index: SecretIndex) -> None:
-    secrets = [secret._asdict() for secret in index.secrets]
+    secrets = list(map(_entry, index.secrets))
     bindings = [binding._asdict() for binding in index.bindings]
-    _FORMAT.save(path(), {"secrets": secrets, "bindings": bindings})
+    version = 2 if any(name in entry for entry in secrets for name in _ADDED_IN_VERSION_2) else 1
+    _FORMAT.save(path(), {"version": version, "secrets": secrets, "bindings": bindings})
+
+
+def _entry(secret: Secret) -> dict[str, Any]:
+    fields = secret._asdict() | {"details": dict(secret.details)}
+    return {name: value for name, value in fields.items() if value or name not in _ADDED_IN_VERSION_2}

@@ -29,11 +29,23 @@ class Secret(NamedTuple):
     id: str = ""
     storage: str = ""
     updated_at: float = 0.0
+    # Tells apart several secrets of one service, as a Kubernetes context or an AWS profile does.
+    label: str = ""
+    # What its kind knows beside the value, such as a cluster's address. These are stored in clear.
+    details: tuple[tuple[str, str], ...] = ()
 
     @property
-    def identity(self) -> tuple[str, str, str]:
+    def identity(self) -> tuple[str, str, str, str]:
         """Setting a secret replaces the one that has the same identity."""
-        return self.type, self.name, self.sandbox
+        return self.type, self.name, self.label, self.sandbox
+
+    @property
+    def title(self) -> str:
+        """What messages call the secret."""
+        return f"{self.name} ({self.label})" if self.label else self.name
+
+    def detail(self, name: str) -> str:
+        return dict(self.details).get(name, "")
 
     @property
     def variables(self) -> tuple[str, ...]:
@@ -60,9 +72,9 @@ class SecretIndex(NamedTuple):
     bindings: tuple[Binding, ...] = ()
 
     def secrets_for(self, sandbox: str) -> list[Secret]:
-        """The global secrets and the sandbox's own, which replace global ones of the same name."""
+        """The global secrets and the sandbox's own, which replace global ones of the same name and label."""
         scoped = (secret for scope in (GLOBAL, sandbox) for secret in self.secrets if secret.sandbox == scope)
-        return list({(secret.type, secret.name): secret for secret in scoped}.values())
+        return list({(secret.type, secret.name, secret.label): secret for secret in scoped}.values())
 
 
 class Credential(NamedTuple):

@@ -5,11 +5,13 @@ from __future__ import annotations
 from .aws.kind import AwsKind
 from .header_kind import HeaderKind
 from .kind import CredentialKind
+from .kubernetes.kind import KubernetesKind
 from .model import Secret
 
 # A secret is of the first kind that handles it. `HeaderKind` handles every secret, so it stays last.
 KINDS: list[CredentialKind] = [
     AwsKind(),
+    KubernetesKind(),
     HeaderKind(),
 ]
 

@@ -1,16 +1,20 @@
-"""The environment variables that send a sandbox's programs through the daemon."""
+"""The variables that send a sandbox's programs through the daemon, and the files that hold its placeholders."""
 
 from __future__ import annotations
 
+import os
 import shlex
+from collections.abc import Mapping, Sequence
 
+from ..store import files
 from ..store.sandboxes import Sandbox
 from ..store.variable_names import CA_VARIABLES
 from . import index as secrets
 from . import services
-from .bindings import credentials
+from .bindings import by_kind, credentials
+from .kind import SandboxFile
 from .model import Credential
-from .registry import kind_of
+from .registry import KINDS, kind_of
 
 
 def sandbox_variables(sandbox: Sandbox, address: str, ca_bundle: str, *, own_loopback: bool) -> dict[str, str]:
@@ -20,6 +24,32 @@ def sandbox_variables(sandbox: Sandbox, address: str, ca_bundle: str, *, own_loo
         **dict.fromkeys(CA_VARIABLES, ca_bundle),
         **_placeholder_variables(credentials(secrets.load(), sandbox.name)),
     }
+
+
+def sandbox_files(sandbox: Sandbox, variables: Mapping[str, str]) -> list[SandboxFile]:
+    """`variables` are the sandbox's own, from `sandbox_variables`."""
+    grouped = by_kind(credentials(secrets.load(), sandbox.name))
+    return [file for kind, of_kind in grouped.items() for file in kind.sandbox_files(of_kind, variables)]
+
+
+def loopback_ports(sandbox: Sandbox) -> list[int]:
+    return [
+        port for one in credentials(secrets.load(), sandbox.name) for port in kind_of(one.secret).loopback_ports(one)
+    ]
+
+
+def file_variables(handed: Sequence[SandboxFile], folder: str) -> dict[str, str]:
+    """The variables that name a sandbox's files, which it sees in `folder`."""
+    return {file.variable: os.path.join(folder, file.name) for file in handed}
+
+
+def write_files(sandbox: Sandbox, handed: Sequence[SandboxFile]) -> str:
+    """Write the files of a sandbox that `sbx run` does not start. Gives their folder."""
+    folder = secrets.handed_folder(sandbox.name)
+    for file in handed:
+        # A container's user may be another, and the folders above keep this machine's other users out.
+        files.write_atomic(os.path.join(folder, file.name), file.text, 0o644)
+    return folder
 
 
 def proxy_variables(sandbox: Sandbox, address: str, *, own_loopback: bool) -> dict[str, str]:
@@ -46,10 +76,10 @@ def proxy_variables(sandbox: Sandbox, address: str, *, own_loopback: bool) -> di
 
 def _placeholder_variables(sandbox_credentials: list[Credential]) -> dict[str, str]:
     variables: dict[str, str] = {}
-    git_settings = []
-    for credential in sandbox_credentials:
-        variables |= kind_of(credential.secret).sandbox_env(credential)
-        git_settings += _git_settings(credential)
+    # A custom secret may set the variable of any service, and must then win.
+    for kind, of_kind in sorted(by_kind(sandbox_credentials).items(), key=lambda pair: KINDS.index(pair[0])):
+        variables |= kind.sandbox_env(of_kind)
+    git_settings = [setting for credential in sandbox_credentials for setting in _git_settings(credential)]
     if git_settings:
         variables["GIT_CONFIG_COUNT"] = str(len(git_settings))
         for number, (key, value) in enumerate(git_settings):

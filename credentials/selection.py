@@ -20,6 +20,7 @@ class Selector(NamedTuple):
     # A host pattern in normal form.
     host: str | None = None
     placeholder: str | None = None
+    label: str | None = None
 
     def matches(self, secret: Secret) -> bool:
         is_custom = secret.type == "custom"
@@ -30,6 +31,8 @@ class Selector(NamedTuple):
         if self.variable and not (is_custom and secret.name == self.variable):
             return False
         if self.host and not (is_custom and self.host in secret.hosts):
+            return False
+        if self.label is not None and secret.label != self.label:
             return False
         return not self.placeholder or secret.placeholder == self.placeholder
 
@@ -46,5 +49,5 @@ def listing(index: SecretIndex, scope: str | None, service: str | None) -> list[
     secrets = list(index.secrets) if scope is None else index.secrets_for(scope)
     if service is not None:
         secrets = [secret for secret in secrets if secret.is_for_service(service.strip().lower())]
-    secrets.sort(key=lambda secret: (secret.sandbox, secret.type != "service", secret.name))
+    secrets.sort(key=lambda secret: (secret.sandbox, secret.type != "service", secret.name, secret.label))
     return [credential(secret, index, scope or secret.sandbox) for secret in secrets]

@@ -6,6 +6,7 @@ import asyncio
 import math
 import threading
 import time
+from collections.abc import Iterable
 from concurrent.futures import Future
 from typing import NamedTuple
 
@@ -33,6 +34,7 @@ class _Outcome(NamedTuple):
     value: str
     error: SbxError | None
     good_until: float
+    read_at: float
 
 
 class SecretCache:
@@ -54,10 +56,18 @@ class SecretCache:
                 await asyncio.wait_for(asyncio.shield(outcome), WAIT_SECONDS)
         except TimeoutError:
             raise SbxError(f"the keyring did not answer in {WAIT_SECONDS} seconds", "unlock the keyring") from None
-        value, error, _ = outcome.result()
+        value, error, *_ = outcome.result()
         if error:
             raise SbxError(str(error), error.remedy)
         return value
+
+    def note_rejection(self, used: Iterable[Secret]) -> None:
+        """An origin has answered 401. A sandbox can bring that about, so a value that was just read is kept."""
+        for secret in used:
+            kind, outcome = kind_of(secret), self._outcomes.get(secret.id)
+            is_renewable = kind.renews_when_rejected and kind.is_renewed(secret)
+            if is_renewable and outcome and outcome.done() and outcome.result().read_at + RETRY_SECONDS < time.time():
+                del self._outcomes[secret.id]
 
     def keep_only(self, index: SecretIndex) -> None:
         """Forget the values of secrets that were replaced or removed."""
@@ -67,13 +77,15 @@ class SecretCache:
 
 def _read(secret: Secret) -> _Outcome:
     try:
-        kind_of(secret).load_libraries()
-        value = backends.run(secret.command) if secret.command else backends.read(secret.id, secret.storage)
-        good_until = time.time() + secret.refresh if secret.command else math.inf
+        kind = kind_of(secret)
+        kind.load_libraries()
+        stored = backends.run(secret.command) if secret.command else backends.read(secret.id, secret.storage)
+        value = kind.resolve(secret, stored)
+        good_until = time.time() + secret.refresh if kind.is_renewed(secret) else math.inf
         if (expires := check_value(secret, value)) is not None:
             renew_at = max(expires - EXPIRY_MARGIN_SECONDS, time.time() + NEAR_EXPIRY_SECONDS)
             good_until = min(good_until, renew_at, expires)
-        return _Outcome(value, None, good_until)
+        return _Outcome(value, None, good_until, time.time())
     except Exception as error:
         shown = error if isinstance(error, SbxError) else SbxError(f"reading it gave {type(error).__name__}")
-        return _Outcome("", shown, time.time() + RETRY_SECONDS)
+        return _Outcome("", shown, time.time() + RETRY_SECONDS, time.time())

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from ..policy.model import Decision, Grant, built_in_refusal
 from ..policy.network.addresses import Address
 from ..policy.network.hosts import Target
-from ..policy.network.http_rules import METHOD_OVERRIDES
+from ..policy.network.http_rules import methods_meant
 from ..store.log.events import Channel
 from ..store.log.recorder import Receipt
 from ..store.snapshot import Snapshot
@@ -41,15 +41,14 @@ class Inspection(IntEnum):
 class Request(NamedTuple):
     """An HTTP request as the network rules see it."""
 
-    # The request's own method, then any that a header asks the origin to use in its place.
+    # The request's own method, then any that the origin may take in its place.
     methods: tuple[str, ...]
     # The path, with its query.
     target: str
 
     @classmethod
     def of(cls, method: str, path: str, headers: Iterable[tuple[str, str]]) -> Request:
-        overrides = (value.strip().upper() for name, value in headers if name.lower() in METHOD_OVERRIDES)
-        return cls((method, *overrides), path)
+        return cls(methods_meant(method, path, headers), path)
 
 
 def body_too_long(limit: int) -> Decision:

@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from ..apis.request import ApiRequest
-from ..credentials.bindings import SecretSource
+from ..credentials.bindings import SecretSource, identity_of
+from ..policy.api_targets import Facts
 from ..policy.model import Decision
 from ..policy.network.hosts import Target
 from ..policy.network.remedies import network_remedy, refused_request
@@ -18,10 +19,11 @@ from .attempt import Caller, Request, body_too_long
 
 
 class RequestCheck(NamedTuple):
-    """The decision on an HTTP request, with the API operation that it is about, if a command rule decided."""
+    """The decision on an HTTP request, with the API operation and its target, if a command rule decided."""
 
     decision: Decision
     operation: str = ""
+    target: Facts = ()
 
 
 def check_network(snapshot: Snapshot, sandbox: str, target: Target, request: Request | None = None) -> Decision:
@@ -40,15 +42,18 @@ def check_network(snapshot: Snapshot, sandbox: str, target: Target, request: Req
 def check_request(snapshot: Snapshot, sandbox: str, request: ApiRequest, *, encrypted: bool) -> RequestCheck:
     """Judge a request as if it were sent from `sbx run`: by the network rules, and then as an API call."""
     # These load the API families and the packs, which a check of a host does without.
-    from .inspection import api_policy, decide_inspection
+    from .inspection import api_policy, decide_inspection, settings_for
 
     target, subject = request.target, snapshot.subject(sandbox)
     decision = check_network(snapshot, sandbox, target, Request.of(request.method, request.path, request.headers))
     if not decision.allowed:
         return RequestCheck(decision)
-    in_force, view = settings.load().in_force(snapshot.engine.governance), snapshot.engine.network(subject)
-    if encrypted and not decide_inspection(view, in_force, SecretSource(), Caller(sandbox, trusts_ca=True), target):
+    secrets, view = SecretSource(), snapshot.engine.network(subject)
+    in_force = settings_for(settings.load(), snapshot, secrets, sandbox)
+    if encrypted and not decide_inspection(view, in_force, secrets, Caller(sandbox, trusts_ca=True), target):
         return RequestCheck(decision)
+    if encrypted:
+        request = request._replace(identity=identity_of(request, secrets.bound_to(sandbox, target)))
     policy = api_policy(snapshot, in_force, subject)
     # The proxy reads no more of a body than the families ask for.
     limit = policy.body_limit(request)
@@ -59,7 +64,9 @@ def check_request(snapshot: Snapshot, sandbox: str, request: ApiRequest, *, encr
     decided = policy.decide(request)
     if not request.complete and all(one.decision.allowed for one in decided):
         return RequestCheck(body_too_long(limit))
-    return RequestCheck(decided[0].decision, decided[0].operation) if decided else RequestCheck(decision)
+    if not decided:
+        return RequestCheck(decision)
+    return RequestCheck(decided[0].decision, decided[0].operation, decided[0].target)
 
 
 def is_the_daemon(target: Target) -> bool:

@@ -16,7 +16,10 @@ from functools import lru_cache
 import structlog
 
 from ..apis.decide import ApiPolicy
+from ..credentials import index as secret_index
 from ..credentials.bindings import SecretSource
+from ..guard.command_policy import command_policy
+from ..guard.running import Exceptions
 from ..policy.errors import SbxError
 from ..policy.model import (
     Cause,
@@ -32,6 +35,7 @@ from ..policy.network.hosts import Target
 from ..policy.network.view import OWN_LISTENER, NetworkView
 from ..store import files, settings
 from ..store.approvals import grants as approvals
+from ..store.approvals import runs
 from ..store.daemon.own_listeners import OwnListeners
 from ..store.log.events import Channel, Event
 from ..store.log.recorder import Recorder
@@ -41,7 +45,7 @@ from .connection_limits import ConnectionLimiter
 from .dialer import UpstreamProxy, dial
 from .dns_history import DnsHistory
 from .errors import log_internal_error, refusal_for
-from .inspection import api_policy, decide_inspection
+from .inspection import api_policy, decide_inspection, settings_for
 from .resolver import Resolver
 
 SWEEP_SECONDS = 0.25
@@ -83,7 +87,7 @@ class EgressGate:
         self._half_closed: dict[Attempt, float] = {}
         self._reported: set[str] = set()
         self._swept: Snapshot | None = None
-        self._swept_settings: files.Stamp = None
+        self._swept_settings: tuple[files.Stamp, ...] = ()
         self._just_refreshed = False
         # Within `one_refresh`, what has been decided from the settings and the secrets.
         self._inspections: dict[tuple[Caller, Target, Grant | None], Inspection] = {}
@@ -137,7 +141,7 @@ class EgressGate:
         key = attempt.caller, attempt.target, attempt.grant
         if (known := self._inspections.get(key)) is None:
             known = decide_inspection(
-                self.view(attempt), self._in_force(), self.secrets, attempt.caller, attempt.target
+                self.view(attempt), self._in_force(attempt.caller), self.secrets, attempt.caller, attempt.target
             )
             if self._just_refreshed:
                 self._inspections[key] = known
@@ -148,9 +152,13 @@ class EgressGate:
             self._api_policies_from, self._api_policies = self.snapshot, {}
         subject = self.snapshot.subject(caller.sandbox)
         if subject not in self._api_policies:
-            self._api_policies[subject] = api_policy(self.snapshot, self._in_force(), subject)
+            self._api_policies[subject] = api_policy(self.snapshot, self._in_force(caller), subject)
         # The settings change apart from the snapshot.
-        return self._api_policies[subject]._replace(settings=self._in_force())
+        return self._api_policies[subject]._replace(settings=self._in_force(caller))
+
+    def exceptions(self, caller: Caller) -> Exceptions:
+        commands = command_policy(self.snapshot, self.snapshot.subject(caller.sandbox))
+        return Exceptions(commands, runs.current(caller.sandbox))
 
     def upstream_proxy_for(self, target: Target) -> UpstreamProxy | None:
         return self._upstream_proxy if self._upstream_proxy and self._upstream_proxy.carries(target) else None
@@ -273,8 +281,8 @@ class EgressGate:
             self.record(attempt)
         self.recorder.close()
 
-    def _in_force(self) -> settings.Settings:
-        return self.settings.current().in_force(self.snapshot.engine.governance)
+    def _in_force(self, caller: Caller) -> settings.Settings:
+        return settings_for(self.settings.current(), self.snapshot, self.secrets, caller.sandbox)
 
     def _judge(self, attempt: Attempt) -> Decision:
         attempt.snapshot = self.snapshot
@@ -300,8 +308,8 @@ class EgressGate:
         for attempt in [attempt for attempt in self._unlogged if attempt.began < time.monotonic() - _QUIET_SECONDS]:
             if attempt.channel != "forward" and attempt.request is None:
                 self.record(attempt)
-        # The settings name hosts that must be read, which a tunnel that is already open no longer can be.
-        settings_stamp = files.stamp(settings.path())
+        # Settings and secrets name hosts that must be read, which a tunnel that is already open no longer can be.
+        settings_stamp = files.stamp(settings.path()), files.stamp(secret_index.path())
         if self.refresh() is self._swept and settings_stamp == self._swept_settings:
             return
         self._swept, self._swept_settings = self.snapshot, settings_stamp

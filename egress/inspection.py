@@ -7,6 +7,7 @@ from ..apis.family import families
 from ..apis.rules import ApiGuard
 from ..credentials.bindings import SecretSource
 from ..guard.command_policy import command_policy
+from ..guard.rules.matching import rule_line
 from ..policy.model import Subject
 from ..policy.network.host_set import is_listed
 from ..policy.network.hosts import Target
@@ -15,6 +16,11 @@ from ..store.policies.packs import all_packs
 from ..store.settings import Settings
 from ..store.snapshot import Snapshot
 from .attempt import Caller, Inspection
+
+
+def settings_for(stored: Settings, snapshot: Snapshot, secrets: SecretSource, sandbox: str) -> Settings:
+    """The settings in force for a sandbox. Its organisation and its stored logins add to the hosts that are guarded."""
+    return stored.in_force(snapshot.engine.governance).with_api_hosts(secrets.api_hosts(sandbox))
 
 
 def decide_inspection(
@@ -32,5 +38,6 @@ def decide_inspection(
 def api_policy(snapshot: Snapshot, settings: Settings, subject: Subject) -> ApiPolicy:
     """The command policy that the guard applies in a shell, with the packs, made ready for API calls."""
     commands = command_policy(snapshot, subject)
-    rules = ApiGuard([*all_packs(), *commands.policies])
-    return ApiPolicy(rules, settings, snapshot.engine.grants_for(subject), commands.refusal)
+    rules, governance = ApiGuard([*all_packs(), *commands.policies], rule_line), snapshot.engine.governance
+    server_names = governance.server_names if governance else ()
+    return ApiPolicy(rules, settings, snapshot.engine.grants_for(subject), commands.refusal, server_names)

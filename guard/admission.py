@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from ..policy.api_families import families_called_by
 from ..policy.errors import SbxError
 from ..policy.model import Cause, Decision, Policy, Verdict, error_refusal, failure
 from ..policy.text import printable
@@ -60,7 +61,8 @@ def admit(
             report.support = "" if report.decision.allowed else policy.support
         step, asks = report.deciding, report.decision.verdict is Verdict.ASK
         # Shell text comes from a hook or `safebox run`, and a shim may see the same command afterwards.
-        shim_command = summary(_as_called(step), exact=True) if asks and isinstance(command, str) else ""
+        is_announced = isinstance(command, str) if asks else _is_excepted_client(step)
+        shim_command = summary(_as_called(step), exact=True) if is_announced else ""
         detail = "" if step.decision.allowed or not step.argv else summary(f"{_as_called(step)}  # {step.note}")
         text = _logged_text(command, report)
         report.decision = service.apply_approval_and_log(report.decision, text, detail, shim_command)
@@ -110,6 +112,11 @@ def _logged_text(command: Command, report: Report) -> str:
     """The command without its secrets. An approval is for this text, so that of an `ask` must tell commands apart."""
     text = command if isinstance(command, str) else join(command)
     return summary(text, exact=report.decision.verdict is Verdict.ASK)
+
+
+def _is_excepted_client(step: Step) -> bool:
+    """Whether an allow rule lets an API's client run. The proxy may need to know that the guard has judged it."""
+    return step.decision.allowed and bool(step.decision.rule_id and families_called_by(program_name(step.argv[0])))
 
 
 def _as_called(step: Step) -> str:

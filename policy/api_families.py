@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 
 class FamilyEntry(NamedTuple):
-    """What rule files and settings need to know of an API family."""
+    """What rule files, settings and the guard need to know of an API family."""
 
     # The module under `apis/` whose `FAMILY` is the `ApiFamily`.
     module: str
@@ -16,13 +16,53 @@ class FamilyEntry(NamedTuple):
     # The setting that registers further hosts of this API, and its help.
     setting: str
     meaning: str
+    # The conditions that a call's target can meet.
+    conditions: tuple[str, ...] = ()
+    # The programs that call this API, with `|` between them. Once one is allowed or approved, its calls pass.
+    clients: str = ""
+    # The programs that a read-only rule stops in a shell, where the family's module in `guard/rules/writes/` does not
+    # know the command for a read. With none, the family cannot be made read-only.
+    writers: str = ""
 
     @property
     def name(self) -> str:
         return self.example.partition(":")[0]
 
 
+_TERRAFORMS = "terraform|tofu|terragrunt"
+_KUBE_TOOLS = "kubectl|oc|k|helm|helmfile"
+_FOR_ANY_API = f"{_TERRAFORMS}|pulumi|cdktf|terraspace|eksctl|kops"
+
 API_FAMILIES = [
-    FamilyEntry("aws.family", "aws:ec2:TerminateInstances", "wire.aws_endpoints", "Further hosts that speak AWS's API"),
-    FamilyEntry("kubernetes", "kubernetes:DELETE", "wire.kubernetes_servers", "Kubernetes API servers"),
+    FamilyEntry(
+        "aws.family",
+        "aws:ec2:TerminateInstances",
+        "wire.aws_endpoints",
+        "Further hosts that speak AWS's API",
+        conditions=("aws_account", "aws_profile", "aws_region"),
+        clients=f"aws|cdk|sam|serverless|sls|sst|amplify|eb|ecs-cli|aws-nuke|cloud-nuke|s3cmd|s5cmd|rclone|{_FOR_ANY_API}",
+        writers=f"aws|{_TERRAFORMS}",
+    ),
+    FamilyEntry(
+        "kubernetes.family",
+        "kubernetes:DELETE",
+        "wire.kubernetes_servers",
+        "Kubernetes API servers",
+        conditions=("kube_context", "kube_namespace"),
+        clients=f"{_KUBE_TOOLS}|flux|velero|{_FOR_ANY_API}",
+        writers=f"{_KUBE_TOOLS}|{_TERRAFORMS}",
+    ),
 ]
+
+
+def entry_of(name: str) -> FamilyEntry:
+    """The family of this name, or the one that an operation or a service belongs to."""
+    return next(entry for entry in API_FAMILIES if entry.name == name.partition(":")[0])
+
+
+def families_called_by(program: str) -> list[FamilyEntry]:
+    return [entry for entry in API_FAMILIES if program in entry.clients.split("|")]
+
+
+def read_only_families() -> list[str]:
+    return [entry.name for entry in API_FAMILIES if entry.writers]

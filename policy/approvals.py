@@ -4,10 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from .api_targets import split_call
 from .model import APPROVED, Cause, Decision, Grant, GrantKind, Lifetime, Verdict
-
-# The log and the approval queue write an API operation with this before it, to tell it from a shell command.
-API_PREFIX = "api:"
 
 
 def command_grant(grants: Iterable[Grant], decision: Decision, text: str, *, at_shim: bool) -> Grant | None:
@@ -16,10 +14,10 @@ def command_grant(grants: Iterable[Grant], decision: Decision, text: str, *, at_
     return _answer(decision, (grant for grant in grants if grant.kind in kinds and grant.resource == text))
 
 
-def api_grant(grants: Iterable[Grant], decision: Decision, operation: str) -> Grant | None:
-    """The grant for an API operation: its own, or the window of a command that was approved under the same rule."""
-    own = (GrantKind.API_CALL, API_PREFIX + operation)
-    fitting = (grant for grant in grants if grant.kind is GrantKind.API_WINDOW or (grant.kind, grant.resource) == own)
+def api_grant(grants: Iterable[Grant], decision: Decision, call_text: str) -> Grant | None:
+    """The grant for an API call. Those that 0.1.0 gave, for a whole operation or a whole rule, hold until they end."""
+    own = [(GrantKind.API_CALL, text) for text in (call_text, split_call(call_text)[0])]
+    fitting = (grant for grant in grants if grant.kind is GrantKind.API_WINDOW or (grant.kind, grant.resource) in own)
     return _answer(decision, fitting)
 
 

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
+from .api_targets import NOT_KNOWN, Facts, values_of
 from .model import Cause, CommandRule, Decision, Policy, Verdict
 
 SEVERITIES = ("low", "medium", "high", "critical")
-CONDITIONS = ("aws_profile", "kube_context", "kube_namespace", "terraform_workspace")
+CONDITIONS = ("aws_account", "aws_profile", "aws_region", "kube_context", "kube_namespace", "terraform_workspace")
+# The conditions that a request shows seldom or never.
+SHELL_CONDITIONS = ("aws_profile", "terraform_workspace")
 # The findings about deletions that reach past this machine's files.
 DELETION_FINDINGS = ("destructive-verb", "mirror-loss", "api-delete", "bulk-delete")
 # The findings about the user's own files and branches.
@@ -22,6 +25,39 @@ NO_RULE = Decision(Verdict.ALLOW, "command-allowed", cause=Cause.NO_RULE)
 
 
 Match = tuple[Policy, CommandRule]
+
+# How well something matches. The order lets `min` stand for "and", and `max` for "or".
+NO, MAYBE, YES = range(3)
+
+
+class CommandLine:
+    """A command, or a rule's words, read by its program's grammar. `words` begins with the program.
+
+    `options` has the values of each option under its long name, with "true" for one that takes none.
+    """
+
+    def __init__(self, words: Sequence[str], options: Mapping[str, Sequence[str]] | None = None) -> None:
+        self.words, self.options = tuple(words), options or {}
+
+
+def applies(rule: CommandRule, level: int) -> bool:
+    """In doubt, a block or an ask applies and an allow does not."""
+    return level == YES or (level == MAYBE and rule.action != "allow")
+
+
+def condition_level(patterns: Sequence[str], values: Iterable[str | None]) -> int:
+    """Whether a condition holds for a fact that has any of these values. None is a value that is not known."""
+    fitting = {None if value is None else any(fits(one, value) for one in patterns) for value in values}
+    return YES if fitting == {True} else NO if fitting == {False} else MAYBE
+
+
+def conditions_level(when: Iterable[tuple[str, Sequence[str]]], target: Facts) -> int:
+    """Whether all of a rule's conditions hold for a target. A fact that is missing is not known."""
+    level = YES
+    for name, patterns in when:
+        values = (None if value == NOT_KNOWN else value for value in values_of(target, name))
+        level = min(level, condition_level(patterns, values))
+    return level
 
 
 def fits(pattern: str, word: str) -> bool:

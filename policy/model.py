@@ -161,6 +161,8 @@ class CommandRule(NamedTuple):
     ends_in_list: bool = False
     # True for the rules of a pack, which an allow sets aside.
     shipped: bool = False
+    # For a read-only rule, the name of its API family. `command` is then that family's `writers`.
+    writes: str = ""
 
     @property
     def verdict(self) -> Verdict:
@@ -170,6 +172,14 @@ class CommandRule(NamedTuple):
     @property
     def spellings(self) -> tuple[tuple[str, ...], ...]:
         return (self.command, *self.also)
+
+
+class ServerName(NamedTuple):
+    """An organisation's statement that calls to a host meet a condition, such as `kube_context`, by this name."""
+
+    condition: str
+    name: str
+    host: str
 
 
 class Policy(NamedTuple):
@@ -185,6 +195,8 @@ class Policy(NamedTuple):
     file: str = ""
     # Hosts that speak an API, each after the name of the setting that it adds to. Only an organisation names any.
     api_hosts: tuple[tuple[str, str], ...] = ()
+    # The names that an organisation gives its servers.
+    server_names: tuple[ServerName, ...] = ()
 
     def applies_to(self, subject: Subject) -> bool:
         return self.scope in ("all", f"sandbox:{subject.sandbox}") or (
@@ -203,11 +215,12 @@ def decided_by(policy: Policy, rule: NetworkRule | FilesystemRule, unnamed: str)
 
 
 class Governance(NamedTuple):
-    """The organisation that manages this machine's policy. `api_hosts` are those of all its policies."""
+    """The organisation that manages this machine's policy. Its hosts and names are those of all its policies."""
 
     organization: str
     support_message: str = ""
     api_hosts: tuple[tuple[str, str], ...] = ()
+    server_names: tuple[ServerName, ...] = ()
 
 
 class GrantKind(_Word):
@@ -217,9 +230,9 @@ class GrantKind(_Word):
     NETWORK = "network"
     # One command's exact text.
     COMMAND = "command"
-    # One API operation, as the log names it: `api:aws:ec2:StopInstances`.
+    # One API operation on one target, as `api_targets.call_text` writes them.
     API_CALL = "api-call"
-    # Every API call under the rule of an approved command, since the wire does not show which program calls.
+    # Every API call under the rule of an approved command, for at most 24 hours. Only 0.1.0 gave these.
     API_WINDOW = "api-window"
     # A command that a hook has just let through, and that its shim will see next.
     SHIM_PASS = "shim-pass"

@@ -7,7 +7,8 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
-from ..credentials.sandbox_env import sandbox_variables
+from ..credentials.kind import SandboxFile
+from ..credentials.sandbox_env import file_variables, loopback_ports, sandbox_files, sandbox_variables
 from ..policy.engine import Engine
 from ..policy.errors import SbxError
 from ..store import ca
@@ -27,6 +28,8 @@ from .workspaces import MountJudge, Workspace, writable_paths
 
 # For a user whose home folder is the root or is missing, as a service account's may be.
 _SPARE_HOME = "/home/sandbox"
+# A second way to the sandbox's own home folder, for when a workspace lies over it.
+_OWN_HOME = "/run/sbx-home"
 
 
 def plan(
@@ -49,9 +52,11 @@ def plan(
     hostname = sandbox.name[:63]
     # The listener says which sandbox this is, so the token stays outside.
     handed = sandbox_variables(sandbox._replace(token=""), network.FORWARD_ADDRESS, launch.CA_BUNDLE, own_loopback=True)
+    credential_files = sandbox_files(sandbox, handed)
     variables = {
         **host_settings.variables(),
         **handed,
+        **file_variables(credential_files, _folder_for(credential_files, layout, home)),
         **dict.fromkeys(("NO_PROXY", "no_proxy"), ",".join([handed["NO_PROXY"], *network.own_names(hostname)])),
         # Root's tar gives files to their owners in the archive, and fails where there is only one user.
         **({"TAR_OPTIONS": "--no-same-owner"} if os.geteuid() == 0 else {}),
@@ -64,6 +69,7 @@ def plan(
         **given,
     }
     home_files = host_settings.home_files(find_program("git", writable))
+    home_files.texts.update({file.name: file.text for file in credential_files})
     toolchains = carry(layout, [folder, *(workspace.path for workspace in workspaces)], variables, judge.denies)
     variables = toolchains.variables | variables
     bundle = ca.bundle() + toolchains.certificates
@@ -81,7 +87,7 @@ def plan(
         ca_bundle=bundle,
         bwrap=bwrap,
         nft=nft,
-        host_ports=toolchains.host_ports,
+        host_ports=(*toolchains.host_ports, *loopback_ports(sandbox)),
         warnings=tuple(notices),
     )
 
@@ -95,6 +101,14 @@ def warnings(plan: Plan) -> Iterator[str]:
         yield "sbx is installed in the workspace, so the sandbox can change sbx itself"
     elif any(plan.layout.kind(os.path.realpath(path)) == "write" for path in sys.path):
         yield "PYTHONPATH leads into the workspace, so the sandbox can add to the modules that sbx loads"
+
+
+def _folder_for(credential_files: Sequence[SandboxFile], layout: Layout, home: str) -> str:
+    """Where the sandbox sees files that are written to its own home folder."""
+    if all(layout.kind(os.path.join(home, file.name)) == "own" for file in credential_files):
+        return home
+    layout.own(_OWN_HOME, "--bind", os.path.join(launch.stage_folder(), "home"))
+    return _OWN_HOME
 
 
 def _starting_folder(workspaces: Sequence[Workspace], layout: Layout, home: str) -> str:

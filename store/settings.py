@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -47,11 +47,17 @@ class Settings(NamedTuple):
         """The settings that count. Under an organisation, decryption cannot be off, and its API hosts are added."""
         if governance is None:
             return self
-        api_hosts = dict(self.api_hosts)
-        for setting, host in governance.api_hosts:
-            api_hosts[setting] = (*api_hosts.get(setting, ()), host)
         decrypt = DEFAULT_DECRYPT if self.wire_decrypt == "never" else self.wire_decrypt
-        return self._replace(wire_decrypt=decrypt, api_hosts=api_hosts)
+        return self._replace(wire_decrypt=decrypt).with_api_hosts(governance.api_hosts)
+
+    def with_api_hosts(self, further: Sequence[tuple[str, str]]) -> Settings:
+        """`further` are hosts, each after the name of the setting that it adds to."""
+        if not further:
+            return self
+        api_hosts = dict(self.api_hosts)
+        for setting, host in further:
+            api_hosts[setting] = (*api_hosts.get(setting, ()), host)
+        return self._replace(api_hosts=api_hosts)
 
     def inactive(self, governance: Governance | None) -> dict[str, str]:
         """The keys whose stored value does not count, each with a sentence that says so."""

@@ -17,10 +17,12 @@ from mitmproxy.proxy.layers.http._hooks import HttpRequestHook, HttpResponseHook
 from mitmproxy.proxy.layers.http._http1 import Http1Connection
 from mitmproxy.proxy.layers.http._http2 import Http2Client, Http2Connection
 
+from ...credentials.kind import OriginTls
 from ...egress.attempt import Refused, Unreachable
 from ...egress.gate import UNREADABLE
 from ...egress.refusals import ESTABLISHED, Reply, fail
 from ...egress.sniff import sniff_protocol
+from ..connection_tls import may_carry, set_tls
 from ..exchange import Exchange, exchange_of, has_exchange, response_for
 from ..session import Session
 from .h2_pacing import PacedH2Connection
@@ -43,12 +45,14 @@ class BecomeTunnel(commands.Command):
 
 
 class _GetConnection(mitm.GetHttpConnection):
-    """The command that asks for a connection to an origin, other than those that are `going_away`."""
+    """The command that asks for a connection to an origin that suits `origin_tls`, and is not `going_away`."""
 
     going_away: Sequence[Connection] = ()
+    origin_tls: OriginTls | None = None
 
     def connection_spec_matches(self, connection: Connection) -> bool:
-        return super().connection_spec_matches(connection) and connection not in self.going_away
+        is_usable = connection not in self.going_away and may_carry(connection, self.origin_tls)
+        return is_usable and super().connection_spec_matches(connection)
 
 
 def is_backed_up(waiting: layer.Layer) -> bool:
@@ -111,6 +115,10 @@ class PolicedHttpLayer(mitm.HttpLayer):
         if len(self.connections) > len(self.session.handler.transports) + _MAX_CLOSED_CONNECTIONS:
             self._forget_closed_connections()
         yield from super().get_connection(event, reuse=reuse)
+        # A connection that was begun for this request is not open yet, so its handshake is still to come.
+        for connection, waiting in self.waiting_for_establishment.items():
+            if waiting[0] is event and isinstance(event, _GetConnection) and not connection.connected:
+                set_tls(connection, event.origin_tls)
 
     def let_upload_end_early(self, stream_id: int) -> None:
         speaker = self._speaker(self.context.client)
@@ -273,7 +281,9 @@ class _Stream(HoldingStream):
 
     def _connect(self, exchange: Exchange) -> layer.CommandGenerator[bool]:
         request = self.flow.request
-        server, error = yield _GetConnection((request.host, request.port), request.scheme == "https", None)
+        wanted = _GetConnection((request.host, request.port), request.scheme == "https", None)
+        wanted.origin_tls = exchange.origin_tls
+        server, error = yield wanted
         # A request that its client gave up on in the meantime is not sent.
         if (yield from self.check_killed(True)):
             return False

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import asyncio
 import fcntl
+import os
 import select
 import socket
 import struct
@@ -56,6 +57,15 @@ class OpenSockets:
 
     def __len__(self) -> int:
         return len(self._transports)
+
+    def client_inode(self) -> int:
+        """The kernel's number for the client's socket, or 0 once that is closing."""
+        transport = self._transports.get(self._client)
+        return (
+            os.fstat(transport.get_extra_info("socket").fileno()).st_ino
+            if transport and not transport.is_closing()
+            else 0
+        )
 
     def dialling(self, server: Connection) -> None:
         """Call this in the task in which mitmproxy opens the connection, and which lasts as long as that does."""

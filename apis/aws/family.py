@@ -12,6 +12,8 @@ from ..request import ApiCall, ApiRequest
 from . import hosts, load_catalog, recognise
 from .catalog import AwsService
 from .denials import aws_denial
+from .details import with_details
+from .parameters import document_limit
 from .spelling import AwsSpelling
 
 
@@ -35,29 +37,32 @@ class Aws(ApiFamily):
     def body_limit(self, request: ApiRequest, setup: Setup) -> int:
         services = _services(request)
         wants_form = recognise.needs_body if _guarded(services, setup) else recognise.has_small_form
-        return recognise.MAX_FORM_BYTES if wants_form(request, services) else 0
+        if wants_form(request, services):
+            return recognise.MAX_FORM_BYTES
+        return document_limit(request, services)
 
     def slow_steps(self, request: ApiRequest, setup: Setup) -> Iterable[Callable[[], object]]:
         services = _services(request)
-        if not _guarded(services, setup):
+        if not (setup.has_read_only_rule or _guarded(services, setup)):
             return ()
         # These may read one of botocore's models, which are large.
         unread = (one.name for one in services if one.is_rest and not load_catalog.has_read_routes(one.name))
         return [partial(load_catalog.routes, name) for name in unread]
 
     def recognise(self, request: ApiRequest, setup: Setup) -> ApiCall:
-        catalog, services = load_catalog.catalog(), _services(request)
-        if guarded := _guarded(services, setup):
-            routes = {one.name: found for one in services if one.is_rest and (found := load_catalog.routes(one.name))}
-            return recognise.recognise(request, services, catalog, routes)._replace(service=f"aws:{guarded[0].name}")
+        services = _services(request)
         if setup.registered and not services and not recognise.is_plain_fetch(request):
             # One host stands for every service here, so only a signature says which is meant.
             return ApiCall(doubt="no signature says which service it is for", service="aws")
+        guarded = _guarded(services, setup)
         services = services or recognise.unlisted_services(request)
-        call = recognise.recognise(request, services, catalog, load_catalog.catch_all_routes(services))
-        if request.complete:
-            return call._replace(doubt="")
-        return call._replace(service=f"aws:{services[0].name}" if services else "aws")
+        routes = load_catalog.catch_all_routes(services)
+        if guarded or setup.has_read_only_rule:
+            routes = {one.name: found for one in services if one.is_rest and (found := load_catalog.routes(one.name))}
+        call = recognise.recognise(request, services, load_catalog.catalog(), routes)
+        call = with_details(call, request, services, routes)
+        call = call._replace(service=f"aws:{(guarded or services)[0].name}" if services else "aws")
+        return call._replace(doubt="") if request.complete and not guarded else call
 
     def denial(self, request: ApiRequest, message: str) -> Denial:
         return aws_denial(request, _services(request) or recognise.unlisted_services(request), message)

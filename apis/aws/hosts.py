@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from functools import lru_cache
+from itertools import takewhile
 from typing import Literal, NamedTuple
 
 from ...policy.network.hosts import Target
@@ -58,6 +59,13 @@ def classify(target: Target) -> AwsHost | None:
     if _S3.fullmatch(service) and service != "s3-control":
         service = "s3"
     return AwsHost("endpoint", (*labels, _ALIASES.get(service, service)))
+
+
+def regions_in(target: Target) -> list[str]:
+    """The region that an endpoint's name ends in, if any."""
+    found = _DOMAIN.fullmatch(target.host)
+    labels = takewhile(_QUALIFIER.fullmatch, reversed(found[1].split("."))) if found else ()
+    return [label for label in labels if re.fullmatch(_REGION, label)]
 
 
 def bucket_in_host(target: Target) -> set[bool]:

@@ -16,7 +16,8 @@ from ...store.log.events import Event, denied_by_default
 from ...store.policies import packs
 from ...store.snapshot import Snapshot
 from ..output import short_time
-from ..policy.rule_rows import RuleRow, rows_with_id
+from ..policy.log import shown_event
+from ..policy.rule_rows import RuleRow, conditions_text, rows_with_id
 from .feed import Entry
 
 
@@ -24,7 +25,7 @@ def describe(entry: Entry, snapshot: Snapshot) -> Table:
     event, rule = entry.event, _rule(entry.event, snapshot)
     found_in = f" ({event.source} policy {event.policy}, id {event.rule_id})" if event.policy else ""
     fields = {
-        "What": f"{event.method} {event.host}{event.path}".lstrip(),
+        "What": shown_event(event),
         "Rule": "" if entry.pending else event.rule + found_in.replace(f", id {event.rule}", ""),
         "Why": event.rule if entry.pending else _why(event, rule),
         "Seen": _seen(entry),
@@ -55,6 +56,7 @@ def _why(event: Event, rule: RuleRow | None) -> str:
         return f"{rule.description} ({event.reason})" if event.reason else rule.description
     more = f" and {len(rule.resources) - 3} more" if len(rule.resources) > 3 else ""
     words = [rule.decision, ",".join(rule.methods), ", ".join(rule.resources[:3]) + more, ", ".join(rule.paths)]
+    words.append(conditions_text(rule.conditions).strip())
     return "; ".join(filter(None, [event.reason, "the rule says: " + " ".join(filter(None, words))]))
 
 

@@ -107,7 +107,7 @@ def _network_rule(
     )
 
 
-def _add_network_rule(rule: NetworkRule, sandbox: str | None) -> None:
+def add_network_rule(rule: NetworkRule, sandbox: str | None) -> None:
     warnings: list[str] = []
     if rule.decision == "allow":
         before = PolicySource(large_files="skip").current()
@@ -159,7 +159,7 @@ def _network_command(decision: Literal["allow", "deny"]) -> click.Command:
         if not _adds_tcp_rule(decision, protocols):
             say("No rule was added: UDP is never relayed, to any host")
             return
-        _add_network_rule(rule, sandbox)
+        add_network_rule(rule, sandbox)
         if len(resources) > 1 and not sandbox and typed_lists.is_bare_word(resources[0]):
             note(
                 f'no sandbox is named "{resources[0]}", so it was taken for a host, and the rules are global', "warning"

@@ -11,6 +11,7 @@ import click
 
 from ...apis.request import ApiRequest
 from ...egress.check import check_network, check_request
+from ...policy.api_targets import target_text
 from ...policy.errors import SbxError
 from ...policy.model import (
     DEFAULT_SANDBOX,
@@ -66,6 +67,7 @@ def conclude(
             [
                 ("Allowed" if decision.allowed else "Denied", about["target"]),
                 ("API call", about.get("operation", "")),
+                ("Target", about.get("operation_target", "")),
                 ("Governance", f"Managed by {governance.organization}" if governance else "Local policy only"),
                 ("Context", scope_text(sandbox)),
                 ("Rule", decision.rule + found_in),
@@ -129,6 +131,8 @@ def http(url: str, method: str, headers: Sequence[str], data: str, sandbox: str 
     about = _about("http", request_text(target, method, path), f"http:request:{method.lower()}", "http")
     if checked.operation:
         about["operation"] = checked.operation
+    if checked.target:
+        about["operation_target"] = target_text(checked.target)
     conclude(checked.decision, snapshot, sandbox, as_json, about)
 
 

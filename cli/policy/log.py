@@ -9,7 +9,9 @@ from contextlib import suppress
 
 import click
 
+from ...policy.api_targets import split_call
 from ...store.log import reader as log_reader
+from ...store.log.events import Event
 from ...store.log.reader import Filter, LoggedEvent, Row
 from ..docker_flags import global_flags
 from ..options import example, json_option, refuse_quiet_json, sandbox_argument, seconds
@@ -24,6 +26,11 @@ _SECOND_LINE = ("PROXY", "RULE", "REASON", "RULE ID", "POLICY", "FIRST SEEN")
 def shown_host(kind: str, host: str) -> str:
     """A row's HOST, which leaves out the usual web ports."""
     return host.rpartition(":")[0] if kind == "network" and host.endswith((":80", ":443")) else host
+
+
+def shown_event(event: Event) -> str:
+    """What an event is about. An API call's target says more than its method and path."""
+    return event.host if split_call(event.host)[1] else f"{event.method} {event.host}{event.path}".lstrip()
 
 
 @global_flags
@@ -96,11 +103,16 @@ def _counter_cells(row: Row, wide: bool) -> list[object]:
     return cells
 
 
+def _host_json(logged: str) -> dict[str, object]:
+    host, target = split_call(logged)
+    return {"host": host, "target": target} if target else {"host": host}
+
+
 def _counter_json(row: Row) -> dict[str, object]:
     return {
         "sandbox_id": row.sandbox,
         "type": row.type,
-        "host": row.host,
+        **_host_json(row.host),
         "proxy_type": row.channel,
         "rule": row.rule,
         "rule_id": row.rule_id,
@@ -141,7 +153,7 @@ def _print_events(page: Sequence[LoggedEvent], wide: bool, as_json: bool) -> Non
             print_json(_event_json(logged), one_line=True)
             continue
         event = logged.event
-        what = f"{event.method} {event.host}{event.path}".lstrip()
+        what = shown_event(event)
         start = [short_time(event.time), f"{VERDICT_WORDS[event.verdict]:<5}", event.sandbox]
         why = [event.rule, event.reason]
         if wide:
@@ -161,7 +173,7 @@ def _event_json(logged: LoggedEvent) -> dict[str, object]:
         "time": timestamp(event.time),
         "sandbox_id": event.sandbox,
         "type": event.type,
-        "host": event.host,
+        **_host_json(event.host),
         "proxy_type": event.channel,
         "verdict": event.verdict,
         "allowed": event.verdict == "allow",

@@ -18,7 +18,7 @@ from ...store.snapshot import Snapshot, load_snapshot
 from ..docker_flags import global_flags, protocol_option
 from ..options import example, json_option, refuse_quiet_json, sandbox_argument
 from ..output import note, print_fields, print_json, print_table, say
-from .rule_rows import RuleRow, rows_of, rows_with_id, summary, summary_rows
+from .rule_rows import RuleRow, conditions_text, rows_of, rows_with_id, summary, summary_rows
 
 
 def _all_rows(policies: Sequence[Policy], snapshot: Snapshot) -> list[RuleRow]:
@@ -140,7 +140,7 @@ def _print_rules(rows: Sequence[RuleRow], with_status: bool) -> None:
             cells.append(row.status)
         # A pipe gets one line for each resource, for grep. A terminal gets one for each rule.
         resources = [", ".join(row.resources)] if sys.stdout.isatty() else row.resources
-        table += [[*cells, resource] for resource in resources]
+        table += [[*cells, resource + conditions_text(row.conditions)] for resource in resources]
     print_table([*headers, "RESOURCES"], table, below=("APPLIES TO", "METHOD", "PATH", "RESOURCES"))
 
 
@@ -206,6 +206,8 @@ def _print_rule(row: RuleRow, of_policy: list[tuple[str, object]]) -> None:
             ("Remove", row.remove_command),
         ]
     )
+    if row.conditions:
+        say(f"Holds only{conditions_text(row.conditions)}")
     say(f"Resources ({len(row.resources)}):")
     # One write, as there may be a million.
     click.echo("\n".join(f"  {printable(resource, sys.maxsize)}" for resource in row.resources))

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from ...policy.model import APPROVED, Policy
+from ...policy.model import APPROVED, CommandRule, Policy
 from ...policy.network import rule_search
 
 _TYPE_ORDER = ("network", "http", "filesystem:read", "filesystem:write", "command")
@@ -31,6 +31,7 @@ class RuleRow(NamedTuple):
     description: str = ""
     # For a row that stands for many rules in a summary, the number of their resources.
     total: int = 0
+    conditions: tuple[tuple[str, tuple[str, ...]], ...] = ()
 
     @property
     def status(self) -> str:
@@ -91,6 +92,8 @@ class RuleRow(NamedTuple):
         if self.methods:
             targets = [{"host": host, "path": path} for host in self.resources for path in self.paths or ("/**",)]
             entry |= {"methods": self.methods, "http_targets": targets}
+        if self.conditions:
+            entry["conditions"] = dict(self.conditions)
         if self.description:
             entry["description"] = self.description
         return entry
@@ -108,8 +111,20 @@ def rows_of(policy: Policy, governed: bool) -> Iterator[RuleRow]:
     for rule in policy.commands:
         decision = "deny" if rule.action == "block" else rule.action
         active = policy.is_active(rule.action, governed)
-        words = (" ".join(rule.command),)
-        yield RuleRow(policy, rule.id, rule.id, "command", decision, words, active, description=rule.description)
+        words = (rule_text(rule._replace(when=())),)
+        row = RuleRow(policy, rule.id, rule.id, "command", decision, words, active, description=rule.description)
+        yield row._replace(conditions=rule.when)
+
+
+def rule_text(rule: CommandRule) -> str:
+    """A command rule's words, then its conditions."""
+    words = f"writes {rule.writes}" if rule.writes else " ".join(rule.command)
+    return words + conditions_text(rule.when)
+
+
+def conditions_text(conditions: Iterable[tuple[str, Sequence[str]]]) -> str:
+    listed = " and ".join(f"{name}={'|'.join(patterns)}" for name, patterns in conditions)
+    return listed and f" where {listed}"
 
 
 def summary_rows(policy: Policy, governed: bool) -> Iterator[RuleRow]:

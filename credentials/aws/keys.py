@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import json
 import re
-from datetime import UTC, datetime
 from typing import NamedTuple
 
 from ...policy.errors import SbxError
+from ..exec_credential import unix_time
 
 PLACEHOLDER_SECRET_KEY = "sbx/proxy/managed/secret/key/00000000000"
 
@@ -35,7 +35,8 @@ def parse_keys(text: str) -> AwsKeys:
     key_id, secret_key, token = (named.get(name, "") for name in ("accesskeyid", "secretaccesskey", "sessiontoken"))
     if not (_KEY_ID.fullmatch(key_id) and secret_key and (secret_key + token).isprintable()):
         raise SbxError("the secret does not hold an AWS access key id and a secret access key", _REMEDY)
-    return AwsKeys(key_id, secret_key, token, _unix_time(named.get("expiration") or named.get("credentialexpiration")))
+    expires = unix_time(named.get("expiration") or named.get("credentialexpiration"), "the AWS keys")
+    return AwsKeys(key_id, secret_key, token, expires)
 
 
 def _named_values(text: str) -> dict[str, str]:
@@ -55,13 +56,3 @@ def _named_values(text: str) -> dict[str, str]:
     if sum(name == "accesskeyid" for name, _ in named) > 1:
         raise SbxError("the secret holds the keys of several profiles", "aws configure export-credentials --profile P")
     return {name: value for name, value in named if isinstance(value, str)}
-
-
-def _unix_time(text: str | None) -> float | None:
-    if not text:
-        return None
-    try:
-        moment = datetime.fromisoformat(text)
-    except ValueError:
-        raise SbxError("the expiry time of the AWS keys is not in ISO 8601 form") from None
-    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()

@@ -9,12 +9,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from ...apis.aws import hosts
+from ...apis.aws.key_ids import UNNAMED_ACCOUNT_VARIABLE, encoded_account
 from ...apis.request import ApiRequest
+from ...policy.api_targets import NOT_KNOWN, Facts
 from ...policy.errors import SbxError
 from ...policy.network.host_set import HostSet
 from ...policy.network.hosts import Target
-from ..kind import CredentialKind, Injection, ParsedValue
+from ..kind import CredentialKind, Injection, ParsedValue, SandboxFile
 from ..model import Credential, Secret
+from . import profiles
 from .keys import PLACEHOLDER_SECRET_KEY, parse_keys
 from .sigv4 import read_claim, sign
 
@@ -50,14 +53,34 @@ class AwsKind(CredentialKind):
         keys = parse_keys(value)
         if keys.expires is not None and keys.expires <= time.time():
             raise SbxError("the AWS keys have expired", "log in again, or set the secret again")
+        stored, shown = secret.detail("account"), encoded_account(keys.key_id)
+        if stored and shown and stored != shown:
+            remedy = "check which profile gave them, and set the secret again"
+            raise SbxError(f"the AWS keys belong to the account {shown}, and not to {stored}", remedy)
         return ParsedValue((keys.key_id, keys.secret_key), keys.expires)
 
-    def sandbox_env(self, credential: Credential) -> dict[str, str]:
-        return {
-            **super().sandbox_env(credential),
-            "AWS_SECRET_ACCESS_KEY": PLACEHOLDER_SECRET_KEY,
-            **dict.fromkeys(_SESSION_VARIABLES, ""),
-        }
+    def is_renewed(self, secret: Secret) -> bool:
+        return bool(secret.command or secret.detail("renewed"))
+
+    def resolve(self, secret: Secret, stored: str) -> str:
+        return profiles.keys_of(stored) if secret.detail("renewed") else stored
+
+    def sandbox_env(self, credentials: Sequence[Credential]) -> dict[str, str]:
+        variables = {**super().sandbox_env(credentials), "AWS_SECRET_ACCESS_KEY": PLACEHOLDER_SECRET_KEY}
+        if _has_profiles(credentials):
+            # Keys in the environment would win over AWS_PROFILE.
+            variables = dict.fromkeys(variables, "")
+        if account := next((one.secret.detail("account") for one in credentials if not one.secret.label), ""):
+            variables[UNNAMED_ACCOUNT_VARIABLE] = account
+        return variables | dict.fromkeys(_SESSION_VARIABLES, "")
+
+    def sandbox_files(self, credentials: Sequence[Credential], variables: Mapping[str, str]) -> Sequence[SandboxFile]:
+        return profiles.sandbox_files([one.secret for one in credentials]) if _has_profiles(credentials) else ()
+
+    def identity(self, request: ApiRequest, bound: Sequence[Credential]) -> Facts:
+        used = [one.secret for one in bound if self.is_used_by(request, one)]
+        accounts = [("aws_account", secret.detail("account") or NOT_KNOWN) for secret in used]
+        return (*accounts, *(("aws_profile", secret.label) for secret in used if secret.label))
 
     def applies_to(self, credential: Credential, target: Target) -> bool:
         """AWS's domains also hold clusters and databases, which take no signature and would break if decrypted."""
@@ -77,7 +100,8 @@ class AwsKind(CredentialKind):
         return 0 if read_claim(request).payload else MAX_BODY_BYTES
 
     def apply(self, request: ApiRequest, values: Mapping[Credential, str]) -> Injection:
-        # A sandbox has at most one AWS secret.
+        if len(values) > 1:
+            raise SbxError("the request carries the keys of several profiles")
         [(credential, value)] = values.items()
         keys = parse_keys(value)
         signed = sign(request, read_claim(request), keys, hashlib.sha256(request.body).hexdigest())
@@ -94,3 +118,7 @@ class AwsKind(CredentialKind):
         if error.remedy:
             message += f". Try: {error.remedy}"
         return aws_denial(request, recognise.services_of(request, load_catalog.catalog()), message)
+
+
+def _has_profiles(credentials: Sequence[Credential]) -> bool:
+    return any(one.secret.label for one in credentials)

@@ -5,10 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import cache
 from itertools import pairwise
+from typing import TYPE_CHECKING
 
 from ...policy.commands import fits
 from ...store.policies.packs import grammar_for
 from ..shell.values import is_exact, is_fully_unknown
+
+if TYPE_CHECKING:
+    from ...apis.kubernetes.operands import KubeObject
 
 OFF = ("false", "False", "FALSE", "f", "F", "0")
 
@@ -22,11 +26,27 @@ class Arguments:
         self.maybe_values: set[int] = set()
         # Each option's values in order; "true" where it was given none.
         self.options: dict[str, list[str]] = {}
+        # For an option that takes a list, the values after the first.
+        self.further_values: dict[str, list[str]] = {}
         # How many words follow "--", and so cannot be options whatever they hold.
         self.after_dashes = 0
         # Whether an unknown word stands before the subcommand, where only options can.
         self.unknown_options = False
         self.asks_help = False
+        # For kubectl, the one object of the command that is being judged.
+        self.kube_object: KubeObject | None = None
+
+    def for_each_object(self, program: str) -> list[Arguments]:
+        """`kubectl delete pod/a secret/b` is judged once for each object, as the API server is called once for each."""
+        if not grammar(program).settings.get("kube_objects"):
+            return [self]
+        from ...apis.kubernetes.operands import objects_in_command
+
+        copies = []
+        for one in objects_in_command(self.words, has_files=bool(self.last("--filename", "--kustomize"))):
+            copies.append(copy := Arguments())
+            vars(copy).update(vars(self), kube_object=one)
+        return copies or [self]
 
     def last(self, *names: str) -> str | None:
         """The last value of the first of these options that is given."""
@@ -119,8 +139,9 @@ class Grammar:
             # Before the second word, an unlisted option takes no value, as the next word may be the subcommand.
             if following and (name in self._values or len(found.words) > 1):
                 value, equals = waiting.pop(), "="
-                while takes == "values" and found.words[2:] and waiting and not waiting[-1].startswith("-"):
-                    waiting.pop()
+                is_list = (takes == "values" and found.words[2:]) or fits("|".join(self.names("lists")), name)
+                while is_list and waiting and not waiting[-1].startswith("-"):
+                    found.further_values.setdefault(name, []).append(waiting.pop())
         found.options.setdefault(name, []).append(value if equals else "true")
         if name.startswith("--no-") and f"--{name[5:]}" in found.options:
             found.options[f"--{name[5:]}"].append("false")

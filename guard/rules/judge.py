@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from ...policy.commands import NO_RULE, Match, fits, strictest_match
+from ...policy.commands import NO_RULE, Match, applies, fits, strictest_match
 from ...policy.model import CommandRule, Decision, Policy, built_in_refusal, failure
 from ...store.policies.packs import load_pack, pack_names, packs_for, shipped_table
 from ..diagnostics import report_internal_error
@@ -142,7 +142,9 @@ class RuleEvaluator:
         reader = grammar(call.program)
         for extra in self._from_environment(call):
             arguments = reader.read([*call.argv[1:], *extra])
-            yield self._step(call, arguments)
+            # No shipped rule tells one object from another.
+            for one in arguments.for_each_object(call.program) if self._policies else [arguments]:
+                yield self._step(call, one)
             if self._tracker:
                 self._tracker.note(call, arguments)
         if arguments.asks_help:
@@ -183,28 +185,38 @@ class RuleEvaluator:
         found |= deletions(call, self._folder, (step.argv for step in self._steps))
         packs = packs_for(call.program) + [load_pack(_PACK_OF[name]) for name in found if name in _PACK_OF]
         matches: dict[int, Match] = {}
-        notes = {}
+        notes, missed = {}, ""
         for policy in (*self._policies, *(packs if self._packs else ())):
             for rule in policy.commands:
                 level = covers(rule, call.program, arguments) if not rule.finding or rule.finding in found else NO
                 if client and rule.action == "allow" and not rule.finding:
                     level = max(level, covers(rule, *client))
+                if level and rule.writes:
+                    from .writes import level_of_writing
+
+                    level = min(level, level_of_writing(rule.writes, call, arguments))
                 # A guess, or a task's call, is held against a rule only if it matches for certain.
                 if (call.context.guess or call.context.task) and level < YES:
                     continue
                 if call.is_candidate and not (level and _is_specific(rule, call, arguments)):
                     continue
-                if level and rule.when and self._tracker:
-                    level = min(level, self._tracker.holds(rule, call, arguments))
+                conditions = (
+                    self._tracker.levels(rule, call, arguments) if level and self._tracker and rule.when else {}
+                )
+                level = min([level, *conditions.values()])
+                untold = " or ".join(name for name, held in conditions.items() if held == MAYBE)
                 if level and rule.shipped and rule.action == "ask" and _is_of_test_database(call, arguments):
                     continue
-                # In doubt, a block or an ask applies and an allow does not.
-                if level == YES or (level == MAYBE and rule.action != "allow"):
+                if applies(rule, level):
                     matches[id(rule)] = policy, rule
                     doubt = "a value that cannot be known may make it match" if level == MAYBE else ""
+                    doubt = f"its {untold} cannot be told for certain" if untold else doubt
                     notes[rule.id] = "; ".join(filter(None, (rule.description, found.get(rule.finding), doubt)))
+                elif level and untold:
+                    missed = f"the exception {rule.id} needs its {untold}, which cannot be told for certain"
         decision = strictest_match(matches.values())
-        return Step(call.argv, (), decision, notes.get(decision.rule_id, ""))
+        note = "; ".join(filter(None, (notes.get(decision.rule_id), "" if decision.allowed else missed)))
+        return Step(call.argv, (), decision, note)
 
 
 def _is_of_test_database(call: Call, arguments: Arguments) -> bool:

@@ -6,13 +6,13 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache
 
-from ...policy.commands import fits
+from ...policy.commands import MAYBE as MAYBE
+from ...policy.commands import NO as NO
+from ...policy.commands import YES as YES
+from ...policy.commands import CommandLine, fits
 from ...policy.model import CommandRule
 from ..shell.values import MARKERS, is_exact, is_fully_unknown, is_known, program_name
 from .grammar import OFF, Arguments, grammar
-
-# How well something matches. The order lets `min` stand for "and", and `max` for "or".
-NO, MAYBE, YES = range(3)
 
 
 def covers(rule: CommandRule, program: str, arguments: Arguments) -> int:
@@ -37,18 +37,39 @@ def rule_arguments(program: str, spelling: tuple[str, ...]) -> Arguments:
     return grammar(program).read(spelling[1:])
 
 
+def rule_line(spelling: tuple[str, ...]) -> CommandLine:
+    """A rule's words for the wire guard. Of several programs, the first one's grammar reads them."""
+    read = rule_arguments(program_name(spelling[0].partition("|")[0]), spelling)
+    options = {name: [values[-1], *read.further_values.get(name, ())] for name, values in read.options.items()}
+    return CommandLine((spelling[0], *read.words), options)
+
+
 def _covers(rule: CommandRule, wanted: Arguments, program: str, arguments: Arguments) -> int:
     # A word after an unlisted option may be that option's value. A block or an ask may skip it, and an allow may not.
     maybe_values = set() if rule.action == "allow" else arguments.maybe_values
     level = _words(wanted.words, arguments.words[:40], maybe_values, open_ended=not wanted.options)
+    if (by_object := _object(wanted.words, arguments)) is not None:
+        # An allow must cover the object itself. A block also keeps what its words match as they are typed.
+        level = by_object if rule.action == "allow" else max(level, by_object)
     if not level:
         return NO
     hidden = _may_hide_option(rule, arguments.words[len(wanted.words) : len(arguments.words) - arguments.after_dashes])
     for name, values in wanted.options.items():
-        level = min(level, max(hidden, _option(name, values[-1], arguments, any_of=rule.action != "allow")))
+        pattern = "|".join([values[-1], *wanted.further_values.get(name, ())])
+        level = min(level, max(hidden, _option(name, pattern, arguments, any_of=rule.action != "allow")))
     if rule.requires_any:
         level = min(level, max(hidden, *(_present(token, program, arguments) for token in rule.requires_any)))
     return level
+
+
+def _object(patterns: Sequence[str], arguments: Arguments) -> int | None:
+    """Whether a rule's words cover a kubectl command's object, by any of its names. None if either names none."""
+    if (named := arguments.kube_object) is None:
+        return None
+    from ...apis.kubernetes.operands import objects_in_rule
+
+    levels = [min(map(word_fits, wanted, named)) for wanted in objects_in_rule(patterns)]
+    return min(max(levels), word_fits(patterns[0], arguments.words[0])) if levels else None
 
 
 def _may_hide_option(rule: CommandRule, operands: Sequence[str]) -> int:
@@ -121,10 +142,13 @@ def _present(token: str, program: str, arguments: Arguments) -> int:
 
 
 def _option(name: str, pattern: str, arguments: Arguments, *, any_of: bool = False) -> int:
-    """Whether an option is given with a value that fits. The last value counts or, if `any_of`, each does."""
+    """Whether an option is given with a value that fits. All of its last list must or, if `any_of`, any value."""
     if name not in arguments.options:
         return MAYBE if any(not is_known(other) and word_fits(name, other) for other in arguments.options) else NO
     values = arguments.options[name]
     if pattern != "true":
-        return max(word_fits(pattern, value) for value in (values if any_of else values[-1:]))
+        further = arguments.further_values.get(name, [])
+        if any_of:
+            return max(word_fits(pattern, value) for value in (*values, *further))
+        return min(word_fits(pattern, value) for value in (values[-1], *further))
     return NO if values[-1] in OFF else MAYBE if is_fully_unknown(values[-1]) else YES

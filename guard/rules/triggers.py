@@ -31,13 +31,13 @@ _RULE_ACTIONS = {"block", "ask", "allow"}
 # A rule matches only if the words of `command` or of `also` do. The other fields here narrow that, or describe it.
 _RULE_FIELDS = {
     *("id", "action", "command", "also", "description", "severity", "safer", "match", "not_match", "api", "shipped"),
-    *("requires_any", "unless", "usual_operands", "ends_in_list", "literal", "finding", "when"),
+    *("requires_any", "unless", "usual_operands", "ends_in_list", "literal", "finding", "when", "writes"),
 }
-# None of these makes a word out of anything but an argument, apart from `environment`, which `_for_rule` allows for.
+# None of these makes a word out of anything but an argument, apart from the two that `_for_rule` allows for.
 _GRAMMAR_KEYS = {
     *("programs", "style", "values", "attached", "switches", "unlisted", "short", "abbreviations", "help", "help_word"),
     *("environment", "verbs", "prefixes", "groups", "nouns", "subcommands", "reopens", "commands", "leading"),
-    *("database", "settings_file"),
+    *("database", "settings_file", "kube_objects", "lists"),
 }
 # `tools` changes only a guess, which a shim's call never is.
 _GROUP_KEYS = {"group", "values", "like", "tools"}
@@ -153,6 +153,9 @@ def _for_rule(program: str, spelling: tuple[str, ...] | None) -> Trigger | None:
     first, *others = rule_arguments(program, spelling).words or ["*"]
     if "environment" in grammar(program).settings:
         # A variable's words follow the arguments, so they may supply all but the subcommand.
+        others = []
+    if "kube_objects" in grammar(program).settings:
+        # A resource has several names, and a file may name it.
         others = []
     return Trigger("*" if first == "**" else first, tuple(word for word in others if word.strip("*")))
 

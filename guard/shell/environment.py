@@ -21,10 +21,21 @@ def local_scope(environment: Mapping[str, str], folder: str) -> Scope:
             return one_of([folder])
         # Under an ASCII locale, `os.environ` cannot even be asked for another name.
         if name.isascii() and name in environment and name not in ("OLDPWD", "_"):
-            return ANYTHING if any(part in name.upper() for part in _SECRET_NAMES) else one_of([environment[name]])
+            return _without_secret(name, environment[name])
         return _conventional(name)
 
     return Scope(inherited)
+
+
+def _without_secret(name: str, text: str) -> Value:
+    if not text or name == "AWS_SHARED_CREDENTIALS_FILE" or not any(part in name.upper() for part in _SECRET_NAMES):
+        return one_of([text])
+    if name == "AWS_ACCESS_KEY_ID":
+        from ...apis.aws.key_ids import public_start
+
+        if start := public_start(text):
+            return one_of([text if start == text else start + UNKNOWN])
+    return ANYTHING
 
 
 def remote_scope() -> Scope:

@@ -34,6 +34,6 @@ def is_listed(patterns: tuple[str, ...], target: Target) -> bool:
     return bool(patterns) and any(one.port in (None, target.port) for one, _ in _index(patterns).for_host(target.host))
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=256)
 def _index(patterns: tuple[str, ...]) -> HostIndex[None]:
     return HostIndex((parse_pattern(pattern), None) for pattern in patterns)

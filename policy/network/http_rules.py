@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from urllib.parse import unquote
 
@@ -14,6 +14,25 @@ from ..model import NetworkRule
 METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "CONNECT", "TRACE", "ANY")
 # Headers by which a request asks the origin to take another method in place of its own.
 METHOD_OVERRIDES = ("x-http-method-override", "x-http-method", "x-method-override")
+# Kubernetes opens a session in a pod, or on a node, for a GET that is upgraded to a WebSocket.
+_MAY_BE_SESSION = re.compile(r"exec|attach|portforward|proxy|%", re.IGNORECASE)
+_SESSION = re.compile(r"api/v1/namespaces/[^/]+/pods/[^/]+/(exec|attach|portforward)(/|$)")
+_PROXIED = re.compile(r"api/v1/(namespaces/[^/]+/)?(pods|services|nodes)/[^/]+/proxy(/|$)")
+
+
+def methods_meant(method: str, target: str, headers: Iterable[tuple[str, str]]) -> tuple[str, ...]:
+    """A request's own method, then any that the origin may take in its place. All of them must pass.
+
+    A GET that opens a Kubernetes session does what the POST to the same path does, so it counts as that too.
+    """
+    named = [(name.lower(), value) for name, value in headers]
+    methods = (method, *(value.strip().upper() for name, value in named if name in METHOD_OVERRIDES))
+    if method.upper() in ("GET", "HEAD") and _MAY_BE_SESSION.search(target.partition("?")[0]):
+        is_upgrade = any(name == "upgrade" for name, _ in named)
+        paths = ["/".join(path) for path in path_interpretations(target)]
+        if any(_SESSION.search(path) or (is_upgrade and _PROXIED.search(path)) for path in paths):
+            return (*methods, "POST")
+    return methods
 
 
 def parse_method(text: str) -> str:

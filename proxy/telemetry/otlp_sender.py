@@ -19,6 +19,7 @@ from urllib3.exceptions import InvalidHeader
 from urllib3.util import Retry, create_urllib3_context
 
 from ... import __version__
+from ...policy.api_targets import split_call
 from ...policy.errors import SbxError
 from ...policy.network.hosts import split_port
 from ...store import blocked_keys
@@ -119,11 +120,13 @@ def _why_unreachable(error: BaseException) -> str:
 def _record(log_id: str, logged: LoggedEvent) -> LogRecord:
     event = logged.event
     severity = SeverityNumber.INFO if event.verdict == "allow" else SeverityNumber.WARN
+    resource, target = split_call(event.host)
     attributes = {
         "log.record.uid": f"{log_id}-{logged.id}",
         "sbx.sandbox": event.sandbox,
         "sbx.type": event.type,
-        "sbx.resource": event.host,
+        "sbx.resource": resource,
+        **{f"sbx.target.{fact}": value for fact, value in target.items()},
         "sbx.proxy": event.channel,
         "sbx.verdict": event.verdict,
         "sbx.rule.name": event.rule,

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from ...policy.approvals import API_PREFIX
+from ...policy.api_targets import API_PREFIX
 from ...policy.errors import SbxError
 from ...policy.model import Grant, GrantKind, Lifetime
 from .. import files, paths
@@ -14,8 +14,6 @@ from ..state_files import StateFormat
 from ..toml_reader import FileError
 
 _FORMAT = StateFormat("approval", 1, "delete the file")
-# How long the API calls of a command that was approved once, or for good, are let through after it starts.
-ONCE_API_SECONDS = 15 * 60
 # How long a hook's pass waits for the shim that the same command meets next.
 HANDOVER_SECONDS = 120
 _SHORTEST_ID = 4
@@ -68,11 +66,6 @@ def add(grant: Grant, seconds: float | None = None) -> Grant:
     return _write(grant._replace(id=f"approval-{os.urandom(6).hex()}"), seconds)
 
 
-def open_api(grant: Grant, seconds: float) -> None:
-    """Let through the API calls that come under the same rule as an approved command."""
-    _write(grant._replace(kind=GrantKind.API_WINDOW, resource=API_PREFIX, lifetime=Lifetime.TIMED), seconds)
-
-
 def granted() -> list[StoredGrant]:
     """The grants that have not run out."""
     return [stored for stored in _readable() if not stored.expired]
@@ -96,13 +89,18 @@ def revoke(text: str) -> list[Grant]:
     if len({grant.id for grant in found}) != 1:
         cause = "several approvals have an id that starts" if found else "no approval in force has the id"
         raise SbxError(f'{cause} "{text}"', "sbx policy approval ls --granted")
+    from . import runs
+
+    runs.remove(found[0].sandbox, found[0].id)
     return [grant for grant in found if remove(grant)]
 
 
 def remove_all(sandbox: str | None = None) -> None:
     """Delete the grants, and the requests that wait for an answer, of one sandbox or of all."""
     from ..log.reader import opened
+    from . import runs
 
+    runs.remove(sandbox)
     for path in files.listing(folder(), ".json"):
         # A file that does not load grants nothing, and a missing one was spent meanwhile.
         with suppress(FileError, FileNotFoundError):
@@ -118,7 +116,7 @@ def spend(grant: Grant) -> bool:
 
 
 def spend_on_command(grant: Grant, shim_command: str) -> bool:
-    """Use a grant for a command that is about to run, and open the way for what that command does next.
+    """Use a grant for a command that is about to run.
 
     `shim_command` is set when a shim has yet to see the command, and is the text that the shim will show.
     """
@@ -126,9 +124,6 @@ def spend_on_command(grant: Grant, shim_command: str) -> bool:
         return False
     if grant.kind is GrantKind.SHIM_PASS:
         return True
-    # A timed grant opened the API for its whole time when it was given.
-    if grant.lifetime is not Lifetime.TIMED:
-        open_api(grant, ONCE_API_SECONDS)
     # The hook and the shim both see this command. The shim needs a pass if the grant is gone or is for other text.
     if shim_command and (grant.lifetime is Lifetime.ONCE or shim_command != grant.resource):
         shim_pass = grant._replace(kind=GrantKind.SHIM_PASS, resource=shim_command, lifetime=Lifetime.ONCE)

@@ -13,7 +13,6 @@ from ...policy.model import (
     Cause,
     Decision,
     Grant,
-    GrantKind,
     Lifetime,
     NetworkRule,
 )
@@ -129,8 +128,6 @@ def _allow(snapshot: Snapshot, pending: Pending, answer: Answer, seconds: float)
         if not 0 < seconds <= MAX_SECONDS:
             raise SbxError("an approval for a time lasts more than 0s and at most 24h")
         grant = approvals.add(grant, seconds)
-        if grant.kind is GrantKind.COMMAND:
-            approvals.open_api(grant, seconds)
         return f"allowed for a time ({grant.id})"
     if answer == "once" or governance:
         grant = approvals.add(grant._replace(lifetime=Lifetime.ONCE), MAX_SECONDS)

@@ -76,7 +76,8 @@ def _governed(enrolment: org_enrolment.Enrolment, commands_only: bool, whole: bo
     except SbxError as error:
         return _unresolved(f"{unusable}: {error}")
     api_hosts = tuple(pair for policy in policies for pair in policy.api_hosts)
-    governance = Governance(bundle.organization, bundle.support_message, api_hosts)
+    server_names = tuple(name for policy in policies for name in policy.server_names)
+    governance = Governance(bundle.organization, bundle.support_message, api_hosts, server_names)
     return OrgState(governance, policies, None, bundle.expires_at).as_of(time.time())
 
 

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from typing import Literal, cast
 
-from ...policy.api_families import API_FAMILIES
+from ...policy.api_families import API_FAMILIES, entry_of, read_only_families
 from ...policy.commands import CONDITIONS, FINDINGS, SEVERITIES
 from ...policy.errors import SbxError
 from ...policy.model import CommandRule
 from ..toml_reader import Table
 
+_COMMON_KEYS = ("id", "description", "action", "severity", "safer", "match", "not_match")
 _KEYS = (
-    *("id", "description", "action", "severity", "command", "also", "requires_any", "unless", "usual_operands"),
-    *("ends_in_list", "literal", "finding", "safer", "match", "not_match", "api", *CONDITIONS),
+    *(*_COMMON_KEYS, "command", "also", "requires_any", "unless", "usual_operands", "ends_in_list", "literal"),
+    *("finding", "api", "writes", *CONDITIONS),
 )
 
 
@@ -21,6 +22,34 @@ def parse_command_rule(table: Table) -> CommandRule:
     identifier = table.text("id")
     if not identifier or not identifier.isprintable():
         raise table.error("id", '"id" must be a printable name')
+    rule = _read_only_rule(table, identifier) if "writes" in table else _rule_on_words(table, identifier)
+    return rule._replace(
+        description=table.text("description", rule.description),
+        # SafeBox takes any word as a severity, and its files must load.
+        severity=table.text("severity", SEVERITIES[2]).lower(),
+        when=tuple((key, _patterns(table, key)) for key in CONDITIONS if key in table),
+        safer=table.text("safer", ""),
+        match=table.texts("match", ()),
+        not_match=table.texts("not_match", ()),
+    )
+
+
+def read_only_rule(identifier: str, action: Literal["block", "ask"], family: str) -> CommandRule:
+    """The rule on all writes of a family."""
+    description = f"Writes to {family}, or reads credentials from it"
+    return CommandRule(identifier, action, (entry_of(family).writers,), description, writes=family)
+
+
+def _read_only_rule(table: Table, identifier: str) -> CommandRule:
+    family = table.choice("writes", read_only_families())
+    known = (*_COMMON_KEYS, "writes", *entry_of(family).conditions)
+    if key := next((key for key in table.values if key not in known), None):
+        raise table.error(key, f'"{key}" cannot narrow a rule on the writes of {family}', "leave it out")
+    action = table.choice("action", ("block", "ask"))
+    return read_only_rule(identifier, "ask" if action == "ask" else "block", family)
+
+
+def _rule_on_words(table: Table, identifier: str) -> CommandRule:
     command = table.each("command", _word)
     if not command or command[0].startswith("-") or (" " in command[0] and "/" not in command[0]):
         remedy = 'write one word in each string: command = ["terraform", "destroy"]'
@@ -32,9 +61,6 @@ def parse_command_rule(table: Table) -> CommandRule:
         id=identifier,
         action=cast(Literal["block", "ask", "allow"], table.choice("action", ("block", "ask", "allow"))),
         command=command,
-        description=table.text("description", ""),
-        # SafeBox takes any word as a severity, and its files must load.
-        severity=table.text("severity", SEVERITIES[2]).lower(),
         requires_any=table.each("requires_any", _word, ()),
         api=table.each("api", _operation, ()),
         also=table.each("also", lambda text: tuple(_word(text).split()), ()),
@@ -43,10 +69,6 @@ def parse_command_rule(table: Table) -> CommandRule:
         ends_in_list=table.flag("ends_in_list", False),
         literal=table.flag("literal", False),
         finding=table.choice("finding", FINDINGS) if "finding" in table else "",
-        when=tuple((key, _patterns(table, key)) for key in CONDITIONS if key in table),
-        safer=table.text("safer", ""),
-        match=table.texts("match", ()),
-        not_match=table.texts("not_match", ()),
     )
 
 
@@ -67,7 +89,33 @@ def _operation(text: str) -> str:
 
 
 def _patterns(table: Table, key: str) -> tuple[str, ...]:
-    patterns = (table.text(key),) if isinstance(table.values[key], str) else table.each(key, _word)
+    value = table.values[key]
+    if key == "aws_account" and any(type(one) is int for one in (value if isinstance(value, list) else [value])):
+        raise table.error(key, f'"{key}" is a number, which loses its leading zeros', "put it in quotes")
+    patterns = (table.text(key),) if isinstance(value, str) else table.each(key, _word)
     if not patterns or not all(patterns):
         raise table.error(key, f'"{key}" is empty, so the rule would never apply', f'write {key} = ["prod*"]')
-    return patterns
+    try:
+        return tuple(condition_pattern(key, pattern) for pattern in patterns)
+    except SbxError as error:
+        raise table.error(key, str(error), error.remedy) from None
+
+
+def condition_pattern(condition: str, text: str) -> str:
+    """A condition's pattern in normal form. One that no account or region can fit would switch a deny off unseen."""
+    if condition == "aws_account":
+        # The console shows an account as 1234-5678-9012.
+        digits = text.replace("-", "").replace(" ", "")
+        if not all(map(_may_be_account, digits.split("|"))):
+            raise SbxError(f'"{text}" is not the ID of an AWS account', "write its 12 digits")
+        return digits
+    if condition == "aws_region":
+        name = text.strip().lower()
+        if name.strip("abcdefghijklmnopqrstuvwxyz0123456789-*|") or not ("*" in name or "-" in name):
+            raise SbxError(f'"{text}" is not the name of an AWS region', "write it as in eu-west-1")
+        return name
+    return text
+
+
+def _may_be_account(pattern: str) -> bool:
+    return not pattern.strip("0123456789*") and ("*" in pattern or len(pattern) == 12)

@@ -164,7 +164,8 @@ def add_command(rule: CommandRule, sandbox: str | None) -> tuple[CommandRule, st
         for old in draft.policy.commands:
             if old._replace(id=rule.id) == rule:
                 return old, draft.policy.name
-        draft.add("rules", {"id": rule.id, "action": rule.action, "command": rule.command})
+        covered = {"writes": rule.writes} if rule.writes else {"command": rule.command}
+        draft.add("rules", {"id": rule.id, "action": rule.action, **covered, **dict(rule.when)})
     return rule, draft.policy.name
 
 

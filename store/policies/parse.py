@@ -7,7 +7,6 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Literal, TypeVar
 
-from ...policy.api_families import API_FAMILIES
 from ...policy.errors import SbxError
 from ...policy.model import (
     APPROVED,
@@ -26,6 +25,7 @@ R = TypeVar("R", NetworkRule, FilesystemRule)
 
 VERSION = 1
 
+_ORG_KEYS = ("api_hosts", "kube_contexts")
 _NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}"
 # A second path, or a comment, after the first path.
 _SECOND_ENTRY = r"[\r\n]|[\s,](/|~/|\*\*/)|\s#\s"
@@ -92,32 +92,22 @@ def policy_of(table: Table, source: Source, *, commands_only: bool = False) -> P
         raise table.error("version", f"version {version} is for a newer release", "upgrade sbx-policy")
     if version != VERSION or isinstance(version, bool):
         raise table.error("version", f"version {version!r} is not supported", "write version = 1")
-    table.only("version", "name", "description", "preset", "applies_to", "network", "filesystem", "rules", "api_hosts")
+    table.only("version", "name", "description", "preset", "applies_to", "network", "filesystem", "rules", *_ORG_KEYS)
     name = table.text("name", "") or os.path.splitext(os.path.basename(file))[0]
     policy = Policy(
         name, source, _scope(table), commands=tuple(map(parse_command_rule, table.tables("rules"))), file=file
     )
     if commands_only:
         return policy
-    return policy._replace(
+    policy = policy._replace(
         network=tuple(network_rules(table.tables("network"), name)),
         filesystem=tuple(_rules(table.tables("filesystem"), name, _filesystem_rule)),
-        api_hosts=_api_hosts(table, policy) if "api_hosts" in table else (),
     )
+    if keys := [key for key in _ORG_KEYS if key in table]:
+        from .org_servers import with_servers
 
-
-def _api_hosts(table: Table, policy: Policy) -> tuple[tuple[str, str], ...]:
-    from ..settings import host_pattern
-
-    if policy.source != "org":
-        remedy = "on one machine, use: " + " or ".join(f"sbx settings set {one.setting}" for one in API_FAMILIES)
-        raise table.error("api_hosts", '"api_hosts" counts only in a policy that an organisation publishes', remedy)
-    if policy.scope != "all":
-        remedy = 'move it to a policy with applies_to = "all"'
-        raise table.error("api_hosts", '"api_hosts" holds for every sandbox, and this policy does not', remedy)
-    hosts = table.table("api_hosts")
-    hosts.only(*(one.name for one in API_FAMILIES))
-    return tuple((one.setting, str(host)) for one in API_FAMILIES for host in hosts.each(one.name, host_pattern, ()))
+        return with_servers(policy, table, keys)
+    return policy
 
 
 def network_rules(tables: Iterable[Table], policy: str) -> Iterator[NetworkRule]:

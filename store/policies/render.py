@@ -25,7 +25,8 @@ def policy_text(policy: Policy) -> str:
 
 def _command_values(rule: CommandRule) -> dict[str, Any]:
     values = rule._asdict() | dict(rule.when) | {"also": tuple(map(" ".join, rule.also))}
-    return {key: value for key, value in values.items() if key not in ("when", "shipped")}
+    derived = ("when", "shipped", "command") if rule.writes else ("when", "shipped")
+    return {key: value for key, value in values.items() if key not in derived}
 
 
 def _lines(values: Mapping[str, Any]) -> Iterator[str]:

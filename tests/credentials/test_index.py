@@ -13,7 +13,7 @@ from sbx.policy.errors import SbxError
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda stored: stored.update(version=2), "newer release"),
+        (lambda stored: stored.update(version=3), "newer release"),
         (lambda stored: stored["secrets"][0].update(hosts="api.example.test"), "not a valid list of secrets"),
         (lambda stored: stored["secrets"][0].update(refresh="soon"), "not a valid list of secrets"),
         (lambda stored: stored["secrets"][0].update(only_on="Monday"), "not a valid list of secrets"),

@@ -1,5 +1,6 @@
 """A moto server over TLS that, as AWS does, serves only requests whose signature is right."""
 
+import base64
 import hashlib
 import hmac
 import io
@@ -16,7 +17,21 @@ from .aws_calls import make_client
 from .origins import NAMES
 
 KEY_ID, SECRET_KEY, TOKEN = "ASIAREALKEY7Q2X9TEST", "real/secret+key/5d1f0c7e9b3a4862realtest", "real+session/token=e41"
+DEV, PROD = "444455556666", "111122223333"
 AWS_NAMES = ("*.us-east-1.amazonaws.com", "*.s3.us-east-1.amazonaws.com")
+
+
+def keys_of(account):
+    """An account's key id, with the account in it as AWS writes that, and its secret key."""
+    digits = base64.b32encode(((1 << 40 | int(account)) << 39).to_bytes(10)).decode()
+    return f"AKIA{digits}", f"real/secret+key/of/{account}/realtest"
+
+
+# Each key id that is accepted, with its secret key, its session token and its account.
+_LOGINS = {
+    KEY_ID: (SECRET_KEY, TOKEN, "123456789012"),
+    **{keys_of(account)[0]: (keys_of(account)[1], None, account) for account in (DEV, PROD)},
+}
 
 
 class Call(NamedTuple):
@@ -42,10 +57,10 @@ class AwsOrigin:
         self.url = f"https://origin.test:{self.port}"
         threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
 
-    def direct(self, session, service):
+    def direct(self, session, service, account=None):
         """A client with the real keys, which does not go through the proxy."""
         options = {"endpoint": f"https://127.0.0.1:{self.port}", "verify": self._authority.file, "proxies": {}}
-        return make_client(session, service, KEY_ID, SECRET_KEY, TOKEN, **options)
+        return make_client(session, service, *(keys_of(account) if account else (KEY_ID, SECRET_KEY, TOKEN)), **options)
 
     def close(self):
         self._server.shutdown()
@@ -61,7 +76,10 @@ class AwsOrigin:
             return Response(error, 403)(environ, respond)
         # Moto would take the first label of a test name for a bucket's.
         host = headers["host"] if ".amazonaws.com" in headers["host"] else "localhost"
-        return self._moto(environ | {"wsgi.input": io.BytesIO(body), "HTTP_HOST": host}, respond)
+        signature = headers.get("authorization", "") + environ["RAW_URI"]
+        account = next(account for key_id, (_, _, account) in _LOGINS.items() if key_id in signature)
+        changes = {"wsgi.input": io.BytesIO(body), "HTTP_HOST": host, "HTTP_X_MOTO_ACCOUNT_ID": account}
+        return self._moto(environ | changes, respond)
 
 
 class _Quiet(WSGIRequestHandler):
@@ -79,7 +97,7 @@ def is_verified(method, target, headers, body):
     else:
         fields |= {"Date": headers.get("x-amz-date"), "Security-Token": headers.get("x-amz-security-token")}
     key_id, _, scope = fields.get("Credential", "").partition("/")
-    if (key_id, fields.get("Security-Token")) != (KEY_ID, TOKEN):
+    if key_id not in _LOGINS or fields.get("Security-Token") != _LOGINS[key_id][1]:
         return False
     is_s3, signed = scope.split("/")[2] == "s3", fields["SignedHeaders"].split(";")
     if not {"host", *(name for name in headers if name.startswith("x-amz-"))} <= set(signed) <= set(headers):
@@ -100,7 +118,7 @@ def is_verified(method, target, headers, body):
     text = "\n".join(
         ["AWS4-HMAC-SHA256", fields["Date"], scope, hashlib.sha256("\n".join(canonical).encode()).hexdigest()]
     )
-    key = f"AWS4{SECRET_KEY}".encode()
+    key = f"AWS4{_LOGINS[key_id][0]}".encode()
     for part in (*scope.split("/"), text):
         key = hmac.digest(key, part.encode(), "sha256")
     return key.hex() == fields["Signature"]

@@ -14,6 +14,9 @@ class Authority:
     def issue(self, *names):
         return self._ca.issue_cert(*names)
 
+    def issue_for_client(self, user, organization):
+        return self._ca.issue_cert("client.test", common_name=user, organization_name=organization)
+
     def server_context(self, *names):
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         self.issue(*names).configure_cert(context)

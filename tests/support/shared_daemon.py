@@ -77,6 +77,28 @@ def _moto(authority):
         origin.close()
 
 
+@pytest.fixture(scope="session")
+def cluster(tmp_path_factory):
+    """A real API server, whose CA no daemon is told of. Tests share it, so each works in namespaces of its own."""
+    from support.certificates import Authority
+    from support.kubernetes import KubeApiServer
+
+    folder = tmp_path_factory.mktemp("cluster")
+    server = KubeApiServer(folder, Authority(folder))
+    yield server
+    server.close()
+
+
+@pytest.fixture
+def namespace(cluster):
+    """`namespace("web")` makes one whose name begins so, and gives that name."""
+
+    def make(start):
+        return cluster.create("namespaces", "", f"{start}-{next(_numbers)}").rpartition("/")[2]
+
+    return make
+
+
 @pytest.fixture
 def moto(_moto):
     _moto.calls.clear()

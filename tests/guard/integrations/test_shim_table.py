@@ -150,7 +150,7 @@ def test_a_rules_text_stays_text(shimmed):
     assert not (shimmed.folder / "made").exists()
 
 
-class LaterRule(NamedTuple("Fields", [(name, object) for name in (*CommandRule._fields, "writes")])):
+class LaterRule(NamedTuple("Fields", [(name, object) for name in (*CommandRule._fields, "later")])):
     """A rule with a field that tables know nothing of."""
 
 

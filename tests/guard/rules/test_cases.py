@@ -75,7 +75,7 @@ daemon start, daemon status, org keygen, org status,
 policy approval inspect, policy approval ls, policy approval rm, policy ask command, policy check command,
 policy check filesystem, policy check http, policy check network, policy deny command, policy deny filesystem,
 policy deny network, policy export, policy inspect, policy log, policy ls, policy profile ls, policy refresh,
-policy suggest, secret ls, settings ls, transparent rules
+policy ask writes, policy deny writes, policy suggest, secret ls, settings ls, transparent rules
 """
 
 

@@ -12,6 +12,7 @@ from sbx.policy.network.hosts import Target
 from sbx.store import sandboxes
 from sbx.store.approvals import grants as approvals
 from sbx.store.approvals import queue as approval_queue
+from sbx.store.approvals import runs as admitted
 from sbx.store.log import writer as log_writer
 from sbx.store.log.events import Event
 from sbx.store.org import sync as org_sync
@@ -50,7 +51,7 @@ def runs(command, sandbox="build", decision=ASK, shim_command=""):
     """Whether the guard lets a command run or, for an operation, whether the proxy lets the call through."""
     snapshot, subject = load_snapshot(), Subject(sandbox)
     if command.startswith("api:"):
-        grant = api_grant(snapshot.engine.grants_for(subject), decision, command.removeprefix("api:"))
+        grant = api_grant(snapshot.engine.grants_for(subject), decision, command)
         return bool(grant) and approvals.spend(grant)
     guard = GuardService(snapshot, subject, lambda event: None)
     return guard.apply_approval_and_log(decision, command, "", shim_command).allowed
@@ -202,15 +203,20 @@ def test_no_approval_beats_a_deny_an_address_class_or_an_org(sbx, tmp_path):
         approval_queue.respond(load_snapshot(), denied, "once")
 
 
-def test_a_command_approved_once_brings_its_api_calls(later):
+def test_a_command_approved_once_runs_once_and_opens_no_api_to_other_programs():
     refused(COMMAND, ASK)
     answer("once")
     assert not runs(API) and not runs(COMMAND + " i-2") and not runs(COMMAND, "other")
     assert not runs(COMMAND, decision=ASK._replace(verdict="deny"))
-    assert [runs(COMMAND), runs(COMMAND), runs(API), runs(API)] == [True, False, True, True]
-    assert not runs("api:aws:rds:StopDBInstance", decision=ASK._replace(rule_id="rds_stop"))
-    later(approvals.ONCE_API_SECONDS + 1)
-    assert not runs(API)
+    assert [runs(COMMAND), runs(COMMAND), runs(API)] == [True, False, False]
+    assert [run.text for run in admitted.current("build")] == [COMMAND]
+
+
+def test_a_sandbox_cannot_swap_the_plain_command_that_was_approved_for_another():
+    refused(COMMAND, ASK)
+    answer("once")
+    assert runs(COMMAND, shim_command="aws ec2 stop-instances --instance-ids i-2")
+    assert [run.text for run in admitted.current("build")] == [COMMAND]
 
 
 def test_once_covers_a_hook_and_then_its_shim():
@@ -224,7 +230,7 @@ def test_a_command_approved_for_a_time(later):
     refused(COMMAND, ASK)
     answer("for", 3600)
     later(3500)
-    assert runs(COMMAND) and runs(COMMAND) and runs(API)
+    assert runs(COMMAND) and runs(COMMAND) and not runs(API)
     later(3601)
     assert not runs(COMMAND) and not runs(API)
     refused(COMMAND, ASK)
@@ -232,14 +238,14 @@ def test_a_command_approved_for_a_time(later):
     assert len(approvals.granted()) == len(list(approvals._readable())) == 1
 
 
-def test_a_standing_approval_opens_the_api_only_while_used_and_can_be_withdrawn(sbx, later):
+def test_a_standing_approval_lasts_and_can_be_withdrawn(sbx, later):
     refused(COMMAND, ASK)
     answer("always")
     (entry,) = sbx.json("policy", "approval", "ls", "--granted")["approvals"]
     later(86400 * 365)
-    assert [runs(API), runs(COMMAND), runs(COMMAND), runs(API)] == [False, True, True, True]
+    assert [runs(API), runs(COMMAND), runs(COMMAND), runs(API)] == [False, True, True, False]
     sbx("policy", "approval", "rm", entry["id"])
-    assert not runs(COMMAND) and not runs(API)
+    assert not runs(COMMAND) and not admitted.current("build")
 
 
 def test_under_governance_an_ask_is_never_answered_for_good(tmp_path):

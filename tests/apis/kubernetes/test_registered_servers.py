@@ -23,7 +23,7 @@ DOCUMENTS = {
 
 
 @pytest.fixture
-def cluster(tls_origin, setting):
+def server(tls_origin, setting):
     for path, document in DOCUMENTS.items():
         body = json.dumps(document).encode()
         tls_origin.routes[path] = lambda handler, body=body: handler.reply(body, Content_Type="application/json")
@@ -31,29 +31,29 @@ def cluster(tls_origin, setting):
     return tls_origin
 
 
-def deletes(cluster):
-    return [request for request in cluster.requests if request.method == "DELETE"]
+def deletes(server):
+    return [request for request in server.requests if request.method == "DELETE"]
 
 
 @pytest.mark.skipif(not shutil.which("kubectl"), reason="needs kubectl")
-def test_kubectl_reads_and_tries_a_dry_run_but_cannot_delete(box, cluster):
+def test_kubectl_reads_and_tries_a_dry_run_but_cannot_delete(box, server):
     login = ("--token", box.key_for("origin.test", value=TOKEN), "--certificate-authority", box.env["SSL_CERT_FILE"])
 
     def kubectl(*arguments):
-        return box.run("kubectl", "--server", cluster.url(""), *login, *arguments)
+        return box.run("kubectl", "--server", server.url(""), *login, *arguments)
 
     assert kubectl("get", "pod", "web", "-o", "name").stdout == "pod/web\n"
-    assert cluster.requests[-1].headers["Authorization"] == f"Bearer {TOKEN}"
+    assert server.requests[-1].headers["Authorization"] == f"Bearer {TOKEN}"
     refused = kubectl("delete", "pod", "web")
-    assert (refused.returncode, deletes(cluster)) == (1, [])
+    assert (refused.returncode, deletes(server)) == (1, [])
     assert "Error from server (Forbidden): kubernetes:DELETE is blocked by sbx rule kubectl_delete" in refused.stderr
     row = box.logged("blocked", type="command", host="api:kubernetes:DELETE", proxy_type="forward")
     assert (row["rule"], row["count"]) == ("kubectl_delete", 1)
     assert "server dry run" in kubectl("delete", "pod", "web", "--dry-run=server").stdout
-    assert [json.loads(request.body)["dryRun"] for request in deletes(cluster)] == [["All"]]
+    assert [json.loads(request.body)["dryRun"] for request in deletes(server)] == [["All"]]
 
 
-def test_a_delete_passes_only_if_the_server_will_take_it_for_a_dry_run(box, cluster):
+def test_a_delete_passes_only_if_the_server_will_take_it_for_a_dry_run(box, server):
     dry = '{"dryRun": ["All"]}'
     refused = [
         (POD, None),
@@ -64,22 +64,22 @@ def test_a_delete_passes_only_if_the_server_will_take_it_for_a_dry_run(box, clus
         (POD, "k8s\0"),
         (POD, dry + " " * (32 << 10)),
     ]
-    connection = box.https(cluster.port)
+    connection = box.https(server.port)
     for path, body in refused:
         status, answer = ask(connection, "DELETE", path, body)
         assert (status, json.loads(answer)["reason"]) == (403, "Forbidden"), path
     assert ask(connection, "POST", POD, X_HTTP_Method_Override="DELETE")[0] == 403
-    assert cluster.requests == []
+    assert server.requests == []
     passing = [("DELETE", f"{POD}?dryRun=All", None), ("DELETE", POD, dry), ("PATCH", POD, "{}")]
     assert [ask(connection, *request)[0] for request in passing] == [200] * 3
 
 
-def test_a_server_that_is_not_registered_is_not_guarded(box, cluster, authority):
-    assert ask(box.https(cluster.port, "other.test", authority.client_context()), "DELETE", POD)[0] == 200
+def test_a_server_that_is_not_registered_is_not_guarded(box, server, authority):
+    assert ask(box.https(server.port, "other.test", authority.client_context()), "DELETE", POD)[0] == 200
     box.logged("allowed", proxy_type="forward-bypass")
 
 
-def test_an_allow_rule_for_the_command_opens_the_call(box, cluster):
+def test_an_allow_rule_for_the_command_opens_the_call(box, server):
     box.sbx("policy", "allow", "command", "kubectl delete", "--sandbox", box.name)
-    assert ask(box.https(cluster.port), "DELETE", POD)[0] == 200
-    assert len(deletes(cluster)) == 1
+    assert ask(box.https(server.port), "DELETE", POD)[0] == 200
+    assert len(deletes(server)) == 1

@@ -1,0 +1,89 @@
+"""How kubectl spells calls: `DELETE /api/v1/namespaces/web/pods/a` is `kubectl delete pods a --namespace web`."""
+
+from __future__ import annotations
+
+from ...policy.api_targets import NOT_KNOWN, Facts, values_of
+from ...policy.commands import NO, CommandLine, fits
+from ..command_lines import UNSHOWN, covers_line
+from ..family import CommandSpelling
+from ..request import ApiCall
+from . import operands, resources
+from .paths import ResourcePath
+
+_READS = ("get", "list", "watch")
+_DELETES = ("delete", "deletecollection")
+_POD_COMMANDS = {"exec": "exec", "attach": "attach", "portforward": "port-forward", "log": "logs"}
+# The commands whose calls no other kind of command makes. Those of `apply`, `patch` and `label` look alike.
+_SHOWN = ("delete", "get", "drain", *_POD_COMMANDS.values())
+_SHOWN_OPTIONS = {"--context": "kube_context", "--namespace": "kube_namespace"}
+# The commands that delete or evict something on their way.
+_MAY_DELETE = ("delete", "drain", "adm", "replace", "apply", "run", "debug", "auth")
+
+
+def command_lines(verb: str, path: ResourcePath | None, target: Facts) -> tuple[CommandLine, ...]:
+    options = {
+        option: [UNSHOWN if value == NOT_KNOWN else value for value in values_of(target, fact)] or [UNSHOWN]
+        for option, fact in _SHOWN_OPTIONS.items()
+    }
+    return tuple(CommandLine((program, *_words(verb, path)), options) for program in operands.PROGRAMS)
+
+
+def _words(verb: str, path: ResourcePath | None) -> tuple[str, ...]:
+    if path is None:
+        return ("delete" if verb in _DELETES else UNSHOWN, UNSHOWN, UNSHOWN)
+    resource, name = resources.name_in_group(path.resource, path.group), path.name or UNSHOWN
+    if path.subresource == "eviction":
+        return ("drain", UNSHOWN)
+    if resource == "pods" and path.subresource in _POD_COMMANDS:
+        return (_POD_COMMANDS[path.subresource], name)
+    if (resource, path.subresource) == ("serviceaccounts", "token"):
+        return ("create", "token", name)
+    if not path.resource or path.subresource not in ("", "status") or verb not in (*_READS, *_DELETES):
+        return ()
+    return ("get" if verb in _READS else "delete", resource, name)
+
+
+class KubectlSpelling(CommandSpelling):
+    """The spelling of `kubectl VERB RESOURCE NAME`."""
+
+    def covers(self, rule: CommandLine, call: ApiCall) -> int:
+        objects = operands.objects_in_rule(rule.words[1:])
+        patterns = [CommandLine((*rule.words[:2], *one), rule.options) for one in objects] or [rule]
+        return max((covers_line(pattern, line) for pattern in patterns for line in call.commands), default=NO)
+
+    def shows(self, rule: CommandLine) -> bool:
+        program, *words = rule.words
+        if not any(fits(program, name) for name in operands.PROGRAMS) or rule.options.keys() - _SHOWN_OPTIONS:
+            return False
+        if words[:1] == ["drain"]:
+            # An eviction names its pod, and not the node.
+            return len(words) == 1
+        return words[:2] == ["create", "token"] or all(verb in _SHOWN for verb in "".join(words[:1]).split("|"))
+
+    def may_make(self, command: CommandLine, call: ApiCall) -> bool:
+        program, *words = command.words
+        if program not in operands.PROGRAMS:
+            return True
+        facts = {"group": "", "resource": "", "name": "", "subresource": "", "verb": "", **dict(call.target)}
+        resource = resources.name_in_group(facts["resource"], facts["group"])
+        for option, fact in _SHOWN_OPTIONS.items():
+            known = set(values_of(call.target, fact)) - {NOT_KNOWN}
+            # The namespace that is deleted need not be the one that the command works in.
+            is_ignored = option == "--namespace" and resource == "namespaces"
+            if known and option in command.options and command.options[option][-1] not in known and not is_ignored:
+                return False
+        subcommand = "".join(words[:1])
+        if (facts["verb"] in _DELETES or facts["subresource"] == "eviction") and subcommand not in _MAY_DELETE:
+            return False
+        if subcommand in ("get", "describe", "wait") and facts["verb"] not in _READS:
+            return False
+        objects = operands.objects_in_command(words, has_files=bool({"--filename", "--kustomize"} & {*command.options}))
+        name = operands.ANY if facts["verb"] in ("list", "watch") else facts["name"]
+        return not objects or any(_may_be(one, resource, name) for one in objects)
+
+
+def _may_be(named: operands.KubeObject, resource: str, name: str) -> bool:
+    # A custom resource may have been named by a short name, which only the server knows.
+    both_custom = not resources.is_built_in(named.resource) and not resources.is_built_in(resource)
+    is_same_kind = named.resource in (operands.ANY, resource) or both_custom
+    return is_same_kind and (operands.ANY in (named.name, name) or named.name == name)

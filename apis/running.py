@@ -1,0 +1,50 @@
+"""How an allowed or approved command bears on the API calls that it makes while it runs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from ..policy.api_families import FamilyEntry, families_called_by
+from ..policy.api_targets import Facts, values_of
+from ..policy.commands import SHELL_CONDITIONS, CommandLine, Match
+from .family import spelling_of
+from .request import ApiCall
+
+
+class RunningCommand(NamedTuple):
+    """A command whose process, or one that it started, holds the connection of an API call."""
+
+    line: CommandLine
+    # The rules whose words cover the command. Their conditions are yet to be tested, on each call's own target.
+    matches: tuple[Match, ...] = ()
+    # The `ask` rule under which a person approved this run.
+    approved_under: Match | None = None
+    # Whether that approval sets the packs' blocks aside, as an allow would. Under governance a local rule's does not.
+    approval_is_exception: bool = False
+    # Whether the guard let it start, and so has tested the conditions that only a shell shows.
+    was_judged: bool = False
+
+
+def commands_behind(call: ApiCall, entry: FamilyEntry, running: Sequence[RunningCommand]) -> list[RunningCommand]:
+    """The commands that could have meant this call, with their rules narrowed to the conditions of its family."""
+    found = []
+    for command in running:
+        if entry in families_called_by(command.line.words[0]) and spelling_of(entry.name).may_make(command.line, call):
+            matches = _for_family(command.matches, entry, call.target, command.was_judged)
+            approvals = _for_family(filter(None, [command.approved_under]), entry, call.target, command.was_judged)
+            found.append(command._replace(matches=matches, approved_under=approvals[0] if approvals else None))
+    return found
+
+
+def _for_family(matches: Iterable[Match], entry: FamilyEntry, target: Facts, was_judged: bool) -> tuple[Match, ...]:
+    """Terraform calls several APIs. A rule that names only a cluster says nothing of its calls to AWS."""
+    kept = []
+    for policy, rule in matches:
+        on_wire = [name for name, _ in rule.when if name not in SHELL_CONDITIONS or values_of(target, name)]
+        own = [name for name in on_wire if name in entry.conditions]
+        untested = () if was_judged else SHELL_CONDITIONS
+        if (own or not on_wire) and rule.writes in ("", entry.name):
+            when = tuple((name, patterns) for name, patterns in rule.when if name in own or name in untested)
+            kept.append((policy, rule._replace(when=when)))
+    return tuple(kept)

@@ -1,0 +1,1 @@
+"""How `sbx secret set` stores a secret: `common` for any, and a module for each service that needs more."""

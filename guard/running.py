@@ -1,0 +1,112 @@
+"""Finding the allowed or approved commands behind a connection, so that their API calls can pass while they run.
+
+The kernel says which process holds the connection. If that process or an ancestor is an API's client, such as
+terraform, its command line is held against the rules that the guard applies in a shell.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from ..apis.running import RunningCommand
+from ..policy.api_families import API_FAMILIES, families_called_by
+from ..policy.commands import SHELL_CONDITIONS, YES, CommandLine, Match
+from ..policy.model import CommandRule
+from ..store.approvals import runs
+from ..store.policies.packs import packs_for
+from ..system import process_tree
+from ..system.processes import Process
+from .command_policy import CommandPolicy
+from .redact import join, summary
+from .rules.grammar import grammar
+from .rules.matching import covers, names_program
+from .shell.values import program_name
+
+# A script's path stands after its interpreter, and perhaps after one option.
+_INTERPRETERS = ("python", "python3", "node", "sh", "bash", "dash", "zsh", "ruby", "perl")
+
+
+class Sender:
+    """A running client of an API that holds a connection, itself or through a process that it started."""
+
+    def __init__(self, process: Process, argv: Sequence[str]) -> None:
+        self.process, self.argv = process, argv
+
+    @cached_property
+    def text(self) -> str:
+        """As a shim logs it. With a secret in it this takes a slow hash, so it is worked out once."""
+        return summary(join(self.argv), exact=True)
+
+
+class Exceptions(NamedTuple):
+    """What can let the calls of one sandbox's commands pass: its allow rules, and the runs that the guard recorded."""
+
+    policy: CommandPolicy
+    recorded: Sequence[runs.Run]
+
+    def exist(self) -> bool:
+        """If not, there is no need to look for a sender."""
+        clients = {program for entry in API_FAMILIES for program in entry.clients.split("|")}
+        allows = (rule for one in self.policy.policies for rule in one.commands if rule.action == "allow")
+        spellings = [spelling for rule in allows for spelling in rule.spellings]
+        return bool(self.recorded) or any(names_program(one, program) for one in spellings for program in clients)
+
+    def commands_of(self, senders: Sequence[Sender]) -> list[RunningCommand]:
+        return [command for sender in senders if sender.process.is_alive() for command in self._commands(sender)]
+
+    def _commands(self, sender: Sender) -> Iterator[RunningCommand]:
+        program, started = sender.argv[0], process_tree.start_time(sender.process)
+        admitted_by = {
+            run.rule_id: run for run in self.recorded if run.text == sender.text and started <= run.started_by
+        }
+        whole = grammar(program).read(sender.argv[1:])
+        policies = (*self.policy.policies, *packs_for(program))
+        for arguments in whole.for_each_object(program):
+            covering = [
+                (policy, rule)
+                for policy in policies
+                for rule in policy.commands
+                if _counts(rule, admitted_by) and covers(rule, program, arguments) == YES
+            ]
+            asked = next((match for match in covering if _was_approved(match, admitted_by)), None)
+            words = (
+                (program, whole.words[0], *arguments.kube_object) if arguments.kube_object else (program, *whole.words)
+            )
+            yield RunningCommand(
+                CommandLine(words, whole.options),
+                tuple((policy, rule) for policy, rule in covering if not rule.shipped and not rule.writes),
+                asked,
+                asked is not None and (asked[1].shipped or asked[0].is_active("allow", self.policy.governed)),
+                was_judged=bool(admitted_by),
+            )
+
+
+def senders_of(connection: process_tree.Connection) -> list[Sender]:
+    """This reads the state of every process, so call it off the event loop."""
+    tree = process_tree.ProcessTree()
+    clients = ((process, _client_command(process_tree.command_line(process))) for process in tree.processes)
+    return [Sender(one, argv) for one, argv in clients if argv and process_tree.holds(tree.family(one), connection)]
+
+
+def _client_command(command_line: list[str]) -> tuple[str, ...]:
+    """The command as it was typed, if its program is an API's client."""
+    start = 0
+    if program_name(command_line[0]) in _INTERPRETERS:
+        start = 2 if "".join(command_line[1:2]).startswith("-") else 1
+    program = program_name("".join(command_line[start : start + 1]))
+    return (program, *command_line[start + 1 :]) if families_called_by(program) else ()
+
+
+def _counts(rule: CommandRule, admitted_by: dict[str, runs.Run]) -> bool:
+    """Of the rules that need a shell to be tested, only the one under which the guard admitted the command matched."""
+    needs_shell = bool(rule.finding) or any(name in SHELL_CONDITIONS for name, _ in rule.when)
+    if admitted_by:
+        return rule.id in admitted_by or not needs_shell
+    return not rule.finding
+
+
+def _was_approved(match: Match, admitted_by: dict[str, runs.Run]) -> bool:
+    rule = match[1]
+    return rule.action == "ask" and rule.id in admitted_by and bool(admitted_by[rule.id].approval)
