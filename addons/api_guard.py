@@ -3,22 +3,26 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Sequence
 
 from ..apis.decide import ApiDecision, ApiPolicy
 from ..apis.denials import explanation
 from ..apis.request import ApiRequest
+from ..egress import api_calls
 from ..egress.gate import EgressGate
-from ..store.approvals import grants
-from ..store.log.events import Event
+from ..egress.questions import Questioner
 from .exchange import Exchange, request_hook
+
+# Reading a longer body would hold up other connections, so it is done in a thread.
+_LARGE_BODY_BYTES = 64 << 10
 
 
 class ApiGuardAddon:
     """The addon that carries out `ApiPolicy.decide`: it holds a body if need be, spends approvals, logs and refuses."""
 
-    def __init__(self, gate: EgressGate) -> None:
+    def __init__(self, gate: EgressGate, upstream_cas: Sequence[str] = ()) -> None:
         self._gate = gate
+        self._questioner = Questioner(gate, upstream_cas)
 
     @request_hook
     def requestheaders(self, exchange: Exchange) -> Awaitable[None] | None:
@@ -30,6 +34,7 @@ class ApiGuardAddon:
             await asyncio.to_thread(step)
         if limit := policy.body_limit(request):
             exchange.api_call_pending = True
+            exchange.prefix_reader = policy.prefix_reader(request)
             exchange.hold_body(limit)
         else:
             await self._enforce(exchange)
@@ -39,37 +44,23 @@ class ApiGuardAddon:
         return self._enforce(exchange) if exchange.api_call_pending else None
 
     async def _enforce(self, exchange: Exchange) -> None:
-        decided = await self._decide(exchange)
-        if refusal := _first_refusal(decided):
-            governance = exchange.snapshot.engine.governance
-            message = explanation(refusal.operation, refusal.target, refusal.decision, governance)
-            exchange.refuse(_event(exchange, refusal), refusal.family.denial(exchange.api_request(), message))
-            return
-        # A call that some rule bears on is logged even if it passes.
-        for one in decided:
-            self._gate.recorder.record(_event(exchange, one))
+        attempt, request = exchange.attempt, exchange.api_request()
+        is_large = len(request.body) > _LARGE_BODY_BYTES
+        policy = self._gate.api_policy(attempt.caller)
+        if questions := await api_calls.worked_out(policy.questions, request, in_thread=is_large):
+            answers = await self._questioner.ask(attempt, request, questions, encrypted=exchange.decrypted)
+            request = request._replace(answers=answers)
+        decided = await api_calls.decide(
+            self._gate,
+            attempt.caller,
+            lambda policy, running: policy.decide(request, running),
+            exchange.session.senders,
+            in_thread=is_large,
+        )
+        if refused := api_calls.settle(self._gate, attempt, decided, request.method, request.bare_path):
+            family = refused[0].family
+            messages = [(one.target, self._explain(one)) for one in refused if one.family is family]
+            exchange.deny(family.denial_of_parts(request, messages))
 
-    async def _decide(self, exchange: Exchange) -> list[ApiDecision]:
-        """Finding the command that made a call takes a while, so it is done only for a call that would be refused."""
-        caller, request = exchange.attempt.caller, exchange.api_request()
-        decided = self._gate.api_policy(caller).decide(request)
-        if not decided or decided[0].decision.allowed or not (exceptions := self._gate.exceptions(caller)).exist():
-            return decided
-        running = exceptions.commands_of(await exchange.session.senders())
-        return self._gate.api_policy(caller).decide(request, running)
-
-
-def _first_refusal(decided: list[ApiDecision]) -> ApiDecision | None:
-    """Approvals are spent only if every operation passes. One that another request spent first counts for nothing."""
-    if decided and not decided[0].decision.allowed:
-        return decided[0]
-    for one in decided:
-        if one.grant and one.unapproved and not grants.spend(one.grant):
-            return one._replace(decision=one.unapproved)
-    return None
-
-
-def _event(exchange: Exchange, decided: ApiDecision) -> Event:
-    attempt, request = exchange.attempt, exchange.flow.request
-    about = {"method": request.method, "path": request.path.partition("?")[0], "detail": str(attempt.target)}
-    return Event.of(decided.decision, attempt.caller.sandbox, "command", decided.text, attempt.channel, **about)
+    def _explain(self, refused: ApiDecision) -> str:
+        return explanation(refused.operation, refused.target, refused.decision, self._gate.snapshot.engine.governance)

@@ -20,7 +20,7 @@ def make_addons(gate: EgressGate, upstream_cas: Sequence[str] = ()) -> list[obje
     http1_patches.install()
     return [
         Enforce(gate),
-        ApiGuardAddon(gate),
+        ApiGuardAddon(gate, upstream_cas),
         Inject(gate),
         Record(gate),
         DialJudgedAddress(gate),

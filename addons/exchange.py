@@ -18,7 +18,6 @@ from ..egress.identity import STRANGER
 from ..egress.refusals import Reply, fail
 from ..policy.api_targets import Facts
 from ..policy.network.hosts import Target
-from ..store.log.events import Event
 from ..store.snapshot import Snapshot
 from .internals.response_hook import fire_response_hook
 from .session import Session, session_of
@@ -47,6 +46,8 @@ class Exchange:
         self.body_limit = 0
         # True while the API guard waits for the body to tell which operation this is.
         self.api_call_pending = False
+        # If set, it is fed each piece of a held body. Once it says True, the `request` hook runs, and the rest streams.
+        self.prefix_reader: Callable[[bytes], bool] | None = None
         # True when a held body passed `body_limit`. The `request` hook then has no content, and the request is refused.
         self.oversized = False
         # If set, each chunk of the origin's body goes through it, and then an empty one.
@@ -75,14 +76,13 @@ class Exchange:
         """Log a network refusal, or an unreachable origin, and answer with it. Raising in a hook does the same."""
         self.answer(fail(self.gate, self.attempt, error))
 
-    def refuse(self, event: Event, denial: Denial) -> None:
-        """Refuse with a log row and a response of the addon's own making."""
-        self.gate.recorder.record(event)
-        self.deny(denial)
-
     def deny(self, denial: Denial) -> None:
         """Answer in a service's own format. It logs nothing."""
         self.flow.response = http.Response.make(denial.status, denial.body, {**denial.headers})
+        if denial.trailers and self.flow.request.is_http2:
+            self.flow.response.trailers = http.Headers(
+                [(name.encode(), text.encode()) for name, text in denial.trailers]
+            )
 
     def api_request(self) -> ApiRequest:
         """The request as the plain value that API families and credential kinds take."""

@@ -18,7 +18,7 @@ from ..credentials.kind import CredentialKind, Injection
 from ..credentials.model import Credential, SecretIndex
 from ..credentials.placeholders import holds_placeholder
 from ..credentials.redaction import Redactor
-from ..credentials.value_cache import UNAVAILABLE, SecretCache
+from ..credentials.value_cache import UNAVAILABLE
 from ..egress.attempt import Refused
 from ..egress.gate import EgressGate
 from ..policy.errors import SbxError
@@ -42,7 +42,7 @@ class Inject:
 
     def __init__(self, gate: EgressGate) -> None:
         self._source = gate.secrets
-        self._cache = SecretCache()
+        self._cache = gate.secret_values
         self._index: SecretIndex | None = None
         self._placeholders: WeakKeyDictionary[Session, set[str]] = WeakKeyDictionary()
         self._injected: WeakKeyDictionary[http.HTTPFlow, FlowSecrets] = WeakKeyDictionary()
@@ -125,6 +125,8 @@ class Inject:
 
     def _hold_body_for(self, kind: CredentialKind, exchange: Exchange) -> None:
         limit = kind.body_limit(exchange.api_request())
+        if limit:
+            exchange.prefix_reader = None
         # If the API guard holds the body already, its limit is the one that counts.
         if not limit or exchange.body_limit:
             return

@@ -4,25 +4,22 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from weakref import WeakKeyDictionary, WeakSet
 
 from mitmproxy.connection import Client, Connection, Server
 
+from ..egress.api_calls import Senders
 from ..egress.attempt import Attempt, Caller, Refused, Unreachable
 from ..egress.connection_limits import Slot
 from ..egress.gate import EgressGate
 from ..egress.identity import identify, socket_address
 from ..egress.refusals import Reply, fail
-from ..guard.running import Sender, senders_of
 from ..policy.network.addresses import Address
 from ..system import process_tree
 from .internals import handlers
 from .internals.open_sockets import OpenSockets
 
 _SESSIONS: WeakKeyDictionary[Client, Session] = WeakKeyDictionary()
-# A thread of its own, so that a flood of refused calls cannot hold up other work that is done in threads.
-_PROCESS_READER = ThreadPoolExecutor(1, "processes")
 
 
 class Session:
@@ -64,7 +61,7 @@ class Session:
         # Set once the client has gone and the last of its sockets has closed. Until then it is counted and watched.
         self.ended = asyncio.Event()
         self._has_left = False
-        self._senders: asyncio.Future[list[Sender]] | None = None
+        self.senders = Senders(self._connection)
         self._opening: asyncio.Timeout | None = None
         _SESSIONS[self.client] = self
 
@@ -111,15 +108,9 @@ class Session:
         self.were_cut.add(server or self.client)
         self.sockets.abort(server or self.client)
 
-    async def senders(self) -> list[Sender]:
-        """The clients of APIs, such as terraform, that hold this connection. They are looked for once."""
-        if self._senders is None:
-            source, listener = (
-                (socket_address(end[0]), end[1]) for end in (self.client.peername, self.client.sockname)
-            )
-            connection = process_tree.Connection(source, self.destination or listener, self.sockets.client_inode())
-            self._senders = asyncio.get_running_loop().run_in_executor(_PROCESS_READER, senders_of, connection)
-        return await asyncio.shield(self._senders)
+    def _connection(self) -> process_tree.Connection:
+        source, listener = ((socket_address(end[0]), end[1]) for end in (self.client.peername, self.client.sockname))
+        return process_tree.Connection(source, self.destination or listener, self.sockets.client_inode())
 
     def count_sockets(self) -> None:
         """Count each upstream socket past the first as one more connection. `Refused` if the sandbox has too many."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from http import HTTPStatus
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ class Denial(NamedTuple):
     status: int
     headers: dict[str, str]
     body: bytes
+    trailers: tuple[tuple[str, str], ...] = ()
 
 
 def explanation(operation: str, target: Facts, decision: Decision, governance: Governance | None) -> str:
@@ -30,6 +32,10 @@ def explanation(operation: str, target: Facts, decision: Decision, governance: G
     if governance and governance.support_message:
         text += f". Support: {governance.support_message}"
     return text
+
+
+def json_denial(document: object, **headers: str) -> Denial:
+    return forbidden({"Content-Type": "application/json", **headers}, json.dumps(document).encode())
 
 
 def forbidden(headers: dict[str, str], body: bytes) -> Denial:

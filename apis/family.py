@@ -9,11 +9,14 @@ from importlib import import_module
 from typing import NamedTuple
 
 from ..policy.api_families import API_FAMILIES, FamilyEntry, entry_of
+from ..policy.api_targets import Facts
 from ..policy.commands import NO, CommandLine
+from ..policy.git_confinement import Confinement
 from ..policy.model import CommandRule
 from ..policy.network.hosts import Target
+from .command_lines import covers_line
 from .denials import Denial
-from .request import ApiCall, ApiRequest
+from .request import ApiCall, ApiRequest, Question
 
 
 class Setup(NamedTuple):
@@ -25,6 +28,7 @@ class Setup(NamedTuple):
     guards: Callable[[str], bool]
     # Whether a read-only rule names the family, so that its reads must be told from its writes.
     has_read_only_rule: bool = False
+    confinement: Confinement = Confinement(())
 
 
 class CommandSpelling:
@@ -43,7 +47,10 @@ class CommandSpelling:
 
     def covers(self, rule: CommandLine, call: ApiCall) -> int:
         """Whether a rule's words, with their operands and options, cover a call: NO, MAYBE or YES."""
-        return NO
+        return self.covers_as_written(rule, call)
+
+    def covers_as_written(self, rule: CommandLine, call: ApiCall) -> int:
+        return max((covers_line(rule, line) for line in call.commands), default=NO)
 
     def shows(self, rule: CommandLine) -> bool:
         """Whether the wire shows enough for `covers` to tell the calls of this command from all others."""
@@ -71,9 +78,15 @@ class ApiFamily(ABC):
     spelling = CommandSpelling()
     # Whether `inspects` knows any endpoint. If not, the rules reach only the hosts that are registered.
     has_known_hosts = False
+    # False for an API with a protocol of its own, whose server gives each call to `ApiPolicy.decide_call`.
+    is_http = True
 
     def inspects(self, target: Target) -> bool:
         """Whether a host's name alone shows it to be an endpoint. It is then decrypted as `wire.decrypt` says."""
+        return False
+
+    def must_read(self, target: Target, setup: Setup) -> bool:
+        """Whether a read-only rule or a confinement would not hold unless the requests to this host are read."""
         return False
 
     def claims(self, request: ApiRequest, setup: Setup) -> bool:
@@ -83,6 +96,14 @@ class ApiFamily(ABC):
     def body_limit(self, request: ApiRequest, setup: Setup) -> int:
         """How many bytes of the body `recognise` needs. With none, the body streams."""
         return 0
+
+    def prefix_reader(self, request: ApiRequest) -> Callable[[bytes], bool] | None:
+        """If the start of the body is enough, a function that is fed its pieces and says when that start has come."""
+        return None
+
+    def questions(self, request: ApiRequest, setup: Setup) -> Sequence[Question]:
+        """What `recognise` needs to hear from the origin. The request has its body by now."""
+        return ()
 
     def slow_steps(self, request: ApiRequest, setup: Setup) -> Iterable[Callable[[], object]]:
         """Loading that `recognise` would otherwise do itself, so that the proxy can do it in a thread first."""
@@ -96,14 +117,22 @@ class ApiFamily(ABC):
     def denial(self, request: ApiRequest, message: str) -> Denial:
         """A refusal in the API's own format, which its clients print and do not retry."""
 
+    def denial_of_parts(self, request: ApiRequest, refused: Sequence[tuple[Facts, str]]) -> Denial:
+        """As `denial`, given each refused call's target and message. None of the request is sent."""
+        return self.denial(request, refused[0][1])
+
 
 def families() -> list[tuple[FamilyEntry, ApiFamily]]:
     return [(entry, _load(entry.module)) for entry in API_FAMILIES]
 
 
+def family_of(entry: FamilyEntry) -> ApiFamily:
+    return _load(entry.module)
+
+
 def spelling_of(name: str) -> CommandSpelling:
     """The spelling of the family that an operation or a service belongs to."""
-    return _load(entry_of(name).module).spelling
+    return family_of(entry_of(name)).spelling
 
 
 @cache

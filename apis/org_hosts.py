@@ -84,7 +84,7 @@ def _guarded_families(policies: Sequence[Policy]) -> Iterator[tuple[FamilyEntry,
     refusing = [rule for one in policies if one.source == "org" for rule in one.commands if rule.action != "allow"]
     shipped = [rule for pack in all_packs() for rule in pack.commands] if refusing else []
     for entry, family in families():
-        if rule := next(rules_on_family(entry.name, refusing, shipped), None):
+        if family.is_http and (rule := next(rules_on_family(entry.name, refusing, shipped), None)):
             yield entry, family, rule.id
 
 

@@ -7,8 +7,19 @@ from urllib.parse import parse_qsl
 
 from ..policy.api_targets import Facts
 from ..policy.commands import CommandLine
+from ..policy.model import Decision
 from ..policy.network.hosts import Target
 from ..policy.network.http_rules import methods_meant
+
+# The fact of a request's identity that names a service, such as `github`, whose stored secret may go to its host.
+SERVICE_FACT = "service"
+
+
+class Question(NamedTuple):
+    """A POST that the proxy sends to a request's own origin, with its login, to learn what the request refers to."""
+
+    path: str
+    body: bytes
 
 
 class ApiRequest(NamedTuple):
@@ -25,9 +36,18 @@ class ApiRequest(NamedTuple):
     body: bytes = b""
     complete: bool = True
     identity: Facts = ()
+    # The origin's answers to the family's `questions`. One that got no good answer is left out.
+    answers: tuple[tuple[Question, bytes], ...] = ()
 
     def values(self, header: str) -> list[str]:
         return [value for name, value in self.headers if name == header]
+
+    @property
+    def bare_path(self) -> str:
+        return self.path.partition("?")[0]
+
+    def is_for_service(self, name: str) -> bool:
+        return (SERVICE_FACT, name) in self.identity
 
     @property
     def query(self) -> str:
@@ -60,3 +80,7 @@ class ApiCall(NamedTuple):
     writes: bool = True
     # The command lines that the call equals, for the rules that name operands or options.
     commands: tuple[CommandLine, ...] = ()
+    # For a request that does several things, such as a batch or a push, a call for each. They are decided in its place.
+    parts: tuple[ApiCall, ...] = ()
+    # What git's confinement says of the call. No rule or approval lifts its refusal.
+    confined: Decision | None = None

@@ -9,6 +9,7 @@ from itertools import product, takewhile
 from ..policy.api_targets import Facts
 from ..policy.approvals import approved
 from ..policy.commands import CommandLine, Match, applies, conditions_level, covers_words, fits, strictest_match
+from ..policy.git_confinement import Confinement
 from ..policy.model import Cause, CommandRule, Decision, Policy, Verdict, built_in_refusal
 from .family import spelling_of
 from .request import ApiCall
@@ -30,6 +31,7 @@ class ApiGuard:
     """The command rules of one subject, packs included, as they apply to API operations."""
 
     def __init__(self, policies: Sequence[Policy], read_line: LineReader = _plain_line) -> None:
+        self.policies, self.confinement = policies, Confinement(policies)
         own = [(policy, rule) for policy in policies for rule in policy.commands if not rule.shipped]
         self._read_only = [(policy, rule) for policy, rule in own if rule.writes]
         self._lines = [((policy, rule), line) for policy, rule in own for line in wire_lines(rule, read_line)]
@@ -44,31 +46,46 @@ class ApiGuard:
         """
         return bool(self._guarded(service))
 
+    @property
+    def reads_more_hosts(self) -> bool:
+        """Whether some rule may have a host decrypted that otherwise would not be."""
+        return bool(self._read_only or self.confinement)
+
     def has_read_only_rule(self, family: str) -> bool:
         return any(rule.writes == family for _, rule in self._read_only)
 
     def judge(
-        self, call: ApiCall, org_target: Facts | None = None, commands: Sequence[RunningCommand] = ()
+        self,
+        call: ApiCall,
+        org_target: Facts | None = None,
+        commands: Sequence[RunningCommand] = (),
+        matched: Sequence[Match] = (),
     ) -> list[tuple[str, Decision]]:
         """Each of a call's operations that some rule bears on, with its decision. A refusal comes first.
 
         `org_target` is the target by the names that an organisation has given, and `commands` made the call.
+        `matched` are further rules that the caller knows to cover it.
         """
         targets = call.target, call.target if org_target is None else org_target
         if call.operations:
-            judged = [self._judge_operation(names, call, targets, commands) for names in call.operations]
+            judged = [self._judge_operation(names, call, targets, commands, matched) for names in call.operations]
         else:
             read_only = _within(self._against_writing(call, call.service), *targets)
             judged = [(f"{call.service}:?", _decide(read_only, targets, commands))]
         return sorted((pair for pair in judged if pair[1].rule_id), key=lambda pair: -pair[1].verdict.strictness)
 
     def _judge_operation(
-        self, names: Sequence[str], call: ApiCall, targets: tuple[Facts, Facts], commands: Sequence[RunningCommand]
+        self,
+        names: Sequence[str],
+        call: ApiCall,
+        targets: tuple[Facts, Facts],
+        commands: Sequence[RunningCommand],
+        matched: Sequence[Match],
     ) -> tuple[str, Decision]:
         by_name = {name: _within(self._matches(self._respelled(name)), *targets) for name in names}
         # A request that may be one of several operations must not be excused by the operands of another.
         by_words = [match for match in self._covering(call, names[0]) if len(call.operations) == 1 or _refuses(match)]
-        matches = [*(match for found in by_name.values() for match in found), *_within(by_words, *targets)]
+        matches = [*(match for found in by_name.values() for match in found), *_within([*by_words, *matched], *targets)]
         read_only = _within(self._against_writing(call, names[0]), *targets)
         decision = _decide([*matches, *read_only], targets, commands)
         # A dry run that hands out credentials still counts as a write.

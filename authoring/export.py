@@ -7,6 +7,7 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
+from ..policy.errors import SbxError
 from ..policy.model import NetworkRule, Policy
 from ..store.snapshot import Snapshot
 from .kits.spec import NETWORK_POLICY
@@ -17,12 +18,16 @@ def gather(snapshot: Snapshot, sandbox: str, *, own_only: bool) -> Policy:
     scope, governed = f"sandbox:{sandbox}", snapshot.engine.governed
     applying = snapshot.engine.policies_for(snapshot.subject(sandbox))
     policies = [one for one in applying if one.scope == scope or not own_only]
+    if len(confining := [one for one in policies if one.git]) > 1:
+        names = " and ".join(one.name for one in confining)
+        raise SbxError(f"{names} each confine git, and in one file their entries would add up", "export with --own")
     return Policy(
         f"exported-{sandbox}",
         scope=scope,
         network=tuple(rule for one in policies for rule in one.network if one.is_active(rule.decision, governed)),
         filesystem=tuple(rule for one in policies for rule in one.filesystem if one.is_active(rule.decision, governed)),
         commands=tuple(rule for one in policies for rule in one.commands if one.is_active(rule.action, governed)),
+        git=confining[0].git if confining else (),
     )
 
 

@@ -31,11 +31,20 @@ def gaps(rule: CommandRule, snapshot: Snapshot, sandbox: str) -> Iterator[str]:
     meant = [one.name for one in families if len(families) == 1 or any(name in one.conditions for name, _ in rule.when)]
     if "kubernetes" in meant:
         yield from _kubernetes_gaps(rule, snapshot, sandbox, [one for one in stored if one.is_for_service(SERVICE)])
+    if "postgres" in meant and not any(one.is_for_service("postgres") for one in stored):
+        yield "no database is guarded yet, so the rule holds in a shell only; guard one: sbx secret set postgres"
+    if {"git", "github"} & {one.name for one in families} and rule.command[0] in ("git", "gh") and not rule.writes:
+        yield "on the wire it holds where the host is read, as it is with a stored token or a confinement"
     if "aws" in meant:
         yield from _aws_gaps(rule, snapshot, [one for one in stored if one.is_for_service("aws")])
 
 
 def _families_called(rule: CommandRule) -> list[FamilyEntry]:
+    """Git calls an API only to push, and `sql` is the name of a statement and not of a client."""
+    if rule.command[0] == "sql":
+        return [entry_of("postgres")]
+    if rule.command[0] == "git" and "push" not in rule.command[1:2]:
+        return []
     return [one for one in API_FAMILIES if any(names_program(rule.command, name) for name in one.clients.split("|"))]
 
 
@@ -61,7 +70,9 @@ def _not_shown(rule: CommandRule, families: list[FamilyEntry]) -> Iterator[str]:
             )
         return
     verb = "ask" if rule.action == "ask" else "deny"
-    closest = f"; `sbx policy {verb} writes {families[0].name}` holds on both" if families else ""
+    closest = (
+        f"; `sbx policy {verb} writes {families[0].name}` holds on both" if families and families[0].writers else ""
+    )
     yield f"this rule holds in a shell only, not on the wire, so a program can still do the same by itself{closest}"
 
 

@@ -86,7 +86,7 @@ def _note_gaps(policies: Sequence[Policy]) -> None:
     from ..store.settings import Settings
 
     for policy in policies:
-        if not (policy.network or policy.filesystem or policy.commands or policy.api_hosts):
+        if not (policy.network or policy.filesystem or policy.commands or policy.git or policy.api_hosts):
             note(f"{policy.file} holds no rules", "warning")
     for gap in org_hosts.gaps(policies, Settings()):
         note(f"{gap.sentence}; {gap.remedy}", "warning" if gap.serious else "note")

@@ -18,13 +18,13 @@ from ..store import sandboxes
 from ..store.settings import host_pattern
 from .options import example, force_option, json_option, sandbox_option, seconds
 from .output import confirm, note, print_json, print_table, say, timestamp
-from .setters import aws, kubernetes
+from .setters import aws, kubernetes, postgres
 from .setters.common import SetOptions, Setter, scope_of, store, whose
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 # The services that are set in a way of their own. A new one is a module of `setters` and a line here.
-_SETTERS: dict[str, Setter] = {"aws": aws.SETTER, "kubernetes": kubernetes.SETTER}
+_SETTERS: dict[str, Setter] = {"aws": aws.SETTER, "kubernetes": kubernetes.SETTER, "postgres": postgres.SETTER}
 
 
 def _refresh(context: click.Context, parameter: click.Parameter, text: str | None) -> float | None:
@@ -88,6 +88,8 @@ def set_(service: str, **given: Any) -> None:
     # Before the key is asked for, so that the user can still decide against it.
     if warning := services.get(secret.name).warning:
         note(warning, "warning")
+    if (command := services.get(secret.name).command) and options.gives_no_value():
+        options = options._replace(command=command)
     store(secret, options)
 
 

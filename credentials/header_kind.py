@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
-from ..apis.request import ApiRequest
+from ..apis.request import SERVICE_FACT, ApiRequest
+from ..policy.api_targets import Facts
 from ..policy.errors import SbxError
+from . import services
 from .exec_credential import read_exec_credential
 from .kind import CredentialKind, Injection, ParsedValue
 from .model import Credential, Secret
@@ -20,7 +22,7 @@ class HeaderKind(CredentialKind):
         return True
 
     def parse(self, secret: Secret, value: str) -> ParsedValue:
-        value, expires = _token(value)
+        value, expires = self.token_in(value)
         if expires is not None and expires <= time.time():
             raise SbxError("the token has expired")
         if not value.isprintable():
@@ -30,11 +32,32 @@ class HeaderKind(CredentialKind):
             raise SbxError(f"the secret starts with {name}=, as a line of a .env file does", "give the value alone")
         return ParsedValue((value,), expires)
 
+    def token_in(self, value: str) -> tuple[str, float | None]:
+        """The value itself, or the token and its expiry out of what a Kubernetes exec plugin prints."""
+        if (login := read_exec_credential(value)) is None:
+            return value, None
+        if not login.token:
+            remedy = "store the context with: sbx secret set kubernetes"
+            raise SbxError("the ExecCredential holds a client certificate, which no header can carry", remedy)
+        return login.token, login.expires
+
+    def identity(self, request: ApiRequest, bound: Sequence[Credential]) -> Facts:
+        return tuple((SERVICE_FACT, one.secret.name) for one in bound if one.secret.type == "service")
+
+    def sandbox_env(self, credentials: Sequence[Credential], variables: Mapping[str, str]) -> dict[str, str]:
+        added = {
+            name: one.secret.placeholder
+            for one in credentials
+            if one.secret.type == "service" and one.secret.hosts
+            for name in services.get(one.secret.name).own_host_variables
+        }
+        return added | super().sandbox_env(credentials, variables)
+
     def is_used_by(self, request: ApiRequest, credential: Credential) -> bool:
         return bool(_carriers(request, credential))
 
     def apply(self, request: ApiRequest, values: Mapping[Credential, str]) -> Injection:
-        values = {credential: _token(value)[0] for credential, value in values.items()}
+        values = {credential: self.token_in(value)[0] for credential, value in values.items()}
         masks = {value: credential.secret.placeholder for credential, value in values.items()}
         carriers = {name for credential in values for name in _carriers(request, credential)}
         headers: dict[str, list[str]] = {}
@@ -52,16 +75,6 @@ class HeaderKind(CredentialKind):
                 # The base64 of the login gives the secret away too.
                 masks[header_text(swapped).split()[-1]] = text.split()[-1]
         return Injection(headers, masks)
-
-
-def _token(value: str) -> tuple[str, float | None]:
-    """The value itself, or the token and its expiry out of what a Kubernetes exec plugin prints."""
-    if (login := read_exec_credential(value)) is None:
-        return value, None
-    if not login.token:
-        remedy = "store the context with: sbx secret set kubernetes"
-        raise SbxError("the ExecCredential holds a client certificate, which no header can carry", remedy)
-    return login.token, login.expires
 
 
 def _carriers(request: ApiRequest, credential: Credential) -> list[str]:

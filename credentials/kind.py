@@ -113,12 +113,15 @@ class CredentialKind(ABC):
         """What to ask for on a terminal. The answers, joined by colons, are the value."""
         return [f"Secret for {secret.name}"]
 
-    def sandbox_env(self, credentials: Sequence[Credential]) -> dict[str, str]:
-        """The variables that a sandbox gets instead of the values. `credentials` are all that it has of this kind."""
+    def sandbox_env(self, credentials: Sequence[Credential], variables: Mapping[str, str]) -> dict[str, str]:
+        """The variables that a sandbox gets instead of the values.
+
+        `credentials` are all that it has of this kind, and `variables` name its proxy and its CA bundle.
+        """
         return {variable: one.secret.placeholder for one in credentials for variable in one.variables}
 
     def sandbox_files(self, credentials: Sequence[Credential], variables: Mapping[str, str]) -> Sequence[SandboxFile]:
-        """The files that a sandbox gets. `variables` are those that name its proxy and its CA bundle."""
+        """The files that a sandbox gets, given the same as `sandbox_env`."""
         return ()
 
     def loopback_ports(self, credential: Credential) -> Sequence[int]:

@@ -19,11 +19,8 @@ from .registry import KINDS, kind_of
 
 def sandbox_variables(sandbox: Sandbox, address: str, ca_bundle: str, *, own_loopback: bool) -> dict[str, str]:
     """All that a sandbox is handed: proxy, CA and placeholders. `address` and `ca_bundle` are as it sees them."""
-    return {
-        **proxy_variables(sandbox, address, own_loopback=own_loopback),
-        **dict.fromkeys(CA_VARIABLES, ca_bundle),
-        **_placeholder_variables(credentials(secrets.load(), sandbox.name)),
-    }
+    common = proxy_variables(sandbox, address, own_loopback=own_loopback) | dict.fromkeys(CA_VARIABLES, ca_bundle)
+    return common | _placeholder_variables(credentials(secrets.load(), sandbox.name), common)
 
 
 def sandbox_files(sandbox: Sandbox, variables: Mapping[str, str]) -> list[SandboxFile]:
@@ -74,11 +71,11 @@ def proxy_variables(sandbox: Sandbox, address: str, *, own_loopback: bool) -> di
     }
 
 
-def _placeholder_variables(sandbox_credentials: list[Credential]) -> dict[str, str]:
+def _placeholder_variables(sandbox_credentials: list[Credential], common: Mapping[str, str]) -> dict[str, str]:
     variables: dict[str, str] = {}
     # A custom secret may set the variable of any service, and must then win.
     for kind, of_kind in sorted(by_kind(sandbox_credentials).items(), key=lambda pair: KINDS.index(pair[0])):
-        variables |= kind.sandbox_env(of_kind)
+        variables |= kind.sandbox_env(of_kind, common)
     git_settings = [setting for credential in sandbox_credentials for setting in _git_settings(credential)]
     if git_settings:
         variables["GIT_CONFIG_COUNT"] = str(len(git_settings))

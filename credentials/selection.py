@@ -28,7 +28,8 @@ class Selector(NamedTuple):
             return False
         if self.name and secret.name != (self.name if is_custom else self.name.lower()):
             return False
-        if self.variable and not (is_custom and secret.name == self.variable):
+        # A Postgres URL has its variable for a label.
+        if self.variable and self.variable != (secret.name if is_custom else secret.label):
             return False
         if self.host and not (is_custom and self.host in secret.hosts):
             return False

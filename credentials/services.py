@@ -20,6 +20,8 @@ class Service(NamedTuple):
     git_hosts: tuple[str, ...] = ()
     git_user: str = ""
     warning: str = ""
+    own_host_variables: tuple[str, ...] = ()
+    command: str = ""
 
 
 @cache
@@ -35,6 +37,8 @@ def shipped() -> dict[str, Service]:
             table.texts("git_hosts", ()),
             table.text("git_user", ""),
             table.text("warning", ""),
+            table.texts("own_host_variables", ()),
+            table.text("command", ""),
         )
         for table in read_toml(files.read_text(path), path).tables("service")
     }

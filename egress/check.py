@@ -49,12 +49,11 @@ def check_request(snapshot: Snapshot, sandbox: str, request: ApiRequest, *, encr
     if not decision.allowed:
         return RequestCheck(decision)
     secrets, view = SecretSource(), snapshot.engine.network(subject)
-    in_force = settings_for(settings.load(), snapshot, secrets, sandbox)
-    if encrypted and not decide_inspection(view, in_force, secrets, Caller(sandbox, trusts_ca=True), target):
+    policy = api_policy(snapshot, settings_for(settings.load(), snapshot, secrets, sandbox), subject)
+    if encrypted and not decide_inspection(view, policy, secrets, Caller(sandbox, trusts_ca=True), target):
         return RequestCheck(decision)
     if encrypted:
         request = request._replace(identity=identity_of(request, secrets.bound_to(sandbox, target)))
-    policy = api_policy(snapshot, in_force, subject)
     # The proxy reads no more of a body than the families ask for.
     limit = policy.body_limit(request)
     if limit and len(request.body) > limit:

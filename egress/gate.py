@@ -18,6 +18,7 @@ import structlog
 from ..apis.decide import ApiPolicy
 from ..credentials import index as secret_index
 from ..credentials.bindings import SecretSource
+from ..credentials.value_cache import SecretCache
 from ..guard.command_policy import command_policy
 from ..guard.running import Exceptions
 from ..policy.errors import SbxError
@@ -78,6 +79,7 @@ class EgressGate:
         self.own_listeners = OwnListeners()
         self.settings = settings.watch()
         self.secrets = SecretSource()
+        self.secret_values = SecretCache()
         self._upstream_proxy = upstream_proxy
         self._source = PolicySource(large_files="background")
         self._api_policies: dict[Subject, ApiPolicy] = {}
@@ -141,7 +143,7 @@ class EgressGate:
         key = attempt.caller, attempt.target, attempt.grant
         if (known := self._inspections.get(key)) is None:
             known = decide_inspection(
-                self.view(attempt), self._in_force(attempt.caller), self.secrets, attempt.caller, attempt.target
+                self.view(attempt), self.api_policy(attempt.caller), self.secrets, attempt.caller, attempt.target
             )
             if self._just_refreshed:
                 self._inspections[key] = known
@@ -154,7 +156,8 @@ class EgressGate:
         if subject not in self._api_policies:
             self._api_policies[subject] = api_policy(self.snapshot, self._in_force(caller), subject)
         # The settings change apart from the snapshot.
-        return self._api_policies[subject]._replace(settings=self._in_force(caller))
+        policy, in_force = self._api_policies[subject], self._in_force(caller)
+        return policy if policy.settings is in_force else policy._replace(settings=in_force)
 
     def exceptions(self, caller: Caller) -> Exceptions:
         commands = command_policy(self.snapshot, self.snapshot.subject(caller.sandbox))

@@ -9,7 +9,6 @@ from ..credentials.bindings import SecretSource
 from ..guard.command_policy import command_policy
 from ..guard.rules.matching import rule_line
 from ..policy.model import Subject
-from ..policy.network.host_set import is_listed
 from ..policy.network.hosts import Target
 from ..policy.network.view import NetworkView
 from ..store.policies.packs import all_packs
@@ -24,15 +23,17 @@ def settings_for(stored: Settings, snapshot: Snapshot, secrets: SecretSource, sa
 
 
 def decide_inspection(
-    view: NetworkView, settings: Settings, secrets: SecretSource, caller: Caller, target: Target
+    view: NetworkView, apis: ApiPolicy, secrets: SecretSource, caller: Caller, target: Target
 ) -> Inspection:
-    """Whether HTTP rules, the wire guard or a secret need the requests to a target. `settings` are those in force."""
-    if view.must_read(target) or any(is_listed(hosts, target) for hosts in settings.api_hosts.values()):
+    """Whether HTTP rules, the wire guard or a secret need the requests to a target."""
+    if view.must_read(target) or apis.must_read(target):
         return Inspection.REQUIRED
-    decrypts_apis = settings.wire_decrypt == "always" or (settings.wire_decrypt == "run" and caller.trusts_ca)
+    decrypt = apis.settings.wire_decrypt
+    decrypts_apis = decrypt == "always" or (decrypt == "run" and caller.trusts_ca)
     if decrypts_apis and any(family.inspects(target) for _, family in families()):
         return Inspection.REQUIRED
-    return Inspection.WANTED if secrets.bound_to(caller.sandbox, target) else Inspection.NONE
+    # Any host may take a push, so a confined sandbox has all of its HTTPS read.
+    return Inspection.WANTED if apis.rules.confinement or secrets.bound_to(caller.sandbox, target) else Inspection.NONE
 
 
 def api_policy(snapshot: Snapshot, settings: Settings, subject: Subject) -> ApiPolicy:

@@ -24,8 +24,9 @@ from .rules.grammar import grammar
 from .rules.matching import covers, names_program
 from .shell.values import program_name
 
-# A script's path stands after its interpreter, and perhaps after one option.
-_INTERPRETERS = ("python", "python3", "node", "sh", "bash", "dash", "zsh", "ruby", "perl")
+# A script's path stands after its interpreter and that one's options.
+_INTERPRETERS = ("python", "python3", "node", "sh", "bash", "dash", "zsh", "ruby", "perl", "php")
+_MODULES = {"azure.cli": "az"}
 
 
 class Sender:
@@ -94,8 +95,9 @@ def _client_command(command_line: list[str]) -> tuple[str, ...]:
     """The command as it was typed, if its program is an API's client."""
     start = 0
     if program_name(command_line[0]) in _INTERPRETERS:
-        start = 2 if "".join(command_line[1:2]).startswith("-") else 1
-    program = program_name("".join(command_line[start : start + 1]))
+        start = next((place for place, word in enumerate(command_line) if place and not word.startswith("-")), 0)
+    program = program_name(command_line[start]).removesuffix(".py").removesuffix(".js")
+    program = _MODULES.get(program, program)
     return (program, *command_line[start + 1 :]) if families_called_by(program) else ()
 
 

@@ -88,7 +88,7 @@ class Engine:
         return self.refusal or decide_path(self.policies_for(subject), path, action, self._home, self.governed)
 
     def command_policies(self, subject: Subject) -> list[Policy]:
-        """The policies that hold command rules for a subject, without their inactive rules."""
+        """The policies that hold command rules or confine git for a subject, without their inactive rules."""
         return [
             policy._replace(
                 network=(),
@@ -96,7 +96,7 @@ class Engine:
                 commands=tuple(rule for rule in policy.commands if policy.is_active(rule.action, self.governed)),
             )
             for policy in self.policies_for(subject)
-            if policy.commands
+            if policy.commands or policy.git
         ]
 
     def grants_for(self, subject: Subject) -> list[Grant]:

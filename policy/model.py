@@ -161,7 +161,7 @@ class CommandRule(NamedTuple):
     ends_in_list: bool = False
     # True for the rules of a pack, which an allow sets aside.
     shipped: bool = False
-    # For a read-only rule, the name of its API family. `command` is then that family's `writers`.
+    # For a read-only rule, the name of its API family. `command` and `also` are then that family's `writers`.
     writes: str = ""
 
     @property
@@ -172,6 +172,14 @@ class CommandRule(NamedTuple):
     @property
     def spellings(self) -> tuple[tuple[str, ...], ...]:
         return (self.command, *self.also)
+
+
+class GitRule(NamedTuple):
+    """An entry of a git confinement: a repository, as `host/path`, and the patterns of the branches that may change."""
+
+    id: str
+    repository: str
+    branches: tuple[str, ...] = ("*",)
 
 
 class ServerName(NamedTuple):
@@ -197,6 +205,8 @@ class Policy(NamedTuple):
     api_hosts: tuple[tuple[str, str], ...] = ()
     # The names that an organisation gives its servers.
     server_names: tuple[ServerName, ...] = ()
+    # If there are any, they are all that may be written to by git or through a forge's API.
+    git: tuple[GitRule, ...] = ()
 
     def applies_to(self, subject: Subject) -> bool:
         return self.scope in ("all", f"sandbox:{subject.sandbox}") or (

@@ -6,7 +6,8 @@ import asyncio
 import socket
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 from ..addons.internals.host import MitmproxyHost
 from ..egress.attempt import Attempt, Caller, Refused
@@ -15,18 +16,24 @@ from ..egress.errors import log_internal_error, log_os_error
 from ..egress.gate import EgressGate
 from ..egress.identity import STRANGER, identify
 from ..egress.routing import bad_request
-from ..egress.sockets import OUT_OF_DESCRIPTORS_PAUSE, tune
+from ..egress.sockets import OUT_OF_DESCRIPTORS_PAUSE, peek, tune
 from ..policy.network.hosts import Target
 from .fast_path.handler import FastPath
+
+if TYPE_CHECKING:
+    from .postgres.server import PostgresServer
 
 _ACCEPTS_PER_TURN = 16
 
 
 class Acceptor:
-    """The entry for all the proxy's listeners: it offers a client to the fast path, and else to mitmproxy."""
+    """The entry for all the proxy's listeners: it offers a client to the fast path, and else to mitmproxy.
+
+    A Postgres client uses the forward proxy's port too, so that every sandbox has a way to it.
+    """
 
     def __init__(self, gate: EgressGate, upstream_cas: Sequence[str], *, fast: bool) -> None:
-        self.gate = gate
+        self.gate, self._upstream_cas = gate, upstream_cas
         self._mitmproxy = MitmproxyHost(gate, upstream_cas)
         self._fast_path = FastPath(gate) if fast else None
 
@@ -39,14 +46,15 @@ class Acceptor:
             self._fast_path.close()
 
     async def serve(self, client: Client, transparent: bool) -> None:
-        handed_to_mitmproxy = False
+        handed_over = False
         try:
             client.socket.setblocking(False)
             if transparent and not client.find_destination():
                 self._log_direct(client)
             elif not (self._fast_path and await self._fast_path.take(client)):
-                handed_to_mitmproxy = True
-                await self._mitmproxy.serve(client)
+                is_postgres = not transparent and not client.tunnel and await self._is_postgres(client)
+                handed_over = True
+                await (self._postgres if is_postgres else self._mitmproxy).serve(client)
         except OSError as error:
             log_os_error("a client's connection failed", error)
         except Exception as error:
@@ -56,9 +64,21 @@ class Acceptor:
                 if client.tunnel:
                     self.gate.release(client.tunnel)
                 self.gate.limiter.leave(client.slot)
-                # mitmproxy's transport closes its socket itself, once the last bytes are sent.
-                if not handed_to_mitmproxy:
+                # The transport closes its socket itself, once the last bytes are sent.
+                if not handed_over:
                     client.socket.close()
+
+    async def _is_postgres(self, client: Client) -> bool:
+        """With no such secret, the libraries may be missing, and mitmproxy logs the client as a bad request."""
+        if not await peek(client.socket, _begins_as_postgres):
+            return False
+        return any(secret.is_for_service("postgres") for secret in self.gate.secrets.current().secrets)
+
+    @cached_property
+    def _postgres(self) -> PostgresServer:
+        from .postgres.server import PostgresServer
+
+        return PostgresServer(self.gate, self._upstream_cas)
 
     def _log_direct(self, client: Client) -> None:
         """Log the refusal of a client that connected to the transparent port without being redirected."""
@@ -67,6 +87,11 @@ class Acceptor:
         with suppress(Refused):
             attempt.caller = client.caller or identify(self.gate.refresh(), client.peer, redirected=True)
         self.gate.record(attempt, bad_request("this port takes only redirected connections").decision)
+
+
+def _begins_as_postgres(data: bytes) -> bool:
+    """Its first message begins with a length of four bytes, and no request of HTTP with a zero."""
+    return data[:1] == b"\0"
 
 
 class Listener:

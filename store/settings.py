@@ -79,7 +79,7 @@ def meanings() -> dict[str, str]:
         "browser.enabled": "Let a sandbox open allowed URLs in this machine's browser",
         "dns.stand_ins": "Give a made-up address for a name that no rule allows, so that an approval names the port",
         "wire.decrypt": "Decrypt the API endpoints known by name, such as AWS's: run (in `sbx run`), always or never",
-        **{family.setting: f"{family.meaning}, always decrypted" for family in API_FAMILIES},
+        **{family.setting: family.meaning for family in API_FAMILIES},
     }
 
 

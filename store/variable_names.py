@@ -20,6 +20,8 @@ CA_VARIABLES = (
     "CARGO_HTTP_CAINFO",
     "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
     "DENO_CERT",
+    "CLOUDSDK_CORE_CUSTOM_CA_CERTS_FILE",
+    "HTTPLIB2_CA_CERTS",  # Google's discovery-based Python client
 )
 
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,127}")

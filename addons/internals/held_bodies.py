@@ -58,9 +58,13 @@ class HoldingStream(mitm.HttpStream):
         """Whether data of this request is waiting for the origin's flow control."""
         raise NotImplementedError
 
+    def paces_body(self) -> bool:
+        """False while only the start of a body is held, as the rest will stream."""
+        raise NotImplementedError
+
     def state_consume_request_body(self, event: events.Event) -> layer.CommandGenerator[None]:
         is_data = isinstance(event, http_events.RequestData)
-        if is_data and not self._holds_large_body and len(self.request_body_buf) > PIECE_BYTES:
+        if is_data and self.paces_body() and not self._holds_large_body and len(self.request_body_buf) > PIECE_BYTES:
             self._holds_large_body = True
             self.request_body_buf = _Block(bytes(self.request_body_buf))  # type: ignore[assignment]
             # The body and what follows it, and how many bytes of the body have left.

@@ -202,6 +202,9 @@ class _Stream(HoldingStream):
     def waits_in_http2(self) -> bool:
         return self._parent._request_waits(self.stream_id)
 
+    def paces_body(self) -> bool:
+        return not ((exchange := exchange_of(self.flow)) and exchange.prefix_reader)
+
     def state_wait_for_request_headers(self, event: events.Event) -> layer.CommandGenerator[None]:
         # The `error` hook takes the sandbox's token out of the flow, and the log needs it to say who was asking.
         fields = event.request.headers.fields if isinstance(event, http_events.RequestHeaders) else ()
@@ -235,6 +238,9 @@ class _Stream(HoldingStream):
     def state_consume_request_body(self, event: events.Event) -> layer.CommandGenerator[None]:
         exchange = exchange_of(self.flow)
         if exchange and isinstance(event, http_events.RequestData):
+            if exchange.prefix_reader and exchange.prefix_reader(event.data):
+                yield from self._stream_after_prefix(exchange, bytes(self.request_body_buf) + event.data)
+                return
             exchange.oversized = len(self.request_body_buf) + len(event.data) > exchange.body_limit
             if exchange.oversized:
                 self.request_body_buf.clear()
@@ -243,6 +249,24 @@ class _Stream(HoldingStream):
                 yield from self._answer()
                 return
         yield from super().state_consume_request_body(event)
+
+    def _stream_after_prefix(self, exchange: Exchange, prefix: bytes) -> layer.CommandGenerator[None]:
+        """Have the addons judge the start of a body as if it were all, and then send that start and the rest."""
+        self.request_body_buf.clear()
+        self.flow.request.data.content = prefix
+        yield HttpRequestHook(self.flow)
+        # mitmproxy calls the hook again at the end of a streamed body, and the addons skip a body that is not held.
+        self.flow.request.data.content, exchange.body_limit = None, 0
+        if (yield from self.check_killed(True)):
+            return
+        if self.flow.response:
+            yield HttpResponseHook(self.flow)
+            yield from self._answer()
+            return
+        self.flow.request.stream = True
+        yield from self.start_request_stream()
+        if self.client_state == self.state_stream_request_body:
+            yield from self.state_stream_request_body(http_events.RequestData(self.stream_id, prefix))
 
     def state_stream_request_body(
         self, event: http_events.RequestData | http_events.RequestEndOfMessage
@@ -448,4 +472,6 @@ class _Stream(HoldingStream):
         yield mitm.SendHttp(http_events.ResponseHeaders(self.stream_id, response, False), client)
         if response.raw_content and request.method != "HEAD":
             yield mitm.SendHttp(http_events.ResponseData(self.stream_id, response.raw_content), client)
+        if response.trailers:
+            yield mitm.SendHttp(http_events.ResponseTrailers(self.stream_id, response.trailers), client)
         yield from self._end_response()

@@ -10,7 +10,8 @@ from importlib.util import find_spec
 from typing import Any
 
 from ...store import files, paths
-from .catalog import AwsService, Catalog, Route, Routes
+from ..routes import Route
+from .catalog import AwsService, Catalog, Routes
 
 # A browser's form upload, which no SDK sends and so no model has.
 _UNMODELLED = {"s3": {"PostObject": "POST /*"}}

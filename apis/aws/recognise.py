@@ -13,8 +13,9 @@ from urllib.parse import parse_qsl, unquote, unquote_plus
 
 from ...policy.network.http_rules import path_interpretations
 from ..request import ApiCall, ApiRequest
+from ..routes import matching_routes
 from . import hosts as aws_hosts
-from .catalog import AwsService, Catalog, Routes, matching_routes
+from .catalog import AwsService, Catalog, Routes
 
 # The largest usual forms fit: a batch of CloudWatch metrics is 1 MB, and an SNS message 256 KiB before escaping.
 MAX_FORM_BYTES = 1 << 20

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from ...policy.api_targets import NOT_KNOWN, Facts, values_of
 from ...policy.commands import NO, CommandLine, covers_words, fits
 from ...policy.model import CommandRule
-from ..command_lines import ANY_OPTION, UNSHOWN, covers_line
+from ..command_lines import ANY_OPTION, UNSHOWN
 from ..family import CommandSpelling
 from ..request import ApiCall
 from .commands import CLI_SERVICES, COMPOSITE
@@ -50,7 +50,7 @@ class AwsSpelling(CommandSpelling):
             return NO
         words = [word.replace("-", "") if place == 2 else word for place, word in enumerate(rule.words)]
         pattern = CommandLine(words, {_option_key(name): values for name, values in rule.options.items()})
-        return max((covers_line(pattern, line) for line in call.commands), default=NO)
+        return self.covers_as_written(pattern, call)
 
     def shows(self, rule: CommandLine) -> bool:
         if not fits(rule.words[0], "aws"):

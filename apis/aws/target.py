@@ -8,9 +8,9 @@ from urllib.parse import unquote
 
 from ...policy.api_targets import NOT_KNOWN, Facts, values_of
 from ..request import ApiRequest
+from ..routes import Route
 from . import hosts
 from .arns import ACCOUNT_PARAMETERS, DATA_PARAMETERS, Owner, owner_of
-from .catalog import Route
 from .key_ids import encoded_account, is_account
 from .parameters import Parameters
 

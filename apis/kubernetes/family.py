@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import json
-
 from ...policy.api_targets import NOT_KNOWN, Facts, values_of
 from ...policy.text import printable
-from ..denials import Denial, forbidden
+from ..denials import Denial, json_denial
 from ..family import ApiFamily, Setup
 from ..request import ApiCall, ApiRequest
 from .dry_runs import MAX_OPTIONS_BYTES, has_options_in_body, is_dry_run
@@ -49,8 +47,7 @@ FAMILY = Kubernetes()
 
 def status_denial(message: str) -> Denial:
     status = {"kind": "Status", "apiVersion": "v1", "metadata": {}, "status": "Failure", "reason": "Forbidden"}
-    body = json.dumps({**status, "message": printable(message), "code": 403})
-    return forbidden({"Content-Type": "application/json"}, body.encode())
+    return json_denial({**status, "message": printable(message), "code": 403})
 
 
 def _path(request: ApiRequest) -> ResourcePath | None:

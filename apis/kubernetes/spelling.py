@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from ...policy.api_targets import NOT_KNOWN, Facts, values_of
-from ...policy.commands import NO, CommandLine, fits
-from ..command_lines import UNSHOWN, covers_line
+from ...policy.commands import CommandLine, fits
+from ..command_lines import UNSHOWN
 from ..family import CommandSpelling
 from ..request import ApiCall
 from . import operands, resources
@@ -49,7 +49,7 @@ class KubectlSpelling(CommandSpelling):
     def covers(self, rule: CommandLine, call: ApiCall) -> int:
         objects = operands.objects_in_rule(rule.words[1:])
         patterns = [CommandLine((*rule.words[:2], *one), rule.options) for one in objects] or [rule]
-        return max((covers_line(pattern, line) for pattern in patterns for line in call.commands), default=NO)
+        return max(self.covers_as_written(pattern, call) for pattern in patterns)
 
     def shows(self, rule: CommandLine) -> bool:
         program, *words = rule.words

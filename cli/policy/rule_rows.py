@@ -10,13 +10,13 @@ from typing import NamedTuple
 from ...policy.model import APPROVED, CommandRule, Policy
 from ...policy.network import rule_search
 
-_TYPE_ORDER = ("network", "http", "filesystem:read", "filesystem:write", "command")
+_TYPE_ORDER = ("network", "http", "filesystem:read", "filesystem:write", "command", "git")
 
 
 class RuleRow(NamedTuple):
     """A rule as it is listed.
 
-    `type` is one of `network`, `http`, `filesystem:read`, `filesystem:write` and `command`.
+    `type` is one of `network`, `http`, `filesystem:read`, `filesystem:write`, `command` and `git`.
     """
 
     policy: Policy
@@ -69,6 +69,7 @@ class RuleRow(NamedTuple):
             "network": ["net:connect:tcp"],
             "http": [f"http:request:{method.lower()}" for method in self.methods],
             "command": ["command:run"],
+            "git": ["git:write"],
         }.get(self.type, [f"fs:mount:{self.type.partition(':')[2]}"])
         entry: dict[str, object] = {
             "id": self.id,
@@ -114,6 +115,9 @@ def rows_of(policy: Policy, governed: bool) -> Iterator[RuleRow]:
         words = (rule_text(rule._replace(when=())),)
         row = RuleRow(policy, rule.id, rule.id, "command", decision, words, active, description=rule.description)
         yield row._replace(conditions=rule.when)
+    for entry in policy.git:
+        row = RuleRow(policy, entry.id, entry.id, "git", "confine", (entry.repository,), True)
+        yield row._replace(conditions=(("branch", entry.branches),))
 
 
 def rule_text(rule: CommandRule) -> str:
@@ -148,6 +152,8 @@ def summary(rows: Iterable[RuleRow]) -> str:
         counts[row.type, row.decision] += row.total or len(row.resources)
     parts = []
     for kind in _TYPE_ORDER:
-        if found := [f"{counts[kind, word]} {word}" for word in ("allow", "ask", "deny") if counts[kind, word]]:
+        if found := [
+            f"{counts[kind, word]} {word}" for word in ("allow", "ask", "deny", "confine") if counts[kind, word]
+        ]:
             parts.append(f"{kind.replace(':', ' ')}: {', '.join(found)}")
     return "; ".join(parts)

@@ -62,8 +62,8 @@ def export(sandbox: str, kind: str, own: bool, profile: str | None) -> None:
     if profile is not None:
         policy = policy._replace(name=profile, scope=f"profile:{check_name(profile, 'profile')}")
     click.echo(policy_export.kit_text(policy) if kind == "kit" else policy_text(policy), nl=False)
-    if kind == "kit" and (policy.filesystem or policy.commands):
-        note("a kit holds network rules only, so the filesystem and command rules were left out")
+    if kind == "kit" and (policy.filesystem or policy.commands or policy.git):
+        note("a kit holds network rules only, so the filesystem, command and git rules were left out")
 
 
 @global_flags

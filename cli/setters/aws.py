@@ -2,10 +2,6 @@
 
 from __future__ import annotations
 
-import sys
-from io import BufferedReader
-from typing import cast
-
 import click
 
 from ...apis.aws.key_ids import encoded_account, is_account
@@ -25,7 +21,7 @@ def _set(options: SetOptions, profile: str | None, account: str | None) -> None:
     label = "" if profile is None else profiles.check_name(profile)
     secret = secrets.service_secret("aws", hosts=options.hosts)._replace(label=label)
     secret = secret._replace(details=(("account", _typed_account(account)),) if account is not None else ())
-    if label and _gives_no_value(options):
+    if label and options.gives_no_value():
         secret = secret._replace(details=(*secret.details, ("renewed", "true")), refresh=_PROFILE_SECONDS)
         options = options._replace(value=profiles.stored_text(label))
     obtained = obtain(secret, options)
@@ -42,12 +38,6 @@ def _typed_account(text: str) -> str:
     if not is_account(account := text.replace("-", "").replace(" ", "")):
         raise SbxError("that is not the ID of an AWS account", "write its 12 digits")
     return account
-
-
-def _gives_no_value(options: SetOptions) -> bool:
-    if options.value_stdin or options.value is not None or options.command is not None:
-        return False
-    return sys.stdin.isatty() or not cast(BufferedReader, sys.stdin.buffer).peek(1)
 
 
 def _tied_to_account(secret: Secret, keys: str | None) -> Secret:

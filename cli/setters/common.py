@@ -6,7 +6,8 @@ import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
+from io import BufferedReader
+from typing import NamedTuple, cast
 
 import click
 
@@ -49,6 +50,14 @@ class SetOptions(NamedTuple):
     no_verify: bool
     show_error: bool
     allow: bool
+
+    def gives_value(self) -> bool:
+        """Whether an option says where the value comes from."""
+        return self.value_stdin or self.value is not None or self.command is not None
+
+    def gives_no_value(self) -> bool:
+        """Whether nothing is piped in either."""
+        return not self.gives_value() and (sys.stdin.isatty() or not cast(BufferedReader, sys.stdin.buffer).peek(1))
 
     def scope(self) -> str:
         """The name of the sandbox that the secret is for, or `GLOBAL`."""

@@ -26,17 +26,13 @@ def _set(options: SetOptions, kubeconfig: str | None, contexts: Sequence[str]) -
     names = list(dict.fromkeys(name.strip() for name in contexts)) or list(filter(None, [config.current]))
     if not names:
         raise SbxError("the kubeconfig has no current context", "name one with --context")
-    if _gives_login(options) and len(names) > 1:
+    if options.gives_value() and len(names) > 1:
         raise click.UsageError("a token or a command is the login of one context; give --context once")
     # All are checked before any is stored.
     obtained = [_obtain(config, name, options) for name in names]
     for one in obtained:
         save(one.secret, one.stored)
     finish([one.secret for one in obtained], options, "a kubeconfig with the same context names")
-
-
-def _gives_login(options: SetOptions) -> bool:
-    return options.value_stdin or options.value is not None or options.command is not None
 
 
 def _obtain(config: Kubeconfig, name: str, options: SetOptions) -> Obtained:
@@ -46,7 +42,7 @@ def _obtain(config: Kubeconfig, name: str, options: SetOptions) -> Obtained:
     cluster = cluster_of(context)._replace(current="true" if name == config.current else "")
     if context.cluster.text("proxy-url"):
         note(f'the proxy-url of "{name}" is not used; the daemon takes a proxy from --upstream-proxy', "warning")
-    if _gives_login(options):
+    if options.gives_value():
         return obtain(cluster.secret(name), options)
     source = logins.source_of(context)
     reads_files = any(key.endswith("_file") for key in source)

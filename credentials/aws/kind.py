@@ -65,14 +65,14 @@ class AwsKind(CredentialKind):
     def resolve(self, secret: Secret, stored: str) -> str:
         return profiles.keys_of(stored) if secret.detail("renewed") else stored
 
-    def sandbox_env(self, credentials: Sequence[Credential]) -> dict[str, str]:
-        variables = {**super().sandbox_env(credentials), "AWS_SECRET_ACCESS_KEY": PLACEHOLDER_SECRET_KEY}
+    def sandbox_env(self, credentials: Sequence[Credential], variables: Mapping[str, str]) -> dict[str, str]:
+        keys = {**super().sandbox_env(credentials, variables), "AWS_SECRET_ACCESS_KEY": PLACEHOLDER_SECRET_KEY}
         if _has_profiles(credentials):
             # Keys in the environment would win over AWS_PROFILE.
-            variables = dict.fromkeys(variables, "")
+            keys = dict.fromkeys(keys, "")
         if account := next((one.secret.detail("account") for one in credentials if not one.secret.label), ""):
-            variables[UNNAMED_ACCOUNT_VARIABLE] = account
-        return variables | dict.fromkeys(_SESSION_VARIABLES, "")
+            keys[UNNAMED_ACCOUNT_VARIABLE] = account
+        return keys | dict.fromkeys(_SESSION_VARIABLES, "")
 
     def sandbox_files(self, credentials: Sequence[Credential], variables: Mapping[str, str]) -> Sequence[SandboxFile]:
         return profiles.sandbox_files([one.secret for one in credentials]) if _has_profiles(credentials) else ()

@@ -35,6 +35,8 @@ class Arguments:
         self.asks_help = False
         # For kubectl, the one object of the command that is being judged.
         self.kube_object: KubeObject | None = None
+        # For the program `sql`, whether the statement is for Postgres and is not known to be a read.
+        self.writes_to_postgres = False
 
     def for_each_object(self, program: str) -> list[Arguments]:
         """`kubectl delete pod/a secret/b` is judged once for each object, as the API server is called once for each."""

@@ -153,12 +153,17 @@ class RuleEvaluator:
             for line in (call.context.stdin or "").splitlines():
                 yield self._step(call, reader.read([*call.argv[1:], *(word.strip("\"'") for word in line.split())]))
         if "statements" in reader.settings:
-            from .sql import client_input, statements
+            from .sql import client_input, postgres_writes, statements
 
             sql = Call(("sql",), call.context, call.scope, call.disk)
-            found = (words for text in client_input(call, reader, arguments) for words in statements(text, reader))
-            for words in dict.fromkeys(map(tuple, found)):
-                yield self._step(sql, grammar("sql").read(words), client=(call.program, arguments))
+            texts = client_input(call, reader, arguments)
+            found = dict.fromkeys((tuple(words) for text in texts for words in statements(text, reader)), False)
+            if reader.settings.get("postgres") and self._policies:
+                found |= dict.fromkeys((tuple(words) for text in texts for words in postgres_writes(text)), True)
+            for words, writes in found.items():
+                statement = grammar("sql").read(words)
+                statement.writes_to_postgres = writes
+                yield self._step(sql, statement, client=(call.program, arguments))
 
     def _from_environment(self, call: Call) -> list[list[str]]:
         """Each list of further arguments that variables such as TF_CLI_ARGS_apply may give."""

@@ -3,21 +3,31 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from ..shell.call import Call
 from ..shell.disk import require_readable
 from ..shell.values import MARKERS, TRUSTED, UNKNOWN, UNSEEN
 from .grammar import Arguments, Grammar
+from .sql_built import executed_texts
+from .sql_reads import is_read
+from .sql_tokens import Dialect, cut, divided, extent, outer, string_of
 
 _MONGO = {"dropDatabase": "drop database", "drop": "drop table", "deleteMany": "delete", "remove": "delete"}
 # What ALTER TABLE can drop without losing data.
 _NOT_DATA = ("constraint", "default", "not", "index", "key", "primary", "foreign", "check", "identity", "expression")
-# After these words, as in FOR UPDATE, an UPDATE starts no statement.
-_BEFORE_NOUN = ("for", "do", "key", "on")
+# After these, a DELETE or an UPDATE is a statement inside another. After FOR or ON, for example, it is not.
+_BEFORE_INNER = ("(", ")", "query", "in", "do", "instead", "also")
+# What is dropped or emptied is named in the rule's words, once for each of a list.
+_NAMED_KINDS = ("database", "schema", "table", "tablespace")
+_FILLERS = ("if", "exists", "only")
+# Names that would be taken for the words that spare a statement.
+_SPARING = ("where", "statistics")
+_OFF = ("false", "off", "0")
 _MAX_INCLUDES = 8
 _MAX_BODIES = 8
+_MAX_PARENTHESES = 32
 
 
 def client_input(call: Call, grammar: Grammar, arguments: Arguments) -> list[str]:
@@ -44,7 +54,7 @@ def client_input(call: Call, grammar: Grammar, arguments: Arguments) -> list[str
     return [text.replace(UNSEEN, "").replace(TRUSTED, "") for text in texts]
 
 
-def statements(text: str, grammar: Grammar, depth: int = 0) -> Iterator[list[str]]:
+def statements(text: str, grammar: Grammar) -> Iterator[list[str]]:
     """Each statement's first words in lower case, followed by `where` if it has such a clause."""
     if grammar.settings.get("javascript"):
         code = re.sub(r"""'[^']*'|"[^"]*\"""", "x", text)
@@ -59,37 +69,48 @@ def statements(text: str, grammar: Grammar, depth: int = 0) -> Iterator[list[str
     if grammar.settings.get("cypher"):
         yield from _cypher(text)
         return
-    words: list[str] = []
-    # How many parentheses are open, and how many were when the statement last named its verb.
-    level = verb_level = 0
-    for token in _tokens(text + "\n;", mysql=bool(grammar.settings.get("backslashes"))):
-        word = token[0].lower()
-        if word in ("(", ")"):
-            level += 1 if word == "(" else -1
-            continue
-        if _starts_statement(word, words):
-            yield from _summaries(words)
-            words = []
-        if not words or (word in ("update", "delete") and words[0] == "with" and words[-1] not in _BEFORE_NOUN):
-            verb_level = level
-        # The WHERE of a subquery does not narrow the statement around it.
-        word = "subquery" if word == "where" and level > verb_level else word
-        # The body of a DO block or a function, and the text that EXECUTE is given, are judged like any other SQL.
-        runs = {"do", "as"} & {*words[-3:]} if token["body"] else {"execute", "exec", "immediate"} & {*words[-2:]}
-        if runs and (token["body"] or word[0] == "'") and depth < _MAX_BODIES:
-            yield from statements(token["body"] or token[0][1:-1], grammar, depth + 1)
-        if word.startswith("\\gexec"):
-            yield [UNKNOWN]
-        if token["end"] or word in ("begin", "go") or (word in ("then", "loop", "else") and not _in_expression(words)):
-            yield from _summaries(words)
-            words = []
-        elif not token["skip"]:
-            words.append(word)
+    yield from sql_statements(text, dialect_of(grammar))
 
 
-def _starts_statement(word: str, words: list[str]) -> bool:
-    """T-SQL needs no semicolon after `USE shop` or after the condition of an IF."""
-    return word in ("drop", "truncate", "delete", "update") and words[:1] in (["use"], ["if"]) and "alter" not in words
+def postgres_writes(text: str) -> Iterator[list[str]]:
+    """The words of the statements that are not known to be reads."""
+    return (summary for words in cut(text, "postgres") if not is_read(words) for summary in _summaries(words))
+
+
+def dialect_of(grammar: Grammar) -> Dialect:
+    return (
+        "mysql" if grammar.settings.get("backslashes") else "postgres" if grammar.settings.get("postgres") else "other"
+    )
+
+
+def sql_statements(text: str, dialect: Dialect, depth: int = 0, *, runs_now: bool = True) -> Iterator[list[str]]:
+    """As `statements`. The body of a DO block or a function, and the text that EXECUTE is given, count like any SQL."""
+    if depth > _MAX_BODIES:
+        yield [UNKNOWN]
+        return
+    yield from summaries_of(list(cut(text, dialect, in_body=depth > 0)), dialect, depth, runs_now=runs_now)
+
+
+def summaries_of(
+    found: Sequence[list[str]], dialect: Dialect, depth: int = 0, *, runs_now: bool = True
+) -> Iterator[list[str]]:
+    """As `sql_statements`, for statements that are cut into tokens already."""
+    for words in found:
+        yield from _summaries(words)
+        for body in _bodies(words):
+            yield from sql_statements(body, dialect, depth + 1, runs_now=runs_now and words[0] == "do")
+    # Outside a body, Postgres's EXECUTE names a prepared statement.
+    if depth or dialect != "postgres":
+        for built in executed_texts(found, runs_now=runs_now and depth > 0):
+            yield from sql_statements(built, dialect, depth + 1, runs_now=runs_now)
+
+
+def _bodies(words: list[str]) -> Iterator[str]:
+    defines_routine = bool({"function", "procedure"} & {*words[:4]})
+    for before, word in pairwise(words):
+        is_body = words[0] == "do" or (before == "as" and (defines_routine or word.startswith("$")))
+        if is_body and (body := string_of(word)):
+            yield body
 
 
 def _cypher(text: str) -> Iterator[list[str]]:
@@ -107,47 +128,105 @@ def _cypher(text: str) -> Iterator[list[str]]:
             yield words[:3]
 
 
-def _in_expression(words: list[str]) -> bool:
-    """Whether THEN or ELSE belongs to this statement, and does not start another."""
-    return "case" in words[-40:] or words[:1] == ["merge"]
-
-
-def _tokens(text: str, *, mysql: bool) -> Iterator[re.Match[str]]:
-    string = r"'(?:[^'\\]|\\.)*+'|\"(?:[^\"\\]|\\.)*+\"" if mysql else r"\b[eE]'(?:[^'\\]|\\.)*+'|'[^']*'|\"[^\"]*\""
-    comment = r"--(?=\s)[^\n]*|#[^\n]*|/\*!\d*|\*/" if mysql else r"--[^\n]*"
-    # To MySQL, two dollar signs are a usual choice of delimiter.
-    dollars = r"(?P<body>(?!))" if mysql else r"(?<!\w)(?P<tag>\$(?:[a-zA-Z_]\w*)?\$)(?P<body>.*?)(?:(?P=tag)|\Z)"
-    # A backslash command, such as `\c shop`, ends with its line and not with a semicolon.
-    ends = r";|\\[gG]\b|\\[a-z]+[^\n;]*|(?<![^\n])\.[a-z]+[^\n]*|\$\$"
-    skipped = rf"{comment}|/\*.*?(?:\*/|\Z)"
-    return re.finditer(rf"(?s)(?P<skip>{skipped})|{dollars}|(?P<end>{ends})|{string}|`[^`]*`|[()]|[\w{MARKERS}]+", text)
-
-
 def _summaries(words: list[str]) -> Iterator[list[str]]:
-    """The words by which rules match one statement. An ALTER TABLE also gives `drop column` for each such part."""
-    if words[:2] == ["explain", "analyze"]:
-        words = words[3:] if words[2:3] == ["verbose"] else words[2:]
-    if words[:1] == ["with"] and ("delete", "from") in (pairs := list(pairwise(words))):
-        words = words[pairs.index(("delete", "from")) :]
-    elif words[:1] == ["with"] and "merge" not in words:
-        verbs = (n for n, word in enumerate(words) if word == "update" and words[n - 1] not in _BEFORE_NOUN)
-        start = next(verbs, 0)
-        words = words[start:] if "set" in words[start:] else words
-    if words[:2] == ["drop", "user"] and words[-1] == "cascade":
-        # In Oracle, this drops the user's schema too.
-        yield ["drop", "schema"]
-    if "returning" in words:
-        words = words[: words.index("returning")]
-    if words[:2] == ["alter", "table"]:
-        yield from (["drop", "column"] for one, what in pairwise(words) if one == "drop" and what not in _NOT_DATA)
-        if "delete" in words[3:5] and "where" in words[4:6]:
-            # ClickHouse writes its DELETE as a change to the table.
-            words = words[words.index("delete") :]
-    # Only a WHERE that is written out counts: `$filter` may be empty, and `WHERE 1=1` selects every row.
-    condition = words[words.index("where") + 1 :] if "where" in words else ["true"]
-    if words[:1] == ["update"] and "join" in words:
+    """The words by which rules match one statement, and each DELETE or UPDATE inside it."""
+    if words[0] == "explain":
+        if not (explained := analysed(words)):
+            yield first_words(words)
+            return
+        words = explained
+    if words[0] == "prepare" and "as" in words[:-1]:
+        words = words[words.index("as") + 1 :]
+    inner = [place for place in range(1, len(words)) if words[place - 1] in _BEFORE_INNER and _changes(words, place)]
+    for place in inner:
+        yield _change(extent(words, place, ("returning",)))
+    if words[0] in ("delete", "update"):
+        yield _change(extent(words, 0, ("returning",)))
+    elif words[0] == "truncate" or (words[0] == "drop" and "".join(words[1:2]) in _NAMED_KINDS):
+        verb = words[: 2 if words[0] == "drop" or words[1:2] == ["table"] else 1]
+        yield from ([*verb, *_name_in(part)] for part in divided(words[len(verb) :], ","))
+    elif words[:2] == ["alter", "table"]:
+        yield from _alterations(words)
+    elif head := first_words(words):
+        if head[:2] == ["drop", "user"] and words[-1] == "cascade":
+            # In Oracle, this drops the user's schema too.
+            yield ["drop", "schema"]
+        yield [*head, "where"] if "where" in words else head
+
+
+def analysed(words: list[str]) -> list[str]:
+    """The statement that an EXPLAIN runs. Empty without ANALYZE, since it is then only planned."""
+    if words[1:2] != ["("]:
+        rest = words[2:] if words[1:2] in (["analyze"], ["analyse"]) else []
+        return rest[1:] if rest[:1] == ["verbose"] else rest
+    options = extent(words, 2)
+    given = [[word.strip("'\"") for word in option] for option in divided(options, ",")]
+    runs = any(one[:1] in (["analyze"], ["analyse"]) and one[-1] not in _OFF for one in given)
+    return words[len(options) + 3 :] if runs else []
+
+
+def first_words(words: Sequence[str]) -> list[str]:
+    found: list[str] = []
+    for word in words:
+        if word[0] not in "(),|<>!=" and len(found := [*found, word]) == 3:
+            break
+    return [word for word in found if word != "where"]
+
+
+def _changes(words: list[str], place: int) -> bool:
+    """Whether a DELETE or an UPDATE starts here."""
+    if words[place] == "delete":
+        return words[place + 1 : place + 2] == ["from"]
+    return words[place] == "update" and "set" in words[place + 2 : place + 40] and words[place + 1] != "set"
+
+
+def _change(words: list[str]) -> list[str]:
+    """The words of a DELETE or an UPDATE. Only a WHERE that is written out counts, as `$filter` may be empty."""
+    clauses = {word: place for place, word in reversed(list(outer(words)))}
+    is_narrowed = "where" in clauses and not _is_always_true(words[clauses["where"] + 1 :])
+    if words[:2] == ["delete", "from"]:
+        head = ["delete", "from", *_name_in(words[2:])]
+    elif words[0] == "update" and "set" in clauses and words[1:2] != ["set"]:
+        head = ["update", *_name_in(words[1:]), "set"]
         # A join picks the rows by its own condition.
-        condition = ["join"]
-    if words:
-        always_true = condition in (["true"], ["1"], ["1", "1"])
-        yield [word for word in words[:3] if word != "where"] if always_true else [*words[:3], "where"]
+        is_narrowed |= "join" in clauses and clauses["join"] < clauses["set"]
+    else:
+        head = first_words(words)
+    return [*head, "where"] if is_narrowed else head
+
+
+def _alterations(words: list[str]) -> Iterator[list[str]]:
+    """An ALTER TABLE also gives `drop column` for each such part."""
+    table = _name_in(words[2:])
+    if any(one == "drop" and what not in _NOT_DATA for one, what in pairwise(words)):
+        yield ["drop", "column", *table]
+    if "delete" in words[3:5] and "where" in words[4:6]:
+        # ClickHouse writes its DELETE as a change to the table.
+        yield _change(words[words.index("delete") :])
+    else:
+        yield ["alter", "table", *table]
+
+
+def _is_always_true(condition: list[str], depth: int = 0) -> bool:
+    """Whether a condition is TRUE or one such as `1=1`, or follows from those by AND, OR and parentheses."""
+
+    def holds(term: list[str]) -> bool:
+        if term[:1] == ["("] and len(inner := extent(term, 1)) == len(term) - 2:
+            return depth < _MAX_PARENTHESES and inner[:1] != ["select"] and _is_always_true(inner, depth + 1)
+        is_constant = bool(term) and (term[0].isdigit() or term[0] == "true" or term[0].startswith("'"))
+        return term in (["true"], ["1"], ["not", "false"]) or (is_constant and term[1:] == ["=", term[0]])
+
+    return any(all(map(holds, divided(choice, "and"))) for choice in divided(condition, "or"))
+
+
+def _name_in(words: list[str]) -> list[str]:
+    """The word for the object that these tokens begin with, if there is one."""
+    token = next((word for word in words if word not in _FILLERS and word != "("), "")
+    parts = re.findall(r'"((?:[^"]|"")*)"|`([^`]*)`|([^.]+)', token)
+    return [name_word(["".join(part) for part in parts])] if token else []
+
+
+def name_word(parts: Sequence[str]) -> str:
+    """How rules know an object: in lower case, with no quotes, and with its schema unless that is `public`."""
+    name = ".".join(parts).lower().removeprefix("public.")
+    return f'"{name}"' if name in _SPARING or name.startswith("-") else name

@@ -27,7 +27,13 @@ _SOURCES = ("*.tf", "*.tofu")
 # Terraform's JSON syntax is not read.
 _UNREAD_SOURCES = ("*.tf.json", "*.tofu.json")
 _MAX_FILES = 500
-_PROVIDERS = {"aws": ("aws", "awscc"), "kubernetes": ("kubernetes", "helm", "kubectl")}
+_PROVIDERS = {
+    "aws": ("aws", "awscc"),
+    "kubernetes": ("kubernetes", "helm", "kubectl"),
+    "github": ("github",),
+    "gcloud": ("google", "google-beta"),
+    "azure": ("azurerm", "azuread", "azapi"),
+}
 
 Settings = dict[str, list[str]]
 

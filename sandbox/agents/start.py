@@ -12,6 +12,7 @@ from ...egress.check import check_network
 from ...guard.integrations import settings_files
 from ...guard.integrations.agents import Agent
 from ...policy.errors import SbxError
+from ...policy.git_confinement import Confinement
 from ...policy.model import Cause
 from ...policy.network.hosts import parse_target
 from ...store.snapshot import Snapshot
@@ -71,6 +72,7 @@ class AgentStart:
         host: HostFiles,
         variables: Mapping[str, str],
         projects: Sequence[str],
+        confinement: Confinement,
         *,
         home_lasts: bool,
     ) -> None:
@@ -93,7 +95,7 @@ class AgentStart:
         notes = [self.record.path(name, variables) for name in self.record.note_files]
         note_file = next((path for path in notes if home.read(path)), notes[-1]) if notes else ""
         if note_file:
-            write_note(home, note_file, variables["SANDBOX_NAME"], home_lasts=home_lasts)
+            write_note(home, note_file, variables["SANDBOX_NAME"], confinement, home_lasts=home_lasts)
         for file in self.record.settings:
             for project in projects:
                 blanks = {"project": project, "project_slug": project[1:].replace("/", "-"), "note_file": note_file}

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from ...guard.integrations import hook_status
 from ...guard.integrations.agents import all_agents
+from ...policy.git_confinement import Confinement
 from ...store import files, homes, sandboxes
 from ...store.sandboxes import Sandbox, split_workspace
 from ...store.snapshot import Snapshot
@@ -57,7 +58,8 @@ class Furnishing:
             folders = [one.path for one in workspaces if os.path.isdir(one.path)]
             projects = list(dict.fromkeys([plan.folder, *folders]))
             lasts = is_kept and sandboxes.base_name(sandbox.name) == sandbox.name
-            start.fill_home(self.draft, self._host, plan.variables, projects, home_lasts=lasts)
+            confinement = Confinement(snapshot.engine.policies_for(sandbox.subject))
+            start.fill_home(self.draft, self._host, plan.variables, projects, confinement, home_lasts=lasts)
             self.warnings += start.host_warnings(snapshot, sandbox.name, plan.variables)
         self._put_hooks(start)
         self.warnings += self._host.warnings

@@ -37,7 +37,8 @@ def parse_command_rule(table: Table) -> CommandRule:
 def read_only_rule(identifier: str, action: Literal["block", "ask"], family: str) -> CommandRule:
     """The rule on all writes of a family."""
     description = f"Writes to {family}, or reads credentials from it"
-    return CommandRule(identifier, action, (entry_of(family).writers,), description, writes=family)
+    command, *also = (tuple(words.split()) for words in entry_of(family).writers)
+    return CommandRule(identifier, action, command, description, also=tuple(also), writes=family)
 
 
 def _read_only_rule(table: Table, identifier: str) -> CommandRule:

@@ -22,7 +22,7 @@ from . import daemon_loading, large_files, list_packing, long_arrays
 from .list_cache import ListCache
 from .parse import VERSION, check_name, load_policy, parse_policy
 
-Section = Literal["network", "filesystem", "rules"]
+Section = Literal["network", "filesystem", "rules", "git"]
 
 LOCAL_POLICY = "local-policy"
 _KEY_ORDER = {"id": -4, "name": -3, "decision": -2, "actions": -1}

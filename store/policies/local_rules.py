@@ -13,6 +13,7 @@ from ...policy.filesystem import parse_file_pattern
 from ...policy.model import (
     CommandRule,
     FilesystemRule,
+    GitRule,
     NetworkRule,
     Policy,
 )
@@ -174,6 +175,22 @@ def remove_commands(path: str, selected: Callable[[CommandRule], bool]) -> list[
     with editing(path) as draft:
         draft.remove("rules", [position for position, rule in enumerate(draft.policy.commands) if selected(rule)])
     return list(filter(selected, draft.policy.commands))
+
+
+def add_git(rule: GitRule, sandbox: str | None) -> tuple[GitRule, str]:
+    """As `add_command`, for an entry of the git confinement."""
+    with editing(local_path(sandbox), sandbox) as draft:
+        for old in draft.policy.git:
+            if old._replace(id=rule.id) == rule:
+                return old, draft.policy.name
+        draft.add("git", rule._asdict())
+    return rule, draft.policy.name
+
+
+def remove_git(path: str, selected: Callable[[GitRule], bool]) -> list[GitRule]:
+    with editing(path) as draft:
+        draft.remove("git", [position for position, rule in enumerate(draft.policy.git) if selected(rule)])
+    return list(filter(selected, draft.policy.git))
 
 
 def remove(path: str, kind: RuleType, ids: Collection[str], resources: Collection[str] = ()) -> None:

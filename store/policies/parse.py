@@ -11,6 +11,7 @@ from ...policy.errors import SbxError
 from ...policy.model import (
     APPROVED,
     FilesystemRule,
+    GitRule,
     NetworkRule,
     Policy,
     Source,
@@ -18,10 +19,10 @@ from ...policy.model import (
 from .. import paths
 from ..files import read_text
 from ..toml_cache import read_cached_toml
-from ..toml_reader import Table, read_toml
+from ..toml_reader import FileError, Table, read_toml
 from .command_rules import parse_command_rule
 
-R = TypeVar("R", NetworkRule, FilesystemRule)
+R = TypeVar("R", NetworkRule, FilesystemRule, GitRule)
 
 VERSION = 1
 
@@ -92,7 +93,9 @@ def policy_of(table: Table, source: Source, *, commands_only: bool = False) -> P
         raise table.error("version", f"version {version} is for a newer release", "upgrade sbx-policy")
     if version != VERSION or isinstance(version, bool):
         raise table.error("version", f"version {version!r} is not supported", "write version = 1")
-    table.only("version", "name", "description", "preset", "applies_to", "network", "filesystem", "rules", *_ORG_KEYS)
+    table.only(
+        "version", "name", "description", "preset", "applies_to", "network", "filesystem", "rules", "git", *_ORG_KEYS
+    )
     name = table.text("name", "") or os.path.splitext(os.path.basename(file))[0]
     policy = Policy(
         name, source, _scope(table), commands=tuple(map(parse_command_rule, table.tables("rules"))), file=file
@@ -102,6 +105,7 @@ def policy_of(table: Table, source: Source, *, commands_only: bool = False) -> P
     policy = policy._replace(
         network=tuple(network_rules(table.tables("network"), name)),
         filesystem=tuple(_rules(table.tables("filesystem"), name, _filesystem_rule)),
+        git=tuple(_rules(table.tables("git"), name, _git_rule)),
     )
     if keys := [key for key in _ORG_KEYS if key in table]:
         from .org_servers import with_servers
@@ -171,6 +175,20 @@ def _filesystem_rule(table: Table, policy: str) -> FilesystemRule:
     decision = _decision(table)
     rule_id = _rule_id(table, policy, decision, *resources, *actions)
     return FilesystemRule(rule_id, decision, resources, table.text("name", ""), actions)
+
+
+def _git_rule(table: Table, policy: str) -> GitRule:
+    from ...policy.git_confinement import parse_branch, parse_repository
+
+    table.only("id", "description", "repository", "branches")
+    try:
+        repository = parse_repository(table.text("repository"))
+    except FileError:
+        raise
+    except SbxError as error:
+        raise table.error("repository", str(error), error.remedy) from None
+    branches = _filled(table, "branches", table.each("branches", parse_branch, ("*",)))
+    return GitRule(_rule_id(table, policy, repository, *branches), repository, branches)
 
 
 def _filled(table: Table, key: str, values: tuple[str, ...]) -> tuple[str, ...]:

@@ -17,6 +17,7 @@ def policy_text(policy: Policy) -> str:
         "network": (rule._asdict() for rule in policy.network),
         "filesystem": (rule._asdict() for rule in policy.filesystem),
         "rules": map(_command_values, policy.commands),
+        "git": (rule._asdict() for rule in policy.git),
     }
     top = "".join(_lines({"version": VERSION, "name": policy.name, "applies_to": policy.scope}))
     tables = (f"[[{section}]]\n{''.join(_lines(rule))}" for section, rules in sections.items() for rule in rules)
@@ -25,7 +26,7 @@ def policy_text(policy: Policy) -> str:
 
 def _command_values(rule: CommandRule) -> dict[str, Any]:
     values = rule._asdict() | dict(rule.when) | {"also": tuple(map(" ".join, rule.also))}
-    derived = ("when", "shipped", "command") if rule.writes else ("when", "shipped")
+    derived = ("when", "shipped", "command", "also") if rule.writes else ("when", "shipped")
     return {key: value for key, value in values.items() if key not in derived}
 
 

@@ -18,8 +18,8 @@ class HmacKind(CredentialKind):
             raise SbxError("that is not an HMAC key")
         return ParsedValue((value,))
 
-    def sandbox_env(self, credentials):
-        return {**super().sandbox_env(credentials), "HMAC_DIGEST": "sha256"}
+    def sandbox_env(self, credentials, variables):
+        return {**super().sandbox_env(credentials, variables), "HMAC_DIGEST": "sha256"}
 
     def is_used_by(self, request, credential):
         return request.values("x-sign-with") == [credential.secret.placeholder]

@@ -15,7 +15,7 @@ _CHANGE_STATE_WITHIN = {
     "env": ("new", "delete"),
 }
 # The family whose API each backend calls.
-_BACKENDS = {"s3": "aws", "kubernetes": "kubernetes"}
+_BACKENDS = {"s3": "aws", "kubernetes": "kubernetes", "gcs": "gcloud", "azurerm": "azure"}
 
 
 def writes_to(family: str, call: Call, arguments: Arguments) -> bool | None:
@@ -27,8 +27,8 @@ def writes_to(family: str, call: Call, arguments: Arguments) -> bool | None:
         return False
     configuration = read_configuration(call, arguments)
     if configuration is None or not configuration.blocks:
-        # Most configurations are for a cloud, and few for a cluster. The wire still judges the calls of either.
-        return None if family == "aws" and not takes_lock else False
+        # Most configurations are for a cloud, and few for a cluster or for GitHub. The wire still judges every call.
+        return None if family in ("aws", "gcloud", "azure") and not takes_lock else False
     in_backend = _BACKENDS.get(configuration.backend) == family
     if takes_lock:
         locks = family != "aws" or bool({"dynamodb_table", "use_lockfile"} & configuration.backend_settings.keys())

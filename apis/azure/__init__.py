@@ -1,0 +1,1 @@
+"""The Azure family: Resource Manager, Key Vault, Storage and Microsoft Graph."""

@@ -1,0 +1,1 @@
+"""The Google Cloud family: its REST APIs, their batches, and gRPC."""

@@ -1,0 +1,1 @@
+"""The git family: pushes and LFS uploads over HTTP, to any host."""

@@ -1,0 +1,1 @@
+"""Postgres logins: a URL whose password stays on the host."""

@@ -1,0 +1,59 @@
+"""Cutting SQL into statements with Postgres's own scanner, so that a quote or a comment ends where the server ends it.
+
+The tokens are in the form of `guard.rules.sql_tokens`, which does the same for a shell's partly known text.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+import postgast
+from postgast.pg_query_pb2 import Token
+
+from ..guard.shell.values import MARKERS, UNKNOWN
+
+_COMMENTS = {Token.Value("SQL_COMMENT"), Token.Value("C_COMMENT")}
+_STRINGS = {Token.Value("SCONST"), Token.Value("USCONST")}
+_KEPT = re.compile(r"""[\w"'$(),;.]|[^\x00-\x7f]|\|\|$|[<>!=]+$""")
+# A string whose text is what stands between its quotes.
+_PLAIN_STRING = re.compile(r"\$.*|'(?:[^']|'')*'|e'(?:[^'\\]|''|\\[nrt'\\])*'", re.DOTALL)
+_ROUTINE = ("function", "procedure")
+_NO_MARKERS = dict.fromkeys(map(ord, MARKERS), "_")
+
+
+def statements_in(text: bytes) -> Iterator[list[str]]:
+    """Raises `ValueError` for a text that the server could not scan either."""
+    words: list[str] = []
+    for word in _tokens(text):
+        if word == ";" or (word == "atomic" and words[-1:] == ["begin"]):
+            yield from [words] if words else []
+            words = []
+        elif words and (word == "." or (words[-1].endswith(".") and not words[-1][0].isdigit() and word not in "(),")):
+            words[-1] += word
+        else:
+            words.append(word)
+    yield from [words] if words else []
+
+
+def _tokens(text: bytes) -> Iterator[str]:
+    # Every encoding that is let through keeps ASCII as it is, and no other byte means anything to the scanner.
+    data = text.decode(errors="replace").translate(_NO_MARKERS) if not text.isascii() else text.decode()
+    encoded = data.encode()
+    try:
+        tokens = postgast.scan(data).tokens
+    except postgast.PgQueryError as error:
+        # What follows "at or near" is the statement's own text.
+        raise ValueError(f"it is not valid SQL ({str(error).partition(' at or near')[0]})") from None
+    start: list[str] = []
+    for token in tokens:
+        if token.token in _COMMENTS:
+            continue
+        word = encoded[token.start : token.end].decode().lower()
+        if token.token in _STRINGS and not _PLAIN_STRING.fullmatch(word):
+            # Code that is written with escapes cannot be read, and counts as unknown. Any other string is only data.
+            is_code = start[:1] == ["do"] or any(name in start for name in _ROUTINE)
+            word = f"'{UNKNOWN}'" if is_code else "''"
+        if _KEPT.match(word):
+            start = [] if word == ";" else start if len(start) == 4 else [*start, word]
+            yield word

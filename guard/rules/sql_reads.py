@@ -1,0 +1,83 @@
+"""Whether a statement for Postgres only reads, and leaves the session's read-only mode on."""
+
+from __future__ import annotations
+
+from itertools import pairwise
+
+from ...policy.commands import fits
+from ..shell.values import is_known
+from .sql_tokens import outer, string_of
+
+_QUERIES = ("select", "values", "table", "with", "(")
+_SESSION = (
+    *(
+        "show",
+        "fetch",
+        "move",
+        "close",
+        "listen",
+        "unlisten",
+        "deallocate",
+        "discard",
+        "execute",
+        "savepoint",
+        "release",
+    ),
+    *("begin", "start", "commit", "end", "rollback", "abort", "set", "reset"),
+)
+_SWITCHES = "*transaction_read_only*"
+# These act although the transaction is read-only, run a text as SQL, or hand out the server's files and passwords.
+_FUNCTIONS = (
+    "dblink*|lo_export|lo_import|lo_unlink|lo_creat*|lo_put|lo_from_bytea|lowrite|nextval|setval|query_to_xml*|ts_stat"
+    "|ts_rewrite|crosstab*|connectby|pg_terminate_backend|pg_cancel_backend|pg_reload_conf|pg_promote|pg_switch_wal"
+    "|pg_*_replication_slot|pg_replication_*_advance|pg_logical_*|pg_wal_replay_*|pg_stat_reset*|pg_*backup*|pg_file_*"
+    "|pg_read_*file|pg_notify|pg_rotate_logfile|pg_create_restore_point"
+)
+_PASSWORDS = ("pg_authid", "pg_shadow")
+
+
+def is_read(words: list[str]) -> bool:
+    """`words` are one statement's tokens. A function may still write, which only the server's read-only mode stops."""
+    if not is_known(words[0]) or _names_danger(words):
+        return False
+    if words[0] in ("explain", "prepare", "declare"):
+        return _wraps_read(words)
+    if words[0] == "copy":
+        direction = [word for _, word in outer(words) if word in ("to", "from", "stdout", "program")]
+        return direction[:2] == ["to", "stdout"] and not _changes_rows(words)
+    if words[0] in _QUERIES:
+        return not _changes_rows(words)
+    turns_writes_on = "write" in words or "prepared" in words[:2] or any(fits(_SWITCHES, word) for word in words[:4])
+    return words[0] == "show" or (words[0] in _SESSION and not turns_writes_on)
+
+
+def _wraps_read(words: list[str]) -> bool:
+    """An EXPLAIN runs its statement only with ANALYZE."""
+    start = next((place for place, word in outer(words) if place and word in (*_QUERIES[:-1], "execute")), None)
+    if words[0] == "explain" and not {"analyze", "analyse"} & {word.strip('"') for word in words}:
+        return True
+    return start is not None and not _changes_rows(words) and not {"create", "refresh"} & set(words[:start])
+
+
+def _changes_rows(words: list[str]) -> bool:
+    """INTO is in every INSERT and MERGE, and in a SELECT that makes a table. An UPDATE has SET, a row lock FOR."""
+    pairs = set(pairwise(words))
+    locks_rows = ("for", "update") in pairs or ("key", "update") in pairs
+    return "into" in words or ("delete", "from") in pairs or locks_rows or {"update", "set"} <= set(words)
+
+
+def _names_danger(words: list[str]) -> bool:
+    for place, word in enumerate(words):
+        name = word.rpartition(".")[2].strip('"')
+        is_call = words[place + 1 : place + 2] == ["("]
+        if word.startswith('u&"') or name in _PASSWORDS or (is_call and fits(_FUNCTIONS, name)):
+            return True
+        if is_call and name == "set_config" and not _sets_other_setting(words[place + 2 : place + 4]):
+            return True
+    return False
+
+
+def _sets_other_setting(arguments: list[str]) -> bool:
+    """pg_dump sets its search path so."""
+    setting = string_of(arguments[0]) if arguments[1:] == [","] and arguments[0].startswith("'") else None
+    return setting is not None and setting.replace("_", "").replace(".", "").isalnum() and not fits(_SWITCHES, setting)

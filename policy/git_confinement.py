@@ -1,0 +1,119 @@
+"""Git's confinement: the repositories and branches that a sandbox may write to. All other writes are refused."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from .commands import fits
+from .errors import SbxError
+from .model import Decision, GitRule, Policy, Verdict
+from .network.host_set import is_listed
+from .network.hosts import Target
+from .network.patterns import parse_pattern
+from .text import printable
+
+RULE = "git-confined"
+BRANCHES = "refs/heads/"
+
+_URL = re.compile(
+    r"(?:(?P<scheme>[a-z+]+)://)?(?:[^/@]*@)?(?P<host>\[[^]]*\]|[^/:]+)(?P<port>:\d+(?=/))?[/:]+(?P<path>.+)"
+)
+_PATH = re.compile(r"[\w.*~ +-]+(/[\w.*~ +-]+)*")
+# What git refuses in a ref's name. A server that let one through might take it for another ref.
+_BAD_REF = re.compile(r"\.\.|//|/\.|@\{|[\x00-\x20\x7f~^:?\[\\]|[/.]$|\.lock(/|$)")
+
+
+class Repository(NamedTuple):
+    """A repository as a request names it. `path` is in lower case with no `.git`, and empty if it cannot be told."""
+
+    server: Target
+    path: str
+
+    def __str__(self) -> str:
+        return f"{self.server.host if self.server.port in (80, 443) else self.server}/{self.path or '?'}"
+
+
+def parse_repository(text: str) -> str:
+    """`HOST/OWNER/REPO`, or any URL that git takes for it, in normal form."""
+    found = _URL.fullmatch(text.strip().lower())
+    path = found["path"].rstrip("/").removesuffix(".git") if found else ""
+    if not found or not _PATH.fullmatch(path) or {".", ".."} & set(path.split("/")):
+        # A pasted URL may hold a token, so it is not quoted.
+        raise SbxError("that is not a repository", "write HOST/OWNER/REPO, as in github.com/acme/app")
+    # The port of an ssh URL is not the one that the proxy can read.
+    port = "" if "ssh" in (found["scheme"] or "") or found["port"] in (":443", ":80") else found["port"] or ""
+    host = parse_pattern(found["host"] + port)
+    if host.kind in ("wildcard", "everything") or (
+        "." not in host.host and host.kind == "name" and "/" not in path and not port and host.host != "localhost"
+    ):
+        raise SbxError(
+            "a repository begins with the name of one host", "write HOST/OWNER/REPO, as in github.com/acme/app"
+        )
+    if host.host == "github.com" and path.count("/") != 1:
+        raise SbxError(
+            "a repository on GitHub has an owner and a name", "write github.com/OWNER/REPO, or OWNER/* for all"
+        )
+    return f"{host}/{path}"
+
+
+def parse_branch(text: str) -> str:
+    pattern = text.strip().removeprefix(BRANCHES)
+    if pattern.startswith("refs/"):
+        raise SbxError(f'"{printable(pattern, 100)}" is no branch, and only branches can be named')
+    if not pattern or _BAD_REF.search(f"/{pattern}") or "|" in pattern or not pattern.isprintable():
+        raise SbxError(f'"{printable(pattern, 100)}" cannot match a branch', "write its name, with * for any text")
+    return pattern
+
+
+class Confinement:
+    """The entries of each policy that has some. Those of one policy add up, and every such policy must agree."""
+
+    def __init__(self, policies: Iterable[Policy]) -> None:
+        self.policies = [policy for policy in policies if policy.git]
+        self._servers = tuple({rule.repository.partition("/")[0]: None for one in self.policies for rule in one.git})
+        self._hosts = tuple(str(parse_pattern(server)._replace(port=None)) for server in self._servers)
+
+    def __bool__(self) -> bool:
+        return bool(self.policies)
+
+    def names_server(self, target: Target) -> bool:
+        return is_listed(self._servers, target)
+
+    def names_host(self, target: Target) -> bool:
+        """As `names_server`, on any port, so that ssh is among them."""
+        return is_listed(self._hosts, target)
+
+    def decide(self, repository: Repository, ref: str | None = None) -> Decision | None:
+        """Judge a change of a ref, or with no ref any other write to a repository. None if nothing is confined."""
+        allowed = None
+        for policy in self.policies:
+            named = [rule for rule in policy.git if _names(rule, repository)]
+            fitting = [rule for rule in named if ref is None or _has_ref(rule, ref)]
+            if not named:
+                listed = ", ".join(dict.fromkeys(rule.repository for rule in policy.git))
+                return _refusal(policy, policy.git[0], f"this sandbox may write only to {listed}")
+            if not fitting:
+                listed = ", ".join(branch for rule in named for branch in rule.branches)
+                return _refusal(policy, named[0], f"this sandbox may change only the branches {listed}")
+            allowed = allowed or Decision(Verdict.ALLOW, RULE, "", fitting[0].id, policy.name, policy.source)
+        return allowed
+
+    def refuse(self, reason: str) -> Decision | None:
+        """The refusal of a write that no entry can allow. None if nothing is confined."""
+        return _refusal(self.policies[0], self.policies[0].git[0], reason) if self.policies else None
+
+
+def _names(rule: GitRule, repository: Repository) -> bool:
+    server, _, pattern = rule.repository.partition("/")
+    return bool(repository.path) and is_listed((server,), repository.server) and fits(pattern, repository.path)
+
+
+def _has_ref(rule: GitRule, ref: str) -> bool:
+    is_branch = ref.startswith(BRANCHES) and not _BAD_REF.search(ref)
+    return is_branch and any(fits(pattern, ref.removeprefix(BRANCHES)) for pattern in rule.branches)
+
+
+def _refusal(policy: Policy, rule: GitRule, reason: str) -> Decision:
+    return Decision(Verdict.DENY, RULE, reason, rule.id, policy.name, policy.source)
