@@ -56,9 +56,21 @@ class CommandSpelling:
         """Whether the wire shows enough for `covers` to tell the calls of this command from all others."""
         return False
 
+    def overreach(self, rule: CommandLine) -> str:
+        """For a refusal that `shows` is false for, what it stops on the wire all the same."""
+        return ""
+
     def may_make(self, command: CommandLine, call: ApiCall) -> bool:
         """Whether a running command could have meant a call. False keeps its approval from covering the call."""
         return True
+
+    def fixed_facts(self, command: CommandLine, call: ApiCall) -> Sequence[str]:
+        """The facts of a target that are alike in all of a command's calls, and so must be as they were approved."""
+        return ()
+
+    def tidies_up(self, command: CommandLine, call: ApiCall) -> bool:
+        """Whether a call only removes records that the command's program keeps for itself."""
+        return False
 
     def names_in(self, words: Sequence[str]) -> Iterable[str]:
         """Patterns for the last part of the operations that a rule's words may spell."""

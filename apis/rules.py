@@ -13,7 +13,7 @@ from ..policy.git_confinement import Confinement
 from ..policy.model import Cause, CommandRule, Decision, Policy, Verdict, built_in_refusal
 from .family import spelling_of
 from .request import ApiCall
-from .running import RunningCommand
+from .running import RunningCommand, way_to_complete
 
 UNREADABLE = "api-unreadable"
 DRY_RUN = "dry-run"
@@ -149,17 +149,27 @@ def _within(matches: Iterable[Match], target: Facts, org_target: Facts) -> list[
 
 def _decide(matches: Sequence[Match], targets: tuple[Facts, Facts], commands: Sequence[RunningCommand]) -> Decision:
     """The strictest of the matches and of the rules on the commands that made the call, after their approvals."""
+    if any(command.tidies_up for command in commands):
+        matches = [(policy, rule) for policy, rule in matches if not rule.shipped]
     if (decision := strictest_match(matches)).allowed:
         return decision
     matches = [*matches, *_within((match for command in commands for match in command.matches), *targets)]
     for command in commands:
         if approval := _within(filter(None, [command.approved_under]), *targets):
-            unanswered = [(policy, rule) for policy, rule in matches if rule.action != "ask"]
-            if command.approval_is_exception:
-                unanswered = [(policy, rule) for policy, rule in unanswered if not rule.shipped]
-            remaining = strictest_match(unanswered)
-            return approved(strictest_match(approval)) if remaining.allowed else remaining
-    return strictest_match(matches)
+            left = strictest_match(_not_answered_by(command, matches))
+            return approved(strictest_match(approval)) if left.allowed else left
+    decision = strictest_match(matches)
+    is_shipped = any(rule.shipped and rule.id == decision.rule_id for _, rule in matches)
+    return decision._replace(remedy=way_to_complete(commands) or decision.remedy) if is_shipped else decision
+
+
+def _not_answered_by(command: RunningCommand, matches: Sequence[Match]) -> list[Match]:
+    """An approval answers every `ask`. Where it counts as an exception, it sets the shipped blocks aside too."""
+    return [
+        (policy, rule)
+        for policy, rule in matches
+        if rule.action != "ask" and not (rule.shipped and command.approval_is_exception)
+    ]
 
 
 def _refuses(match: Match) -> bool:

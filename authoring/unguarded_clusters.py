@@ -34,7 +34,9 @@ class Unguarded(NamedTuple):
 
     @property
     def remedy(self) -> str:
-        store = shlex.join(["sbx", "secret", "set", "kubernetes", "--context", self.contexts[0]])
+        store = shlex.join(
+            ["sbx", "secret", "set", "kubernetes", *(word for name in self.contexts for word in ("--context", name))]
+        )
         return f"{store}, or sbx policy deny network {self.server}"
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ..apis.family import spelling_of
-from ..apis.rules import wire_lines
+from ..apis.rules import rules_on_family, wire_lines
 from ..credentials import index as secrets
 from ..credentials.kubernetes.clusters import SERVICE
 from ..credentials.model import Secret
@@ -14,6 +14,7 @@ from ..policy.api_families import API_FAMILIES, FamilyEntry, entry_of
 from ..policy.commands import fits
 from ..policy.model import CommandRule
 from ..store import settings
+from ..store.policies.packs import all_packs
 from ..store.snapshot import Snapshot
 from .unguarded_clusters import guarded_servers
 
@@ -62,18 +63,32 @@ def _foreign_conditions(rule: CommandRule, families: list[FamilyEntry]) -> Itera
 
 
 def _not_shown(rule: CommandRule, families: list[FamilyEntry]) -> Iterator[str]:
+    shipped = [one for pack in all_packs() for one in pack.commands]
+    has_calls = any(any(rules_on_family(one.name, [rule], shipped, rule_line)) for one in families)
     if rule.action == "allow":
-        if families:
+        if has_calls:
+            yield (
+                "on the wire the exception covers what the shipped rules on this command refuse, from any program, "
+                "and whatever else the command itself does while it runs"
+            )
+        elif families:
             yield (
                 "the wire cannot tell this command's calls from others, so the exception holds there only for the "
                 "calls that the command itself makes while it runs"
             )
         return
+    wider = (spelling_of(one.name).overreach(line) for one in families for line in wire_lines(rule, rule_line))
+    if sentence := next(filter(None, wider), ""):
+        yield sentence
+        return
     verb = "ask" if rule.action == "ask" else "deny"
     closest = (
         f"; `sbx policy {verb} writes {families[0].name}` holds on both" if families and families[0].writers else ""
     )
-    yield f"this rule holds in a shell only, not on the wire, so a program can still do the same by itself{closest}"
+    if has_calls:
+        yield f"on the wire this rule stops only the calls that the shipped rules on this command name{closest}"
+    else:
+        yield f"this rule holds in a shell only, not on the wire, so a program can still do the same by itself{closest}"
 
 
 def _kubernetes_gaps(rule: CommandRule, snapshot: Snapshot, sandbox: str, stored: list[Secret]) -> Iterator[str]:
@@ -88,7 +103,7 @@ def _kubernetes_gaps(rule: CommandRule, snapshot: Snapshot, sandbox: str, stored
     if rule.action != "allow" and (
         others := [one.label for one in stored if one not in named and _server(one) in servers]
     ):
-        yield f"the context {', '.join(others)} leads to the same server, and the rule does not name it"
+        yield f"the rule does not name every context that leads to the same server; it leaves out {', '.join(others)}"
 
 
 def _server(secret: Secret) -> tuple[str, str]:

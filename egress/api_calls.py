@@ -49,11 +49,14 @@ async def decide(
     *,
     in_thread: bool = False,
 ) -> list[ApiDecision]:
-    """Finding the command that made a call takes a while, so it is done only for a call that would be refused."""
+    """Finding the command that made a call takes a while, so it is done only for a call that would be refused.
+
+    That includes one that would spend an approval, which may be meant for another program's call.
+    """
     decided = await worked_out(decide_with, gate.api_policy(caller), (), in_thread=in_thread)
-    if not decided or decided[0].decision.allowed or not (exceptions := gate.exceptions(caller)).exist():
+    if all(one.decision.allowed and not one.grant for one in decided) or not (found := await senders()):
         return decided
-    running = exceptions.commands_of(await senders())
+    running = gate.exceptions(caller).commands_of(found)
     return await worked_out(decide_with, gate.api_policy(caller), running, in_thread=in_thread)
 
 

@@ -6,7 +6,7 @@ an approval and writes the log.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from ..policy.api_families import families_called_by
 from ..policy.errors import SbxError
@@ -15,6 +15,7 @@ from ..policy.text import printable
 from . import diagnostics
 from .command_policy import CommandPolicy
 from .policy_client import open_service
+from .protocol import MAX_ANNOUNCED, Announced
 from .redact import join, redact, summary
 from .rules.discards import Discards
 from .rules.judge import Report, Step, judge, refused
@@ -59,13 +60,14 @@ def admit(
 
             report = save_or_ask(report, discards.found, _logged_text(command, report), folder)
             report.support = "" if report.decision.allowed else policy.support
-        step, asks = report.deciding, report.decision.verdict is Verdict.ASK
-        # Shell text comes from a hook or `safebox run`, and a shim may see the same command afterwards.
-        is_announced = isinstance(command, str) if asks else _is_excepted_client(step)
-        shim_command = summary(_as_called(step), exact=True) if is_announced else ""
-        detail = "" if step.decision.allowed or not step.argv else summary(f"{_as_called(step)}  # {step.note}")
+        step, announced = report.deciding, _announced(command, report)
+        shim_command = announced.pop(step).line if step in announced else ""
+        noted = "  # ".join(filter(None, (_as_called(step), step.note))) if step.argv else ""
+        detail = "" if step.decision.allowed else summary(noted)
         text = _logged_text(command, report)
-        report.decision = service.apply_approval_and_log(report.decision, text, detail, shim_command)
+        report.decision = service.apply_approval_and_log(
+            report.decision, text, detail, shim_command, list(announced.values())
+        )
     except Exception as error:
         return refused(_refusal(error))
     return report
@@ -111,7 +113,35 @@ def _trace(policy: CommandPolicy, report: Report) -> None:
 def _logged_text(command: Command, report: Report) -> str:
     """The command without its secrets. An approval is for this text, so that of an `ask` must tell commands apart."""
     text = command if isinstance(command, str) else join(command)
-    return summary(text, exact=report.decision.verdict is Verdict.ASK)
+    return _line_to_approve(text, report.steps) if report.decision.verdict is Verdict.ASK else summary(text)
+
+
+def _line_to_approve(text: str, steps: Sequence[Step]) -> str:
+    if not (target := tuple(fact for step in steps for fact in step.target)):
+        return summary(text, exact=True)
+    from ..policy.approved_commands import MAX_BESIDE_TARGET, with_target
+
+    is_shown = bool(with_target("", target))
+    return (
+        with_target(summary(text, exact=True, limit=MAX_BESIDE_TARGET), target)
+        if is_shown
+        else summary(text, exact=True)
+    )
+
+
+def _announced(command: Command, report: Report) -> dict[Step, Announced]:
+    """Shell text comes from a hook or `safebox run`, and a shim may see each of its commands afterwards."""
+    verdict = report.decision.verdict
+    if verdict is Verdict.DENY or (verdict is Verdict.ASK and not isinstance(command, str)):
+        return {}
+    steps = [report.deciding, *(report.steps if isinstance(command, str) else ())]
+    met_again = [
+        step for step in dict.fromkeys(steps) if step.argv and (not step.decision.allowed or _is_excepted_client(step))
+    ]
+    return {
+        step: Announced(_line_to_approve(_as_called(step), [step]), step.decision.rule_id, not step.decision.allowed)
+        for step in met_again[:MAX_ANNOUNCED]
+    }
 
 
 def _is_excepted_client(step: Step) -> bool:

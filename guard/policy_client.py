@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -13,7 +13,7 @@ from ..policy.errors import SbxError
 from ..policy.model import DEFAULT_SANDBOX, Decision
 from ..system import quick_json
 from .command_policy import CommandPolicy
-from .protocol import decode_decision, decode_policy, encode_decision
+from .protocol import Announced, decode_decision, decode_policy, encode_decision
 
 if TYPE_CHECKING:
     from ..store.log.events import Event
@@ -37,9 +37,11 @@ class RemoteGuardService:
         # A daemon of the first release has no such request.
         return _after_approval(decision, reply) if "decision" in reply else decision
 
-    def apply_approval_and_log(self, decision: Decision, text: str, detail: str, shim_command: str) -> Decision:
+    def apply_approval_and_log(
+        self, decision: Decision, text: str, detail: str, shim_command: str, further: Sequence[Announced] = ()
+    ) -> Decision:
         request = {"decision": encode_decision(decision), "text": text, "detail": detail, "again": shim_command}
-        return _after_approval(decision, self._ask({"op": "settle", **request}))
+        return _after_approval(decision, self._ask({"op": "settle", **request, "further": further}))
 
     def _ask(self, request: Mapping[str, object]) -> Any:
         try:

@@ -6,15 +6,27 @@ seven that the first release knew, and the cause is worked out by the side that 
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
-from ..policy.model import Cause, CommandRule, Decision, Policy, Verdict
+from ..policy.model import Cause, CommandRule, Decision, Policy, ServerName, Verdict
 from .command_policy import CommandPolicy
+
+MAX_ANNOUNCED = 40
+
+
+class Announced(NamedTuple):
+    """A command in an admitted text that a shim or the proxy will meet again. `line` is how a shim would show it."""
+
+    line: str
+    rule_id: str
+    # False if an exception allowed it.
+    asks: bool
 
 
 def encode_policy(policy: CommandPolicy) -> dict[str, Any]:
     return {
         "policies": [[one.name, one.source, one.commands] for one in policy.policies],
+        "server_names": [one.server_names for one in policy.policies],
         "refusal": policy.refusal and encode_decision(policy.refusal),
         "governed": policy.governed,
         "support": policy.support,
@@ -26,6 +38,8 @@ def decode_policy(reply: Any) -> CommandPolicy:
         Policy(name, source, commands=tuple(CommandRule(*_frozen(rule)) for rule in rules))
         for name, source, rules in reply["policies"]
     ]
+    for place, names in enumerate(reply.get("server_names", ())):
+        policies[place] = policies[place]._replace(server_names=tuple(ServerName(*one) for one in names))
     refusal = decode_decision(reply["refusal"])._replace(cause=Cause.ERROR) if reply["refusal"] else None
     return CommandPolicy(policies, bool(reply["governed"]), str(reply["support"]), refusal)
 

@@ -41,7 +41,7 @@ def join(argv: Sequence[str]) -> str:
     return " ".join(one or quote(shown(word)) for one, word in zip(plain, argv, strict=True))
 
 
-def summary(text: str, *, exact: bool = False) -> str:
+def summary(text: str, *, exact: bool = False, limit: int = _MAX_SHOWN) -> str:
     """A command as one redacted line, without the body of a heredoc.
 
     An approval must name one command only, so with `exact` a line that leaves anything out ends in a hash of the whole.
@@ -50,7 +50,7 @@ def summary(text: str, *, exact: bool = False) -> str:
     heredoc = "<<" in text and re.search(r"(?<!<)<<(?!<)[^\n]*(?=\n)", text)
     line = text[: heredoc.end()] if heredoc else text
     line = line[:_MAX_READ]
-    line = printable(_hide(line, secrets_in_shell(line)) + (" …" if heredoc else ""), _MAX_SHOWN)
+    line = printable(_hide(line, secrets_in_shell(line)) + (" …" if heredoc else ""), limit)
     if not exact or line == text:
         return line
     import hashlib

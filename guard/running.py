@@ -11,7 +11,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from ..apis.running import RunningCommand
-from ..policy.api_families import API_FAMILIES, families_called_by
+from ..policy.api_families import families_called_by
+from ..policy.approved_commands import MAX_BESIDE_TARGET, turns_out_as
 from ..policy.commands import SHELL_CONDITIONS, YES, CommandLine, Match
 from ..policy.model import CommandRule
 from ..store.approvals import runs
@@ -21,7 +22,7 @@ from ..system.processes import Process
 from .command_policy import CommandPolicy
 from .redact import join, summary
 from .rules.grammar import grammar
-from .rules.matching import covers, names_program
+from .rules.matching import covers
 from .shell.values import program_name
 
 # A script's path stands after its interpreter and that one's options.
@@ -36,9 +37,16 @@ class Sender:
         self.process, self.argv = process, argv
 
     @cached_property
-    def text(self) -> str:
-        """As a shim logs it. With a secret in it this takes a slow hash, so it is worked out once."""
-        return summary(join(self.argv), exact=True)
+    def _lines(self) -> tuple[str, ...]:
+        """As a shim logs it, without a target and with one. A secret in it takes a slow hash, so this is kept."""
+        whole = summary(text := join(self.argv), exact=True)
+        return (
+            (whole, summary(text, exact=True, limit=MAX_BESIDE_TARGET)) if len(whole) > MAX_BESIDE_TARGET else (whole,)
+        )
+
+    def is_covered_by(self, run: runs.Run) -> bool:
+        is_same = any(turns_out_as(run.text, line) for line in self._lines)
+        return is_same and process_tree.start_time(self.process) <= run.started_by
 
 
 class Exceptions(NamedTuple):
@@ -47,21 +55,12 @@ class Exceptions(NamedTuple):
     policy: CommandPolicy
     recorded: Sequence[runs.Run]
 
-    def exist(self) -> bool:
-        """If not, there is no need to look for a sender."""
-        clients = {program for entry in API_FAMILIES for program in entry.clients.split("|")}
-        allows = (rule for one in self.policy.policies for rule in one.commands if rule.action == "allow")
-        spellings = [spelling for rule in allows for spelling in rule.spellings]
-        return bool(self.recorded) or any(names_program(one, program) for one in spellings for program in clients)
-
     def commands_of(self, senders: Sequence[Sender]) -> list[RunningCommand]:
         return [command for sender in senders if sender.process.is_alive() for command in self._commands(sender)]
 
     def _commands(self, sender: Sender) -> Iterator[RunningCommand]:
-        program, started = sender.argv[0], process_tree.start_time(sender.process)
-        admitted_by = {
-            run.rule_id: run for run in self.recorded if run.text == sender.text and started <= run.started_by
-        }
+        program, admitted = sender.argv[0], [run for run in self.recorded if sender.is_covered_by(run)]
+        admitted_by = {run.rule_id: run for run in admitted}
         whole = grammar(program).read(sender.argv[1:])
         policies = (*self.policy.policies, *packs_for(program))
         for arguments in whole.for_each_object(program):
@@ -81,6 +80,8 @@ class Exceptions(NamedTuple):
                 asked,
                 asked is not None and (asked[1].shipped or asked[0].is_active("allow", self.policy.governed)),
                 was_judged=bool(admitted_by),
+                shown_targets=tuple(run.target for run in admitted if run.approval),
+                has_no_rule=all(rule.writes for _, rule in covering),
             )
 
 

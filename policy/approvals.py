@@ -9,9 +9,17 @@ from .model import APPROVED, Cause, Decision, Grant, GrantKind, Lifetime, Verdic
 
 
 def command_grant(grants: Iterable[Grant], decision: Decision, text: str, *, at_shim: bool) -> Grant | None:
-    """The grant for a command's text. Only a shim may take a pass, or a hook would turn one use into two."""
+    """The grant for a command's line. Only a shim may take a pass, or a hook would turn one use into two."""
     kinds = (GrantKind.COMMAND, GrantKind.SHIM_PASS) if at_shim else (GrantKind.COMMAND,)
-    return _answer(decision, (grant for grant in grants if grant.kind in kinds and grant.resource == text))
+    return _answer(decision, (grant for grant in grants if grant.kind in kinds and _covers(grant, text)))
+
+
+def _covers(grant: Grant, line: str) -> bool:
+    from .approved_commands import is_on_target, split_target, turns_out_as
+
+    (granted, shown), (command, target) = split_target(grant.resource), split_target(line)
+    is_same = turns_out_as(granted, command) if grant.kind is GrantKind.SHIM_PASS else granted == command
+    return is_same and is_on_target(shown, target)
 
 
 def api_grant(grants: Iterable[Grant], decision: Decision, call_text: str) -> Grant | None:

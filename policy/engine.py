@@ -96,7 +96,7 @@ class Engine:
                 commands=tuple(rule for rule in policy.commands if policy.is_active(rule.action, self.governed)),
             )
             for policy in self.policies_for(subject)
-            if policy.commands or policy.git
+            if policy.commands or policy.git or policy.server_names
         ]
 
     def grants_for(self, subject: Subject) -> list[Grant]:

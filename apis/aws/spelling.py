@@ -60,6 +60,10 @@ class AwsSpelling(CommandSpelling):
             return command in ("rm", "rb") and rule.options.keys() <= {"--recursive", "--profile", "--region"}
         return len(rule.words) <= 3 and not fits(COMPOSITE.get(service, ""), command)
 
+    def fixed_facts(self, command: CommandLine, call: ApiCall) -> Sequence[str]:
+        """Not the region, as the calls to a global service such as IAM have one of their own."""
+        return ("aws_account",)
+
     def may_make(self, command: CommandLine, call: ApiCall) -> bool:
         if command.words[0] != "aws":
             return True

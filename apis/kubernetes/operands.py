@@ -10,7 +10,7 @@ from . import resources
 
 PROGRAMS = ("kubectl", "oc", "k")
 # The subcommands whose operands are `TYPE[,TYPE] [NAME…]` or `TYPE/NAME…`.
-VERBS = ("get", "describe", "delete", "edit", "patch", "scale", "wait")
+VERBS = ("get", "describe", "delete", "edit", "patch", "scale", "wait", "label", "annotate")
 # In a command, the resource or the name that a file, a selector or `--all` decides.
 ANY = "*"
 _MAX_OBJECTS = 200
@@ -27,7 +27,9 @@ def objects_in_command(words: Sequence[str], *, has_files: bool) -> list[KubeObj
     """`words` begin with the subcommand. The list is empty for one that is not in `VERBS`."""
     if not words or words[0] not in VERBS:
         return []
-    pairs = _pairs(words[1:])
+    # No name holds `=` or ends in a dash, as a label to set or to remove does.
+    is_labelling = words[0] in ("label", "annotate")
+    pairs = _pairs([word for word in words[1:] if not (is_labelling and ("=" in word or word.endswith("-")))])
     found = [KubeObject(resource, name) for typed, name in pairs for resource in _resources(typed)]
     if len(found) > _MAX_OBJECTS:
         found = [KubeObject(one.resource) for one in found]

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from ...policy.api_targets import NOT_KNOWN, Facts, values_of
 from ...policy.commands import CommandLine, fits
 from ..command_lines import UNSHOWN
 from ..family import CommandSpelling
 from ..request import ApiCall
-from . import operands, resources
+from . import operands, reach, resources
 from .paths import ResourcePath
 
 _READS = ("get", "list", "watch")
@@ -16,8 +18,6 @@ _POD_COMMANDS = {"exec": "exec", "attach": "attach", "portforward": "port-forwar
 # The commands whose calls no other kind of command makes. Those of `apply`, `patch` and `label` look alike.
 _SHOWN = ("delete", "get", "drain", *_POD_COMMANDS.values())
 _SHOWN_OPTIONS = {"--context": "kube_context", "--namespace": "kube_namespace"}
-# The commands that delete or evict something on their way.
-_MAY_DELETE = ("delete", "drain", "adm", "replace", "apply", "run", "debug", "auth")
 
 
 def command_lines(verb: str, path: ResourcePath | None, target: Facts) -> tuple[CommandLine, ...]:
@@ -56,30 +56,58 @@ class KubectlSpelling(CommandSpelling):
         if not any(fits(program, name) for name in operands.PROGRAMS) or rule.options.keys() - _SHOWN_OPTIONS:
             return False
         if words[:1] == ["drain"]:
-            # An eviction names its pod, and not the node.
             return len(words) == 1
-        return words[:2] == ["create", "token"] or all(verb in _SHOWN for verb in "".join(words[:1]).split("|"))
+        verbs = [verb for word in words[:1] for verb in word.split("|")]
+        return words[:2] == ["create", "token"] or all(verb in _SHOWN for verb in verbs)
+
+    def overreach(self, rule: CommandLine) -> str:
+        is_drain = rule.words[1:2] == ("drain",) and self.shows(CommandLine(rule.words[:2], rule.options))
+        return "an eviction does not name its node, so on the wire the rule stops every eviction" if is_drain else ""
+
+    def fixed_facts(self, command: CommandLine, call: ApiCall) -> Sequence[str]:
+        """A chart or a configuration may reach into any namespace."""
+        works_in_one = command.words[0] in operands.PROGRAMS and values_of(call.target, "resource") != ["namespaces"]
+        return ("kube_context", "kube_namespace") if works_in_one else ("kube_context",)
+
+    def tidies_up(self, command: CommandLine, call: ApiCall) -> bool:
+        """Helm keeps ten revisions of a release, and deletes the record of the oldest when it makes another."""
+        facts = dict(call.target)
+        is_record = facts.get("resource") in ("secrets", "configmaps") and "group" not in facts
+        is_record = is_record and facts.get("name", "").startswith("sh.helm.release.v1.")
+        return is_record and command.words[:2] in (("helm", "upgrade"), ("helm", "rollback"))
 
     def may_make(self, command: CommandLine, call: ApiCall) -> bool:
-        program, *words = command.words
-        if program not in operands.PROGRAMS:
+        if command.words[0] not in operands.PROGRAMS:
             return True
         facts = {"group": "", "resource": "", "name": "", "subresource": "", "verb": "", **dict(call.target)}
-        resource = resources.name_in_group(facts["resource"], facts["group"])
-        for option, fact in _SHOWN_OPTIONS.items():
-            known = set(values_of(call.target, fact)) - {NOT_KNOWN}
-            # The namespace that is deleted need not be the one that the command works in.
-            is_ignored = option == "--namespace" and resource == "namespaces"
-            if known and option in command.options and command.options[option][-1] not in known and not is_ignored:
-                return False
-        subcommand = "".join(words[:1])
-        if (facts["verb"] in _DELETES or facts["subresource"] == "eviction") and subcommand not in _MAY_DELETE:
+        resource, subcommand = resources.name_in_group(facts["resource"], facts["group"]), "".join(command.words[1:2])
+        if not _is_where_told(command, call, resource):
+            return False
+        if (facts["verb"] in _DELETES or facts["subresource"] == "eviction") and not reach.may_delete(command):
             return False
         if subcommand in ("get", "describe", "wait") and facts["verb"] not in _READS:
             return False
-        objects = operands.objects_in_command(words, has_files=bool({"--filename", "--kustomize"} & {*command.options}))
+        objects = reach.objects_of(command)
+        # On its way, a command reads more than it names.
+        if objects is None or not (call.writes or subcommand in operands.VERBS):
+            return True
+        # The name of a new object is in the request's body.
         name = operands.ANY if facts["verb"] in ("list", "watch") else facts["name"]
-        return not objects or any(_may_be(one, resource, name) for one in objects)
+        name = name or (operands.ANY if facts["verb"] == "create" else "")
+        return reach.may_open(command, facts["subresource"]) and any(_may_be(one, resource, name) for one in objects)
+
+
+def _is_where_told(command: CommandLine, call: ApiCall, resource: str) -> bool:
+    """Whether a call keeps to the command's `--context` and `--namespace`."""
+    for option, fact in _SHOWN_OPTIONS.items():
+        known = set(values_of(call.target, fact)) - {NOT_KNOWN}
+        # The namespace that is deleted need not be the one that the command works in.
+        is_ignored = option == "--namespace" and resource == "namespaces"
+        if known and option in command.options and command.options[option][-1] not in known and not is_ignored:
+            return False
+    has_namespaces = resources.is_built_in(resource) and resource not in resources.CLUSTER_WIDE
+    spans_all = call.writes and has_namespaces and not values_of(call.target, "kube_namespace")
+    return not spans_all or bool({"--all-namespaces", "--raw"} & {*command.options})
 
 
 def _may_be(named: operands.KubeObject, resource: str, name: str) -> bool:

@@ -13,7 +13,7 @@ from ...policy.errors import SbxError
 from ..output import note, say
 from .common import SetOptions, Setter, finish, obtain, save
 
-# botocore renews a profile's temporary keys 10 minutes before they expire at the latest, and does not say when that is.
+# botocore does not say when a profile's temporary keys expire, but those that it gives last at least 10 minutes more.
 _PROFILE_SECONDS = 9 * 60.0
 
 
@@ -24,6 +24,8 @@ def _set(options: SetOptions, profile: str | None, account: str | None) -> None:
     if label and options.gives_no_value():
         secret = secret._replace(details=(*secret.details, ("renewed", "true")), refresh=_PROFILE_SECONDS)
         options = options._replace(value=profiles.stored_text(label))
+        if profiles.has_own_endpoint(label):
+            note(f'the endpoint of the profile "{label}" is not passed on; give sandboxes AWS_ENDPOINT_URL', "warning")
     obtained = obtain(secret, options)
     secret = _tied_to_account(obtained.secret, obtained.resolved)
     save(secret, obtained.stored)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from io import BufferedReader
@@ -37,6 +38,9 @@ class Setter(NamedTuple):
     run: Callable[..., None]
 
 
+_PATIENCE_SECONDS = 3
+
+
 class SetOptions(NamedTuple):
     """The options that `sbx secret set` has for every service."""
 
@@ -56,8 +60,15 @@ class SetOptions(NamedTuple):
         return self.value_stdin or self.value is not None or self.command is not None
 
     def gives_no_value(self) -> bool:
-        """Whether nothing is piped in either."""
-        return not self.gives_value() and (sys.stdin.isatty() or not cast(BufferedReader, sys.stdin.buffer).peek(1))
+        """Whether nothing is piped in either. Only the end of a pipe shows that, and over ssh it may never come."""
+        if self.gives_value() or sys.stdin.isatty():
+            return not self.gives_value()
+        waiting = threading.Timer(_PATIENCE_SECONDS, note, ["waiting for a value on stdin; with none, add </dev/null"])
+        waiting.daemon = True
+        waiting.start()
+        has_input = bool(cast(BufferedReader, sys.stdin.buffer).peek(1))
+        waiting.cancel()
+        return not has_input
 
     def scope(self) -> str:
         """The name of the sandbox that the secret is for, or `GLOBAL`."""

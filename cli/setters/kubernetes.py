@@ -7,8 +7,9 @@ from collections.abc import Sequence
 
 import click
 
+from ...credentials import index as secrets
 from ...credentials.kubernetes import logins
-from ...credentials.kubernetes.clusters import cluster_of
+from ...credentials.kubernetes.clusters import cluster_of, current_context
 from ...credentials.kubernetes.kubeconfig import Kubeconfig, usual_files
 from ...credentials.model import DEFAULT_REFRESH_SECONDS
 from ...policy.errors import SbxError
@@ -30,8 +31,11 @@ def _set(options: SetOptions, kubeconfig: str | None, contexts: Sequence[str]) -
         raise click.UsageError("a token or a command is the login of one context; give --context once")
     # All are checked before any is stored.
     obtained = [_obtain(config, name, options) for name in names]
+    before = secrets.load().secrets_for(obtained[0].secret.sandbox)
     for one in obtained:
         save(one.secret, one.stored)
+    if config.current in names and current_context(before) not in ("", config.current):
+        note(f'the current context of sandboxes is now "{config.current}", as it is in this kubeconfig')
     finish([one.secret for one in obtained], options, "a kubeconfig with the same context names")
 
 

@@ -75,13 +75,21 @@ def keys_of(stored: str) -> str:
 
 def region_of(profile: str) -> str:
     """The region in the user's own profile of this name, if there is one."""
+    region = str(_settings(profile).get("region", ""))
+    return region if re.fullmatch(r"[a-z0-9-]+", region) else ""
+
+
+def has_own_endpoint(profile: str) -> bool:
+    return bool({"endpoint_url", "services"} & {*_settings(profile)})
+
+
+def _settings(profile: str) -> dict[str, Any]:
     from botocore.exceptions import BotoCoreError
 
     try:
-        region = str(_session(stored_text(profile)).get_scoped_config().get("region", ""))
+        return dict(_session(stored_text(profile)).get_scoped_config())
     except BotoCoreError:
-        return ""
-    return region if re.fullmatch(r"[a-z0-9-]+", region) else ""
+        return {}
 
 
 def sandbox_files(secrets: Sequence[Secret]) -> list[SandboxFile]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ...policy.errors import SbxError
@@ -54,6 +55,13 @@ class Cluster(NamedTuple):
         return Secret(
             "service", SERVICE, hosts=(self.address,), placeholder=placeholder, label=context, details=details
         )
+
+
+def current_context(secrets: Sequence[Secret]) -> str:
+    """Of the stored contexts, the one that was last stored as its kubeconfig's current one, or else the first."""
+    contexts = [secret for secret in secrets if secret.is_for_service(SERVICE)]
+    were_current = sorted((one for one in contexts if one.detail("current")), key=lambda one: -one.updated_at)
+    return next((one.label for one in (*were_current, *contexts)), "")
 
 
 def server_target(url: str) -> Target:

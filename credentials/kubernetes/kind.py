@@ -16,7 +16,7 @@ from ..exec_credential import Login
 from ..kind import CredentialKind, Injection, OriginTls, ParsedValue, SandboxFile
 from ..model import Credential, Secret
 from . import logins
-from .clusters import PLACEHOLDER_START, SERVICE, Cluster
+from .clusters import PLACEHOLDER_START, SERVICE, Cluster, current_context
 
 if TYPE_CHECKING:
     from ...apis.denials import Denial
@@ -134,9 +134,7 @@ def _kubeconfig(secrets: Sequence[Secret], variables: Mapping[str, str]) -> str:
         clusters.append({"name": name, "cluster": server})
         users.append({"name": name, "user": {"token": secret.placeholder}})
         contexts.append({"name": name, "context": {"cluster": name, "user": name, **namespace}})
-    were_current = [secret for secret in secrets if secret.detail("current")]
-    current = max(were_current, key=lambda secret: secret.updated_at, default=secrets[0])
-    top = {"apiVersion": "v1", "kind": "Config", "current-context": current.label}
+    top = {"apiVersion": "v1", "kind": "Config", "current-context": current_context(secrets)}
     return (
         json.dumps({**top, "clusters": clusters, "users": users, "contexts": contexts}, indent=2, ensure_ascii=False)
         + "\n"

@@ -37,7 +37,8 @@ class Secret(NamedTuple):
 
 
 def secrets_in_arguments(argv: Sequence[str]) -> Iterator[Secret]:
-    yield from _by_name(argv)
+    public = {name for entry, _ in _entries(argv) for name in entry.get("public", "").split()}
+    yield from (one for one in _by_name(argv) if _name_of(one, argv) not in public)
     yield from _after_a_user(argv)
     yield from _in_headers(argv)
     for entry, first in _entries(argv):
@@ -53,6 +54,10 @@ def secrets_in_arguments(argv: Sequence[str]) -> Iterator[Secret]:
 
 def reads_secret_from_stdin(argv: Sequence[str]) -> bool:
     return any("stdin" in entry for entry, _ in _entries(argv))
+
+
+def _name_of(secret: Secret, argv: Sequence[str]) -> str:
+    return argv[secret.argument][: secret.start].removesuffix("=") or argv[secret.argument - 1]
 
 
 def _by_name(argv: Sequence[str]) -> Iterator[Secret]:

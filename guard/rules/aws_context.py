@@ -16,7 +16,7 @@ from .findings import TERRAFORMS
 from .grammar import Arguments
 from .variables import variable
 
-_TAKE_PROFILE = ("aws", "cdk", "sam", "eksctl")
+TAKE_PROFILE = ("aws", "cdk", "sam", "eksctl")
 # These can take an account or a region from a project's own code or settings, which are not read.
 _CHOOSE_ACCOUNT = ("cdk", "cdktf", "serverless", "sls", "sst", "pulumi", "aws-nuke")
 _CHOOSE_REGION = (*_CHOOSE_ACCOUNT, "sam", "eksctl", "cloud-nuke")
@@ -116,7 +116,7 @@ class AwsContext:
 def _logins(call: Call, arguments: Arguments) -> list[Login]:
     if call.program in TERRAFORMS:
         return list(_terraform_logins(call, arguments))
-    if call.program not in _TAKE_PROFILE:
+    if call.program not in TAKE_PROFILE:
         return [Login()]
     if _may_hide_option(call, arguments):
         return [Login(UNKNOWN, UNKNOWN)]

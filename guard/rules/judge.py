@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
 
+from ...policy.api_families import families_called_by
+from ...policy.api_targets import Facts
 from ...policy.commands import NO_RULE, Match, applies, fits, strictest_match
-from ...policy.model import CommandRule, Decision, Policy, built_in_refusal, failure
+from ...policy.model import CommandRule, Decision, Policy, Verdict, built_in_refusal, failure
 from ...store.policies.packs import load_pack, pack_names, packs_for, shipped_table
 from ..diagnostics import report_internal_error
 from ..shell.analyser import Analyser
@@ -18,14 +21,22 @@ from .findings import FINDING_PACKS, findings
 from .grammar import Arguments, grammar
 from .matching import MAYBE, NO, YES, covers, word_fits
 
+if TYPE_CHECKING:
+    from .context import ContextTracker
+
 _PACK_OF = FINDING_PACKS | DELETION_PACKS
 
 
 class Step:
-    """One command that was found, with its decision. `via` lists the wrappers on the way, and `note` says why."""
+    """One command that was found, with its decision. `via` lists the wrappers on the way, and `note` says why.
 
-    def __init__(self, argv: Sequence[str], via: Sequence[str], decision: Decision, note: str = "") -> None:
-        self.argv, self.via, self.decision, self.note = argv, via, decision, note
+    For a command that a person is asked about, `target` is the account or the cluster that it would act on.
+    """
+
+    def __init__(
+        self, argv: Sequence[str], via: Sequence[str], decision: Decision, note: str = "", target: Facts = ()
+    ) -> None:
+        self.argv, self.via, self.decision, self.note, self.target = argv, via, decision, note, target
 
 
 class Report:
@@ -95,11 +106,19 @@ class RuleEvaluator:
 
     def __init__(self, policies: Sequence[Policy], packs: bool, folder: str, steps: list[Step]) -> None:
         self._policies, self._packs, self._folder, self._steps = policies, packs, folder, steps
-        self._tracker = None
-        if any(rule.when for policy in policies for rule in policy.commands):
+        self._tracker: ContextTracker | None = None
+        self._untracked: list[tuple[Call, Arguments]] = []
+
+    def _context(self) -> ContextTracker:
+        """Few commands need the tracker, so it is loaded late, and then shown the calls that came before."""
+        if self._tracker is None:
             from .context import ContextTracker
 
-            self._tracker = ContextTracker()
+            self._tracker = ContextTracker([name for policy in self._policies for name in policy.server_names])
+        for earlier in self._untracked:
+            self._tracker.note(*earlier)
+        self._untracked.clear()
+        return self._tracker
 
     def observe(self, call: Call) -> bool:
         """Judge one call, and say whether a rule decided it."""
@@ -116,7 +135,7 @@ class RuleEvaluator:
             step.note = "; ".join(filter(None, (step.note, f"it is run by {call.context.task}")))
         # Guesses and redirections would clutter the report, so they are listed only if a rule decided them.
         if step.decision.rule_id or not (call.context.guess or call.program == ">"):
-            self._steps.append(Step(call.argv, call.context.via, step.decision, step.note))
+            self._steps.append(Step(call.argv, call.context.via, step.decision, step.note, step.target))
         return bool(step.decision.rule_id)
 
     def _candidates(self, call: Call) -> Iterator[Call]:
@@ -144,9 +163,11 @@ class RuleEvaluator:
             arguments = reader.read([*call.argv[1:], *extra])
             # No shipped rule tells one object from another.
             for one in arguments.for_each_object(call.program) if self._policies else [arguments]:
-                yield self._step(call, one)
-            if self._tracker:
-                self._tracker.note(call, arguments)
+                step = self._step(call, one)
+                if step.decision.verdict is Verdict.ASK and families_called_by(call.program):
+                    step.target = self._context().target(call, arguments)
+                yield step
+            self._untracked.append((call, arguments))
         if arguments.asks_help:
             return
         if reader.settings.get("reads_commands") and not arguments.words:
@@ -205,9 +226,7 @@ class RuleEvaluator:
                     continue
                 if call.is_candidate and not (level and _is_specific(rule, call, arguments)):
                     continue
-                conditions = (
-                    self._tracker.levels(rule, call, arguments) if level and self._tracker and rule.when else {}
-                )
+                conditions = self._context().levels((policy, rule), call, arguments) if level and rule.when else {}
                 level = min([level, *conditions.values()])
                 untold = " or ".join(name for name, held in conditions.items() if held == MAYBE)
                 if level and rule.shipped and rule.action == "ask" and _is_of_test_database(call, arguments):

@@ -6,17 +6,20 @@ Each answer lists every possible value, with `UNKNOWN` for one that cannot be to
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from typing import Any
 
 from ...apis.kubernetes import operands, resources
 from ...policy.commands import fits
+from ...policy.errors import SbxError
+from ...policy.model import ServerName
 from ..shell.call import Call
 from ..shell.values import UNKNOWN, UNSEEN, is_exact, is_fully_unknown, is_known
 from .findings import TERRAFORMS
 from .grammar import Arguments
 from .variables import variable
 
-_CLIENTS = (*operands.PROGRAMS, "helm", "helmfile")
+CLIENTS = (*operands.PROGRAMS, "helm", "helmfile")
 _SWITCHERS = ("kubectx", "kubens", "kubie", "minikube", "kind", "k3d")
 _REWRITES = {"use-context", "use", "set-context", "rename-context", "set", "update-kubeconfig", "get-credentials"}
 # These act on nodes or certificates, which lie in no namespace, or on whatever path they are given.
@@ -41,7 +44,7 @@ class KubeContext:
     def contexts(self, call: Call, arguments: Arguments) -> list[str]:
         if arguments.last("--server", "--cluster", "--kube-apiserver"):
             return [UNKNOWN]
-        if call.program in _CLIENTS and (given := arguments.last("--context", "--kube-context")):
+        if call.program in CLIENTS and (given := arguments.last("--context", "--kube-context")):
             return [given]
         if call.program == "helm" and any(named := variable(call, "HELM_KUBECONTEXT")):
             return [name or UNKNOWN for name in named]
@@ -63,11 +66,35 @@ class KubeContext:
         # A manifest names its own namespace, unless the option above ties it to one.
         if others or arguments.last("--filename", "--kustomize") or any(variable(call, "HELM_NAMESPACE")):
             return [UNKNOWN]
-        for entry in (entry for one in self._kubeconfigs(call, arguments) for entry in one.get("contexts") or ()):
-            match entry:
-                case {"name": found, "context": dict(settings)} if found == name:
-                    return [str(settings.get("namespace") or "default")]
-        return [UNKNOWN]
+        context = self._entry("context", name, call, arguments)
+        return [UNKNOWN if context is None else str(context.get("namespace") or "default")]
+
+    def as_organisation_names(
+        self, contexts: Sequence[str], call: Call, arguments: Arguments, names: Sequence[ServerName]
+    ) -> list[str]:
+        """The contexts by the names that an organisation has given to their servers, as on the wire."""
+        from ...policy.network.host_set import is_listed
+        from ...policy.network.hosts import parse_target
+
+        found: list[str] = []
+        for context in contexts:
+            cluster = (self._entry("context", context, call, arguments) or {}).get("cluster")
+            url = (self._entry("cluster", cluster, call, arguments) or {}).get("server")
+            try:
+                server = parse_target(str(url or ""))
+            except SbxError:
+                found.append(context)
+                continue
+            given = [one.name for one in names if is_listed((one.host,), server)]
+            found += given or [context, *(UNKNOWN for one in names if one.name == context)]
+        return found
+
+    def _entry(self, kind: str, name: object, call: Call, arguments: Arguments) -> dict[str, Any] | None:
+        """The settings of a context or a cluster."""
+        for entry in (entry for one in self._kubeconfigs(call, arguments) for entry in one.get(f"{kind}s") or ()):
+            if isinstance(entry, dict) and entry.get("name") == name and isinstance(entry.get(kind), dict):
+                return dict(entry[kind])
+        return None
 
     def _kubeconfigs(self, call: Call, arguments: Arguments) -> list[dict[str, Any]]:
         from ruamel.yaml import YAML
@@ -88,7 +115,7 @@ class KubeContext:
 
 def may_hide_option(call: Call, arguments: Arguments) -> bool:
     """Whether an unknown word after a resource's name may be an option that names another context."""
-    spare = arguments.words[3 : len(arguments.words) - arguments.after_dashes] if call.program in _CLIENTS else []
+    spare = arguments.words[3 : len(arguments.words) - arguments.after_dashes] if call.program in CLIENTS else []
     return any(map(is_fully_unknown, spare))
 
 

@@ -86,12 +86,12 @@ def revoke(text: str) -> list[Grant]:
     found = [one.grant for one in granted() if stored_id(one.grant).startswith(f"approval-{digits}")]
     if len(digits) < _SHORTEST_ID:
         found = []
-    if len({grant.id for grant in found}) != 1:
+    if len(set(map(approval_of, found))) != 1:
         cause = "several approvals have an id that starts" if found else "no approval in force has the id"
         raise SbxError(f'{cause} "{text}"', "sbx policy approval ls --granted")
     from . import runs
 
-    runs.remove(found[0].sandbox, found[0].id)
+    runs.remove(found[0].sandbox, approval_of(found[0]))
     return [grant for grant in found if remove(grant)]
 
 
@@ -115,20 +115,14 @@ def spend(grant: Grant) -> bool:
     return grant.lifetime is not Lifetime.ONCE or remove(grant)
 
 
-def spend_on_command(grant: Grant, shim_command: str) -> bool:
-    """Use a grant for a command that is about to run.
+def add_pass(shim_pass: Grant, place: int, seconds: float) -> None:
+    """Store the pass for the command at one place in an approved text. It has the id of the grant that it came from."""
+    _write(shim_pass._replace(id=f"{shim_pass.id}.{place}" if place else shim_pass.id), seconds)
 
-    `shim_command` is set when a shim has yet to see the command, and is the text that the shim will show.
-    """
-    if not spend(grant):
-        return False
-    if grant.kind is GrantKind.SHIM_PASS:
-        return True
-    # The hook and the shim both see this command. The shim needs a pass if the grant is gone or is for other text.
-    if shim_command and (grant.lifetime is Lifetime.ONCE or shim_command != grant.resource):
-        shim_pass = grant._replace(kind=GrantKind.SHIM_PASS, resource=shim_command, lifetime=Lifetime.ONCE)
-        _write(shim_pass, HANDOVER_SECONDS)
-    return True
+
+def approval_of(grant: Grant) -> str:
+    """The id of a grant, or of the one that a pass came from."""
+    return grant.id.partition(".")[0]
 
 
 def _encode(grant: Grant) -> dict[str, object]:

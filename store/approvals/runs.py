@@ -20,19 +20,21 @@ MAX_RECORDS = 200
 class Run(NamedTuple):
     """A command that was allowed or approved under a rule. It covers the processes that began by `started_by`.
 
-    `text` is the command as a shim logs it. `approval` is the id of the grant that answered the rule, if it asks.
+    `text` is the command as a shim logs it. `approval` is the id of the grant that answered the rule, if it asks, and
+    `target` is where the person was told that the command would act.
     """
 
     text: str
     rule_id: str
     started_by: float
     approval: str = ""
+    target: str = ""
 
 
 def add(sandbox: str, run: Run) -> None:
     import hashlib
 
-    name = hashlib.sha256(f"{run.rule_id}\n{run.text}".encode(errors="surrogatepass")).hexdigest()[:32]
+    name = hashlib.sha256(f"{run.rule_id}\n{run.text}\n{run.target}".encode(errors="surrogatepass")).hexdigest()[:32]
     _FORMAT.save(os.path.join(_folder(sandbox), f"{name}.json"), run._asdict())
     by_age = sorted(_stored(sandbox), key=lambda pair: -pair[1].started_by)
     for place, (path, stored) in enumerate(by_age):
@@ -69,8 +71,8 @@ def _stored(sandbox: str) -> Iterator[tuple[str, Run]]:
 
 
 def _from_file(content: dict[str, Any]) -> Run:
-    text, rule_id, approval = (field(content, key, str) for key in ("text", "rule_id", "approval"))
-    return Run(text, rule_id, field(content, "started_by", float), approval)
+    text, rule_id, approval, target = (field(content, key, str) for key in ("text", "rule_id", "approval", "target"))
+    return Run(text, rule_id, field(content, "started_by", float), approval, target)
 
 
 def _delete(path: str) -> None:

@@ -97,9 +97,15 @@ def _patterns(table: Table, key: str) -> tuple[str, ...]:
     if not patterns or not all(patterns):
         raise table.error(key, f'"{key}" is empty, so the rule would never apply', f'write {key} = ["prod*"]')
     try:
-        return tuple(condition_pattern(key, pattern) for pattern in patterns)
+        return tuple(dict.fromkeys(condition_pattern(key, part) for text in patterns for part in _listed(key, text)))
     except SbxError as error:
         raise table.error(key, str(error), error.remedy) from None
+
+
+def _listed(condition: str, text: str) -> list[str]:
+    """As on the command line, a comma separates names. A context, a profile or a workspace may also hold one."""
+    parts = [part.strip() for part in text.split(",") if part.strip()] if "," in text else []
+    return parts if parts and condition in ("aws_account", "aws_region", "kube_namespace") else [text, *parts]
 
 
 def condition_pattern(condition: str, text: str) -> str:
@@ -112,10 +118,17 @@ def condition_pattern(condition: str, text: str) -> str:
         return digits
     if condition == "aws_region":
         name = text.strip().lower()
-        if name.strip("abcdefghijklmnopqrstuvwxyz0123456789-*|") or not ("*" in name or "-" in name):
+        if name.strip("abcdefghijklmnopqrstuvwxyz0123456789-*|") or not all(map(_may_be_region, name.split("|"))):
             raise SbxError(f'"{text}" is not the name of an AWS region', "write it as in eu-west-1")
         return name
-    return text
+    # No namespace has a capital letter.
+    return text.lower() if condition == "kube_namespace" else text
+
+
+def _may_be_region(pattern: str) -> bool:
+    """Google writes us-east1 where AWS has us-east-1."""
+    start, _, end = pattern.rpartition("-")
+    return "*" in pattern or (bool(start) and (end.isdigit() or end == "global"))
 
 
 def _may_be_account(pattern: str) -> bool:

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import re
+
 from ....apis.kubernetes.operands import ANY, PROGRAMS
 from ....apis.kubernetes.paths import read_path
+from ....apis.kubernetes.resources import full_name
 from ....policy.commands import fits
 from ...shell.call import Call
-from ...shell.values import is_exact
+from ...shell.values import is_exact, is_known
 from ..grammar import OFF, Arguments
 
 # Each subcommand that only reads or stays on this machine, with those of its own subcommands that do.
@@ -50,12 +53,11 @@ def writes(call: Call, arguments: Arguments) -> bool | None:
         read = read_path(path) if verb == "get" and is_exact(path.partition("?")[0]) else None
         return read is None or read.hands_out_access
     if verb in _READS_OBJECTS:
-        return _names_secrets(verb, arguments)
+        return _names_secrets(verb, call, arguments)
     if fits(_HAVE_DRY_RUN, verb) and arguments.last("--dry-run") in ("true", "client", "server"):
-        # A dry run of a change prints the object as it would be. One that is made here holds only what it was given.
-        return verb != "create" and any(
-            fits("secret|secrets|secret/*|secrets/*", word) for word in arguments.words[1:2]
-        )
+        # A dry run of a change prints the object as it would be. A client's own `create` asks the server nothing.
+        stays_here = verb == "create" and arguments.last("--dry-run") != "server"
+        return not stays_here and full_name(inner.partition("/")[0]) == "secrets"
     return fits(f"{_HAVE_DRY_RUN}|{_SESSIONS}", verb) or None
 
 
@@ -64,8 +66,19 @@ def _shows_own_login(verb: str, arguments: Arguments) -> bool:
     return any(arguments.last(name) not in (None, *OFF) for name in options)
 
 
-def _names_secrets(verb: str, arguments: Arguments) -> bool | None:
+def _names_secrets(verb: str, call: Call, arguments: Arguments) -> bool | None:
     if (named := arguments.kube_object) is None:
         return False
     # `wait` prints nothing of an object, so it may take its objects from a file.
-    return None if named.resource == ANY and verb != "wait" else named.resource == "secrets"
+    if named.resource == ANY and verb != "wait":
+        return False if _manifests_lack_secrets(call, arguments) else None
+    return named.resource == "secrets"
+
+
+def _manifests_lack_secrets(call: Call, arguments: Arguments) -> bool:
+    if len(arguments.words) > 1 or "--kustomize" in arguments.options:
+        return False
+    texts = [call.read(name) for name in arguments.options.get("--filename", ())]
+    return bool(texts) and all(
+        is_known(text) and "kind" in text and not re.search(r"\bSecret\b", text) for text in texts
+    )

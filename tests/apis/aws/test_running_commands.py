@@ -84,6 +84,18 @@ def test_an_approval_covers_the_run_that_it_let_start(box, tools, tmp_path):
     assert outcomes(box, tools, "terraform", "apply") == [BLOCKED]
 
 
+def test_an_approval_holds_in_the_account_that_was_shown(box, tools, tmp_path):
+    rule(box, "ask", "command", "terraform apply")
+    (tmp_path / "main.tf").write_text('resource "aws_sns_topic" "a" {}')
+    command = (BIN / "safebox", "run", f"terraform -chdir={tmp_path} apply")
+    outcomes(box, tools, *command)
+    (waiting,) = eventually(lambda: box.sbx.json("policy", "approval", "ls", box.name)["approvals"])
+    assert waiting["title"].startswith(f"{command[-1]}  # on account={DEV} profile=dev")
+    approve(box, "--once")
+    assert outcomes(box, tools | {"AWS_PROFILE": "prod"}, *command, profiles="prod\n") == []
+    assert outcomes(box, tools, *command, profiles="prod\ndev\n") == [BLOCKED, "deleted"]
+
+
 def test_withdrawing_an_approval_stops_its_command_s_calls(box, tools):
     rule(box, "ask", "command", "terraform apply")
     command = (BIN / "safebox", "run", "terraform apply")

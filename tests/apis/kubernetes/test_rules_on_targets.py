@@ -93,7 +93,7 @@ def test_an_approved_command_completes_and_opens_nothing_else(kube, cluster, nam
         )
     )
     assert "ASK" in guarded(kube, command).stderr
-    assert approve(kube, "--once") == command
+    assert approve(kube, "--once") == f"{command}  # on context=dev namespace={scratch}"
     assert guarded(kube, command).returncode == 0 and not cluster.has(path)
     kube.logged("allowed", host="api:kubernetes:DELETE", reason="approved")
 
@@ -120,6 +120,45 @@ def test_a_program_that_poses_as_the_approved_command_gets_only_that_command_s_c
     guarded(kube, command, env=env)
     approve(kube, "--once")
     assert guarded(kube, command, env=env).stdout == "403 403 200 "
+
+
+def test_an_approval_is_not_spent_in_another_context_or_namespace(kube, cluster, namespace, tmp_path):
+    spaces = namespace("scratch"), namespace("payments")
+    mine, theirs = (cluster.create("configmaps", space, "x") for space in spaces)
+    rule(kube, "allow", "command", "kubectl delete")
+    rule(kube, "ask", "command", "kubectl delete")
+    config, env = json.loads(Path(kube.env["KUBECONFIG"]).read_text()), {"KUBECONFIG": str(tmp_path / "own")}
+
+    def delete_in(context, space):
+        for one in config["contexts"]:
+            one["context"]["namespace"] = space
+        (tmp_path / "own").write_text(json.dumps(config | {"current-context": context}))
+        return guarded(kube, "kubectl delete cm x", env=env).returncode == 0
+
+    delete_in("dev", spaces[0])
+    approve(kube, "--for", "10m")
+    assert delete_in("dev", spaces[0]) and not cluster.has(mine)
+    assert not delete_in("dev", spaces[1]) and not delete_in("prod", spaces[0])
+    # The same command line, started past the guard while the record of the approved run still holds.
+    delete_in("dev", spaces[1])
+    assert "Forbidden" in kube.run("kubectl", "delete", "cm", "x", env=env).stderr
+    assert cluster.has(theirs)
+
+
+def test_every_command_of_an_approved_text_completes(kube, cluster, namespace, tmp_path):
+    space = namespace("web")
+    rule(kube, "ask", "writes", "kubernetes")
+    kube.run(BIN / "safebox", "setup", "--proxy-dir", tmp_path / "shims", check=True)
+    options = {"env": {"PATH": f"{tmp_path}/shims:{kube.sbx.env['PATH']}"}, "cwd": tmp_path}
+    (tmp_path / "values.txt").write_text("e f")
+    create = f"kubectl -n {space} create cm"
+    text = f"{create} a && {create} b --from-file values.t* && for n in c d $(cat values.txt); do {create} $n; done"
+    guarded(kube, text, **options)
+    approve(kube, "--once")
+    done = guarded(kube, text, **options)
+    assert done.stdout.split()[::2] == [f"configmap/{name}" for name in "abcdef"], done.stderr
+    other = kube.run(tmp_path / "shims" / "kubectl", "-n", space, "create", "sa", "a", **options)
+    assert "ASK" in other.stderr and "ASK" in guarded(kube, text, **options).stderr
 
 
 def test_an_approved_call_is_for_its_own_object(kube, cluster, namespace):
@@ -180,10 +219,7 @@ def test_a_read_only_context_still_reads_and_tries_changes(kube, cluster, namesp
         cluster.create("secrets", space, "key", stringData={"a": "b"}),
     )
     account = cluster.create("serviceaccounts", space, "robot")
-    assert (
-        "the context dev leads to the same server"
-        in rule(kube, "deny", "writes", "kubernetes", "--kube-context", "prod").stderr
-    )
+    assert "it leaves out dev" in rule(kube, "deny", "writes", "kubernetes", "--kube-context", "prod").stderr
     kubectl = f"kubectl --context prod -n {space}"
     manifest = json.dumps({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "x"}, "data": {"a": "b"}})
     reads = ["get cm,pods", "describe cm x", "auth can-i delete pods", "auth whoami", "version", "explain pods"]
@@ -209,7 +245,7 @@ def test_a_read_only_context_still_reads_and_tries_changes(kube, cluster, namesp
     assert [call(kube, cluster, *request) for request in writes[:3]] == [201, 200, 200]
 
 
-def test_an_allowed_helm_uninstall_completes(kube, cluster, namespace, tmp_path):
+def test_helm_prunes_its_own_history_and_deletes_more_only_once_it_is_allowed(kube, cluster, namespace, tmp_path):
     from support.namespaces import need
 
     need("helm")
@@ -219,6 +255,15 @@ def test_an_allowed_helm_uninstall_completes(kube, cluster, namespace, tmp_path)
     (chart / "templates" / "map.yaml").write_text("apiVersion: v1\nkind: ConfigMap\nmetadata: {name: app}\n")
     path = f"/api/v1/namespaces/{space}/configmaps/app"
     assert guarded(kube, f"helm install app {chart} -n {space}").returncode == 0
+    upgrade = f"helm upgrade app {chart} -n {space} --history-max 2"
+    assert guarded(kube, f"{upgrade} && {upgrade}").returncode == 0
+    records = [f"/api/v1/namespaces/{space}/secrets/sh.helm.release.v1.app.v{number}" for number in (1, 2)]
+    assert call(kube, cluster, "DELETE", records[1]) == 403
+    assert list(map(cluster.has, records)) == [False, True]
+    (chart / "templates" / "other.yaml").write_text("apiVersion: v1\nkind: ConfigMap\nmetadata: {name: other}\n")
+    assert guarded(kube, upgrade).returncode == 0
+    (chart / "templates" / "other.yaml").unlink()
+    assert 'sbx policy allow command "helm upgrade"' in guarded(kube, upgrade).stderr
     assert "while it runs" in rule(kube, "allow", "command", "helm uninstall", "--kube-namespace", space).stderr
     assert call(kube, cluster, "DELETE", path) == 403
     assert guarded(kube, f"helm uninstall app -n {space}").returncode == 0 and not cluster.has(path)

@@ -8,8 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sbx.apis.decide import ApiPolicy
+from sbx.apis.family import Setup
 from sbx.apis.kubernetes import resources
+from sbx.apis.kubernetes.family import FAMILY
 from sbx.apis.rules import ApiGuard
+from sbx.guard.command_policy import CommandPolicy
+from sbx.guard.protocol import decode_policy, encode_policy
 from sbx.guard.rules.judge import judge
 from sbx.guard.rules.matching import rule_line
 from sbx.policy.api_targets import call_text, split_call
@@ -151,3 +155,67 @@ def test_every_resource_of_the_real_server_is_known_by_all_its_names(cluster):
                 names = [one["name"], one["singularName"], one["kind"], *one.get("shortNames", ())]
                 assert {resources.full_name(name) for name in names} == {resources.name_in_group(one["name"], group)}
                 assert (one["name"] in resources.CLUSTER_WIDE) != one["namespaced"]
+
+
+@pytest.mark.parametrize(
+    ("command", "meant", "not_meant"),
+    [
+        ("create cm x", "POST /api/v1/namespaces/a/configmaps", "GET /api/v1/secrets"),
+        ("create cm x", "GET /apis", "POST /apis/rbac.authorization.k8s.io/v1/clusterrolebindings"),
+        ("label cm x a=b", "PATCH /api/v1/namespaces/a/configmaps/x", "POST /api/v1/namespaces/a/pods/x/exec"),
+        ("label pod x a-", "PATCH /api/v1/namespaces/a/pods/x", "POST /api/v1/namespaces/a/pods/x/exec"),
+        ("run x --rm", "DELETE /api/v1/namespaces/a/pods/x", "DELETE /api/v1/namespaces/payments"),
+        ("auth can-i get pods", "GET /version", "DELETE /api/v1/namespaces/payments"),
+        ("exec x", "GET /api/v1/namespaces/a/pods/x/exec", "DELETE /api/v1/namespaces/a/pods/x"),
+        ("get secrets", "GET /api/v1/namespaces/a/secrets", "GET /api/v1/secrets"),
+        ("apply -f x.yaml", "POST /api/v1/namespaces", "DELETE /api/v1/namespaces/a/pods/x"),
+        ("create token x", "POST /api/v1/namespaces/a/serviceaccounts/x/token", "GET /api/v1/namespaces/a/secrets/x"),
+        (
+            "set image deploy/x app=b",
+            "PATCH /apis/apps/v1/namespaces/a/deployments/x",
+            "PATCH /apis/apps/v1/namespaces/a/deployments/y",
+        ),
+    ],
+)
+def test_a_running_command_stands_only_for_the_calls_that_it_can_mean(command, meant, not_meant):
+    def may_make(line):
+        method, path = line.split()
+        call = FAMILY.recognise(request_to("https://k8s.test", method)._replace(path=path), Setup(True, bool))
+        return FAMILY.spelling.may_make(rule_line(("kubectl", "-n", "a", *command.split())), call)
+
+    assert (may_make(meant), may_make(not_meant)) == (True, False)
+
+
+def test_a_shell_knows_a_server_by_the_organisation_s_name_too(tmp_path):
+    servers = {"mine": "k8s.test:6443", "production": "other.test"}
+    config = {
+        "contexts": [{"name": name, "context": {"cluster": name}} for name in servers],
+        "clusters": [{"name": name, "cluster": {"server": f"https://{host}"}} for name, host in servers.items()],
+    }
+    (tmp_path / "config").write_text(json.dumps(config))
+    allow = CommandRule("ok", "allow", ("kubectl", "delete"), when=(("kube_context", ("production",)),))
+    names = (ServerName("kube_context", "production", "k8s.test:6443"),)
+    sent = encode_policy(CommandPolicy([Policy("org", "org", commands=(allow,), server_names=names)], True, "", None))
+    policies, environment = decode_policy(json.loads(json.dumps(sent))).policies, {"KUBECONFIG": f"{tmp_path}/config"}
+    reports = [judge(f"kubectl --context {name} delete cm x", policies, environment=environment) for name in servers]
+    assert [report.decision.rule_id for report in reports] == ["ok", "kubectl_delete"]
+
+
+@pytest.mark.parametrize(
+    ("words", "allowed"),
+    [
+        ("get -f map.yaml", True),
+        ("get -f secret.yaml", False),
+        ("get -f missing.yaml", False),
+        ("label ns scratch a=b", True),
+        ("label ns payments a=b", False),
+        ("create secret generic x --dry-run=client", True),
+        ("create secret generic x --dry-run=server", False),
+    ],
+)
+def test_a_read_only_namespace_in_a_shell(tmp_path, words, allowed):
+    (tmp_path / "map.yaml").write_text("kind: ConfigMap")
+    (tmp_path / "secret.yaml").write_text("kind: Secret")
+    rule = read_only_rule("r", "block", "kubernetes")._replace(when=(("kube_namespace", ("payments",)),))
+    report = judge(f"kubectl -n payments {words}", [Policy("p", commands=(rule,))], folder=str(tmp_path))
+    assert report.decision.allowed == allowed
