@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import product
 from xml.sax.saxutils import escape
 
 from ...policy.commands import CommandLine
@@ -47,9 +48,7 @@ class Azure(ApiFamily):
         if not _is_batch(request):
             return call_of(request)
         try:
-            is_multipart = plane_of(request.target) == "storage" or "multipart/" in "".join(
-                request.values("content-type")
-            )
+            is_multipart = "multipart/" in "".join(request.values("content-type")).lower()
             requests = multipart_requests(request) if is_multipart else _json_requests(request)
         except ValueError as error:
             return ApiCall(doubt=str(error))
@@ -60,7 +59,8 @@ class Azure(ApiFamily):
 
     def denial(self, request: ApiRequest, message: str) -> Denial:
         message = printable(message, 1000)
-        if plane_of(request.target) != "storage":
+        # Only Storage's clients send this header, which tells an emulator's calls too.
+        if (plane_of(request.target) or ("storage" if request.values("x-ms-version") else "")) != "storage":
             return json_denial({"error": {"code": "AuthorizationFailed", "message": message}})
         error = f"<Error><Code>AuthorizationFailure</Code><Message>{escape(message)}</Message></Error>"
         headers = {"Content-Type": "application/xml", "x-ms-error-code": "AuthorizationFailure"}
@@ -77,7 +77,8 @@ def _is_batch(request: ApiRequest) -> bool:
 
 def _has_batch_path(request: ApiRequest) -> bool:
     paths = path_interpretations(request.path) if "POST" in request.methods else ()
-    return any(steps == ("batch",) or steps[-1:] == ("$batch",) for steps in paths)
+    may_be_table = plane_of(request.target) == "storage"
+    return any((steps == ("batch",) and not may_be_table) or steps[-1:] == ("$batch",) for steps in paths)
 
 
 def _json_requests(batch: ApiRequest) -> list[ApiRequest]:
@@ -86,7 +87,7 @@ def _json_requests(batch: ApiRequest) -> list[ApiRequest]:
     if not isinstance(entries, list) or len(entries) > MAX_REQUESTS:
         raise ValueError(f"its batch has no list of at most {MAX_REQUESTS} requests")
     # Graph's URLs leave out the version that the batch's own path has.
-    start = batch.bare_path.rpartition("/")[0]
+    start = "".join(f"/{step}" for step in path_interpretations(batch.path)[0][:-1])
     requests = []
     for entry in map(_members, entries):
         methods, urls = (
@@ -95,8 +96,8 @@ def _json_requests(batch: ApiRequest) -> list[ApiRequest]:
         if not urls or not all(isinstance(text, str) for text in (*methods, *urls)):
             raise ValueError("a part of its batch is no request")
         headers = [(name, str(value)) for name, value in _members(entry.get("headers") or {}).items()]
-        for url in (str(url) if "://" in str(url) else f"{start}/{str(url).lstrip('/')}" for url in urls):
-            requests += [inner_request(batch, str(method), url, headers) for method in methods or ["GET"]]
+        for url, method in product(urls, methods or ["GET"]):
+            requests.append(inner_request(batch, str(method), str(url), headers, start))
     return requests
 
 

@@ -21,12 +21,21 @@ _HOSTS: dict[Plane, re.Pattern[str]] = {
     ),
     "graph": re.compile(r"graph\.microsoft\.(com|us)"),
 }
+_QUEUES = re.compile(r"[^.]+\.(privatelink\.)?queue\.core\..+")
 _READ_METHODS = {"GET", "HEAD", "OPTIONS"}
 # The actions of Resource Manager that az spells delete, delete-* or purge.
-_DELETING = "delete*|purge|batchdelete*|bulkdelete*|*bulkdelete|executedelete|virtualmachinesexecutedelete"
+_DELETING = "delete*|purge|batchdelete*|*bulkdelete*|forcedelete|*executedelete"
 # The actions that only read. Those that begin with `list` mostly hand out keys, and are not among them.
 _READING = "whatif|validate|checknameavailability|checkresourcename|query|queryresults|forecast"
-_GRAPH_DIRECTORY = "applications*|serviceprincipals*|users|groups|directory"
+# What `az ad … delete` removes. Graph also serves mail and files. An object is named as `users/ID` or `users(ID)`.
+_GRAPH_OBJECT = (
+    r"(?:[^/]+/){1,2}(?:applications|serviceprincipals|users|groups|directoryobjects|oauth2permissiongrants"
+    r"|directory/deleteditems)(?:/[^/]+|\([^/]*\))"
+)
+_GRAPH_DELETIONS = {
+    "DELETE": re.compile(rf"{_GRAPH_OBJECT}(?:/microsoft\.graph\.\w+|/federatedidentitycredentials.+)?"),
+    "POST": re.compile(rf"{_GRAPH_OBJECT}/(?:microsoft\.graph\.)?remove(?:password|key)"),
+}
 # The groups of az that delete a resource of each type.
 _COMMANDS = {
     "resourcegroups": "group",
@@ -55,6 +64,9 @@ def call_of(request: ApiRequest) -> ApiCall:
     """A host that is not Azure's own is taken for Resource Manager. Of the ways to read a path, the worst counts."""
     plane, paths = plane_of(request.target) or "manager", path_interpretations(request.path)
     found = {_operation(plane, request.methods, steps) for steps in paths}
+    # A queue's consumer deletes each message that it has dealt with, which the shell spares too.
+    if "Delete" in found and _QUEUES.fullmatch(request.target.host) and all(map(_is_message, paths)):
+        found = {"Write"}
     operation = next(name for name in ("Delete", "Write", "Read") if name in found)
     facts = {"subscription": _after("subscriptions", paths[0]), "group": _after("resourcegroups", paths[0])}
     resource = request.bare_path if plane == "manager" else f"{request.target.host}{request.bare_path}"
@@ -70,10 +82,11 @@ def call_of(request: ApiRequest) -> ApiCall:
 
 def _operation(plane: Plane, methods: set[str], steps: tuple[str, ...]) -> str:
     last = "".join(steps[-1:])
-    if "DELETE" in methods:
-        # Graph also serves mail and files, and a link's removal is `az ad group member remove`.
-        is_directory_object = len(steps) in (2, 3, 4) and fits(_GRAPH_DIRECTORY, steps[1]) and last != "$ref"
-        return "Delete" if plane != "graph" or is_directory_object else "Write"
+    if plane == "graph":
+        if any(method in methods and paths.fullmatch("/".join(steps)) for method, paths in _GRAPH_DELETIONS.items()):
+            return "Delete"
+    elif "DELETE" in methods:
+        return "Delete"
     if plane == "manager" and "POST" in methods:
         if fits(_DELETING, last):
             return "Delete"
@@ -81,6 +94,10 @@ def _operation(plane: Plane, methods: set[str], steps: tuple[str, ...]) -> str:
         return "Read" if methods == {"POST"} and (is_search or fits(_READING, last)) else "Write"
     gives_secret = plane == "vault" and steps[:1] == ("secrets",) and len(steps) > 1 and steps[2:] != ("versions",)
     return "Read" if methods <= _READ_METHODS and not gives_secret else "Write"
+
+
+def _is_message(steps: tuple[str, ...]) -> bool:
+    return len(steps) == 3 and steps[1] == "messages"
 
 
 def _after(name: str, steps: tuple[str, ...]) -> str:

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+from itertools import takewhile
 from urllib.parse import quote
+from xml.sax.saxutils import escape
 
 from ...policy.commands import CommandLine
 from ...policy.network.hosts import Target
 from ...policy.network.http_rules import path_interpretations
 from ...policy.text import printable
 from ..batches import MAX_BATCH_BYTES, multipart_requests
-from ..denials import Denial, json_denial
+from ..denials import Denial, forbidden, json_denial
 from ..family import ApiFamily, CommandSpelling, Setup
 from ..request import ApiCall, ApiRequest
 from . import recognise
 from .services import is_in, service_of_host
 
+_VERBS = {"delete", "destroy", "rb"}
 _MAX_RPC_BYTES = 4 << 20
 _PERMISSION_DENIED = "7"
 
@@ -23,10 +26,12 @@ class GcloudSpelling(CommandSpelling):
     """The spelling of `gcloud GROUP… delete`. Its groups have hyphens where the API's collections have none."""
 
     def covers(self, rule: CommandLine, call: ApiCall) -> int:
-        return self.covers_as_written(CommandLine([word.replace("-", "") for word in rule.words], rule.options), call)
+        groups = [word.replace("-", "") for word in takewhile(lambda word: word not in _VERBS, rule.words)]
+        return self.covers_as_written(CommandLine([*groups, *rule.words[len(groups) :]], rule.options), call)
 
     def shows(self, rule: CommandLine) -> bool:
-        return rule.words[0] in ("gcloud", "gsutil", "bq") and rule.words[-1] in ("delete", "rb") and not rule.options
+        has_known_options = rule.options.keys() <= {"--project"}
+        return rule.words[0] in ("gcloud", "gsutil") and not _VERBS.isdisjoint(rule.words) and has_known_options
 
 
 class GoogleCloud(ApiFamily):
@@ -52,15 +57,20 @@ class GoogleCloud(ApiFamily):
             requests = multipart_requests(request) if _is_batch(request) else [request]
         except ValueError as error:
             return ApiCall(doubt=str(error))
-        if requests != [request] and any(map(_is_batch, requests)):
+        if _is_batch(request) and any(map(_is_batch, requests)):
             return ApiCall(doubt="its batch holds another")
         return ApiCall(parts=tuple(call for one in requests for call in recognise.calls(one)), writes=False)
 
     def denial(self, request: ApiRequest, message: str) -> Denial:
         message = printable(message, 1000)
-        if "application/grpc" in "".join(request.values("content-type")):
+        if any(kind.partition("+")[0] == "application/grpc" for kind in request.values("content-type")):
             status = (("grpc-status", _PERMISSION_DENIED), ("grpc-message", quote(message, safe=" :/=,().")))
             return Denial(200, {"content-type": "application/grpc"}, b"", status)
+        is_json = _is_batch(request) or any(map(recognise.is_json_storage, path_interpretations(request.path)))
+        if service_of_host(request.target) == "storage" and not is_json:
+            error = f"<Error><Code>AccessDenied</Code><Message>{escape(message)}</Message></Error>"
+            body = f"<?xml version='1.0' encoding='UTF-8'?>{error}".encode()
+            return forbidden({"Content-Type": "application/xml; charset=UTF-8"}, body)
         errors = [{"message": message, "domain": "global", "reason": "forbidden"}]
         return json_denial(
             {"error": {"code": 403, "message": message, "status": "PERMISSION_DENIED", "errors": errors}}
@@ -76,9 +86,7 @@ def _is_clouds(target: Target) -> bool:
 
 
 def _is_batch(request: ApiRequest) -> bool:
-    """In Storage's XML API, `/batch` could also begin the path of an object, which is not multipart."""
-    is_multipart = "multipart/" in "".join(request.values("content-type")).lower()
-    paths = path_interpretations(request.path) if "POST" in request.methods else ()
-    return any(
-        steps[:1] == ("batch",) and (is_multipart or service_of_host(request.target) != "storage") for steps in paths
-    )
+    """In Storage's XML API, `/batch` could also begin the path of an object."""
+    paths = path_interpretations(request.path) if "POST" in recognise.methods_of(request) else ()
+    may_be_object = service_of_host(request.target) == "storage"
+    return any(steps[:1] == ("batch",) and (not may_be_object or steps[1:2] in ((), ("storage",))) for steps in paths)

@@ -12,6 +12,9 @@ from ...store.policies.packs import shipped_table
 _DOMAIN = ".googleapis.com"
 # A regional or private endpoint has its region, or its own name, beside the service's.
 _QUALIFIER = re.compile(r"^(?:[a-z]+-[a-z]+\d+|us|eu|content)-")
+_STORAGE = re.compile(
+    r"(?:(?P<bucket>.+)\.)?(?:commondata)?storage(?:-[\w-]+)?(?:\.mtls|\.p|\.[\w-]+\.rep(?:\.mtls)?)?\.googleapis\.com"
+)
 _VERSION = re.compile(r"v\d\w*|alpha|beta|stable|preview|\d{4}-\d\d-\d\d\S*")
 _SERVICE = re.compile(r"[a-z][a-z0-9-]{0,62}")
 UNKNOWN_SERVICE = "unknown"
@@ -30,10 +33,19 @@ def service_of_host(target: Target) -> str | None:
     """None for a host that is not Google's, and an empty string for one that serves many services."""
     if not target.host.endswith(_DOMAIN):
         return None
-    labels = target.host.removesuffix(_DOMAIN).split(".")
-    if labels[-1] in ("storage", "commondatastorage") or labels[-1].startswith("storage-"):
+    if _STORAGE.fullmatch(target.host):
         return "storage"
-    return "" if labels[0] in ("www", "content", "private", "restricted") else _QUALIFIER.sub("", labels[0])
+    first, *others = target.host.removesuffix(_DOMAIN).split(".")
+    name = _QUALIFIER.sub("", first)
+    # A Private Service Connect host is SERVICE-ENDPOINT.p.googleapis.com.
+    name = name.partition("-")[0] if others == ["p"] else name
+    return "" if name in ("www", "content", "private", "restricted") else name
+
+
+def bucket_in(target: Target) -> str:
+    """The bucket whose own host this is, as in Storage's XML API, or an empty string."""
+    found = _STORAGE.fullmatch(target.host)
+    return (found["bucket"] or "") if found else ""
 
 
 def service_of(target: Target, steps: tuple[str, ...]) -> str:
