@@ -11,22 +11,23 @@ from collections.abc import Iterator
 import postgast
 from postgast.pg_query_pb2 import Token
 
+from ..guard.rules.sql_tokens import folded, opens_routine
 from ..guard.shell.values import MARKERS, UNKNOWN
 
 _COMMENTS = {Token.Value("SQL_COMMENT"), Token.Value("C_COMMENT")}
 _STRINGS = {Token.Value("SCONST"), Token.Value("USCONST")}
 _KEPT = re.compile(r"""[\w"'$(),;.]|[^\x00-\x7f]|\|\|$|[<>!=]+$""")
 # A string whose text is what stands between its quotes.
-_PLAIN_STRING = re.compile(r"\$.*|'(?:[^']|'')*'|e'(?:[^'\\]|''|\\[nrt'\\])*'", re.DOTALL)
+_PLAIN_STRING = re.compile(r"\$.*|'(?:[^']++|'')*+'|e'(?:[^'\\]++|''|\\.)*+'", re.DOTALL)
 _ROUTINE = ("function", "procedure")
-_NO_MARKERS = dict.fromkeys(map(ord, MARKERS), "_")
+_MARKER = re.compile(f"[{MARKERS}]")
 
 
 def statements_in(text: bytes) -> Iterator[list[str]]:
     """Raises `ValueError` for a text that the server could not scan either."""
     words: list[str] = []
     for word in _tokens(text):
-        if word == ";" or (word == "atomic" and words[-1:] == ["begin"]):
+        if word == ";" or (word == "atomic" and opens_routine(words)):
             yield from [words] if words else []
             words = []
         elif words and (word == "." or (words[-1].endswith(".") and not words[-1][0].isdigit() and word not in "(),")):
@@ -38,7 +39,7 @@ def statements_in(text: bytes) -> Iterator[list[str]]:
 
 def _tokens(text: bytes) -> Iterator[str]:
     # Every encoding that is let through keeps ASCII as it is, and no other byte means anything to the scanner.
-    data = text.decode(errors="replace").translate(_NO_MARKERS) if not text.isascii() else text.decode()
+    data = _MARKER.sub("_", text.decode(errors="replace"))
     encoded = data.encode()
     try:
         tokens = postgast.scan(data).tokens
@@ -46,14 +47,17 @@ def _tokens(text: bytes) -> Iterator[str]:
         # What follows "at or near" is the statement's own text.
         raise ValueError(f"it is not valid SQL ({str(error).partition(' at or near')[0]})") from None
     start: list[str] = []
+    before = ""
     for token in tokens:
         if token.token in _COMMENTS:
             continue
-        word = encoded[token.start : token.end].decode().lower()
+        word = folded(encoded[token.start : token.end].decode())
         if token.token in _STRINGS and not _PLAIN_STRING.fullmatch(word):
-            # Code that is written with escapes cannot be read, and counts as unknown. Any other string is only data.
+            # Code in several pieces or with Unicode escapes counts as unknown. Any other string is only data.
             is_code = start[:1] == ["do"] or any(name in start for name in _ROUTINE)
             word = f"'{UNKNOWN}'" if is_code else "''"
-        if _KEPT.match(word):
+        # Most operators are left out, but the star of `t.*` ends that name.
+        is_kept, before = _KEPT.match(word) or before == ".", word
+        if is_kept:
             start = [] if word == ";" else start if len(start) == 4 else [*start, word]
             yield word

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -48,6 +50,12 @@ def read_sql(text: bytes) -> Reading:
         found = dict.fromkeys(one for words in statements_in(text) for one in _statements(words))
     except ValueError as error:
         return Reading(doubt=str(error))
+    if b"\\'" in text:
+        # With standard_conforming_strings off, a backslash escapes a quote. The server reports that setting only after
+        # a pipeline has run, so the text is judged in that reading too, if it is valid in it.
+        with suppress(ValueError):
+            other = re.sub(rb"(\\\\)|\\'", lambda pair: pair[1] or b"''", text)
+            found |= dict.fromkeys(one for words in statements_in(other) for one in _statements(words))
     if len(found) > MAX_STATEMENTS:
         return Reading(doubt=f"it has over {MAX_STATEMENTS:,} different statements")
     return Reading(tuple(found))

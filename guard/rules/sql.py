@@ -137,9 +137,14 @@ def _summaries(words: list[str]) -> Iterator[list[str]]:
         words = explained
     if words[0] == "prepare" and "as" in words[:-1]:
         words = words[words.index("as") + 1 :]
-    inner = [place for place in range(1, len(words)) if words[place - 1] in _BEFORE_INNER and _changes(words, place)]
+    inner = [place for place in range(1, len(words)) if _changes(words, place) and _may_start(words, place)]
+    allowance = _MAX_PARENTHESES * len(words)
     for place in inner:
-        yield _change(extent(words, place, ("returning",)))
+        yield _change(change := extent(words, place, ("returning",)))
+        # Changes that lie inside one another are each read to their end, which would take too long.
+        if (allowance := allowance - len(change)) < 0:
+            yield [UNKNOWN]
+            break
     if words[0] in ("delete", "update"):
         yield _change(extent(words, 0, ("returning",)))
     elif words[0] == "truncate" or (words[0] == "drop" and "".join(words[1:2]) in _NAMED_KINDS):
@@ -161,7 +166,9 @@ def analysed(words: list[str]) -> list[str]:
         return rest[1:] if rest[:1] == ["verbose"] else rest
     options = extent(words, 2)
     given = [[word.strip("'\"") for word in option] for option in divided(options, ",")]
-    runs = any(one[:1] in (["analyze"], ["analyse"]) and one[-1] not in _OFF for one in given)
+    # A name with Unicode escapes, U&"…", may spell ANALYZE.
+    named = [one for one in given if one and (one[0] in ("analyze", "analyse", "u") or one[0].startswith("u&"))]
+    runs = any(one[-1] not in _OFF for one in named)
     return words[len(options) + 3 :] if runs else []
 
 
@@ -171,6 +178,13 @@ def first_words(words: Sequence[str]) -> list[str]:
         if word[0] not in "(),|<>!=" and len(found := [*found, word]) == 3:
             break
     return [word for word in found if word != "where"]
+
+
+def _may_start(words: list[str], place: int) -> bool:
+    """A cursor's query follows its first FOR. A recursive WITH may end in `SEARCH … SET a` or `CYCLE … USING a`."""
+    if words[place - 1] == "for":
+        return words.index("for") == place - 1 and (words[0] == "open" or "cursor" in words[:place])
+    return words[place - 1] in _BEFORE_INNER or (words[place - 2] in ("set", "using") and "recursive" in words)
 
 
 def _changes(words: list[str], place: int) -> bool:
@@ -198,7 +212,10 @@ def _change(words: list[str]) -> list[str]:
 def _alterations(words: list[str]) -> Iterator[list[str]]:
     """An ALTER TABLE also gives `drop column` for each such part."""
     table = _name_in(words[2:])
-    if any(one == "drop" and what not in _NOT_DATA for one, what in pairwise(words)):
+    parts = divided(words[2:], ",")
+    # With no name after it, KEY or INDEX is itself the name of a column.
+    drops_keyword = any(part[-2:] in (["drop", "key"], ["drop", "index"]) for part in parts)
+    if drops_keyword or any(one == "drop" and what not in _NOT_DATA for one, what in pairwise(words)):
         yield ["drop", "column", *table]
     if "delete" in words[3:5] and "where" in words[4:6]:
         # ClickHouse writes its DELETE as a change to the table.

@@ -16,9 +16,11 @@ Dialect = Literal["postgres", "mysql", "other"]
 
 _NAME = rf"[\w{MARKERS}]+"
 _PLAIN_COMMENT = r"/\*.*?(?:\*/|\Z)"
-# How deep Postgres's comments are followed, which may hold others.
-_COMMENT_LEVELS = 4
-_ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
+# To Postgres, every character beyond ASCII is a letter.
+_LETTER = rf"[A-Za-z_{MARKERS}]|[^\x00-\x7f]"
+_TAG = rf"\$(?:(?:{_LETTER})(?:{_LETTER}|[0-9])*+)?\$"
+_COMMENT_EDGES = re.compile(r"/\*|\*/")
+_ESCAPES = {"n": "\n", "r": "\r", "t": "\t", "f": "\f", "b": "\b"}
 
 
 def cut(text: str, dialect: Dialect, *, in_body: bool = False) -> Iterator[list[str]]:
@@ -26,16 +28,16 @@ def cut(text: str, dialect: Dialect, *, in_body: bool = False) -> Iterator[list[
     procedural = in_body or dialect != "postgres"
     words: list[str] = []
     open_cases = 0
-    for token in re.finditer(_pattern(dialect), text + "\n;"):
-        if token["skip"]:
-            continue
-        word = token[0].lower()
+    for token in _tokens(text + "\n;", dialect):
+        word = folded(token[0])
         if word == "case" and words and words[-1] != "end":
             open_cases += 1
         elif word == "end" and open_cases:
             open_cases -= 1
-        ends = token["end"] or (word == "atomic" and words[-1:] in ([], ["begin"]))
-        ends = ends or (procedural and _opens_block(word, words, open_cases))
+        ends = token["end"] or (word == "atomic" and (not words or opens_routine(words)))
+        ends = (
+            ends or (procedural and _opens_block(word, words, open_cases)) or (word == "go" and dialect != "postgres")
+        )
         if ends or _starts_statement(word, words):
             if words:
                 yield words
@@ -44,13 +46,48 @@ def cut(text: str, dialect: Dialect, *, in_body: bool = False) -> Iterator[list[
             yield [UNKNOWN]
         if not ends:
             words.append(word)
+    if words and dialect == "postgres":
+        # psql sends what stands before a comment or a string that is never closed.
+        yield words
+
+
+def _tokens(text: str, dialect: Dialect) -> Iterator[re.Match[str]]:
+    pattern, place = re.compile(_pattern(dialect)), 0
+    while token := pattern.search(text, place):
+        place = token.end()
+        if token[0] == "/*" and dialect == "postgres":
+            place = _end_of_comment(text, token.start())
+        elif not token["skip"]:
+            yield token
+
+
+def _end_of_comment(text: str, start: int) -> int:
+    """Postgres's comments may hold others."""
+    level = 0
+    for edge in _COMMENT_EDGES.finditer(text, start):
+        if not (level := level + (1 if edge[0] == "/*" else -1)):
+            return edge.end()
+    return len(text)
+
+
+def folded(token: str) -> str:
+    """In lower case, except where case decides how a string is read: in a tag such as `$A$`, and after a backslash."""
+    if "$" not in token and "\\" not in token:
+        return token.lower()
+    parts = re.split(rf"(\$(?:{_LETTER}|[0-9])++(?=\$)|(?<=\\)[A-Z])", token)
+    return "".join(part if place % 2 else part.lower() for place, part in enumerate(parts))
+
+
+def opens_routine(words: list[str]) -> bool:
+    """Whether an ATOMIC after these words begins the body of a function."""
+    return words[-1:] == ["begin"] and bool({"function", "procedure"} & {*words[:4]})
 
 
 def _opens_block(word: str, words: list[str], open_cases: int) -> bool:
     """THEN and ELSE do, unless they belong to a CASE expression or to MERGE."""
     if word in ("then", "else"):
         return not open_cases and words[:1] != ["merge"]
-    return word in ("begin", "go", "loop")
+    return word in ("begin", "loop")
 
 
 def _starts_statement(word: str, words: list[str]) -> bool:
@@ -59,6 +96,8 @@ def _starts_statement(word: str, words: list[str]) -> bool:
 
 
 def _pattern(dialect: Dialect) -> str:
+    if dialect == "postgres":
+        return _postgres_pattern()
     if dialect == "mysql":
         string = r"'(?:[^'\\]|\\.)*+'|\"(?:[^\"\\]|\\.)*+\""
         part = rf"{_NAME}|`[^`]*`"
@@ -67,26 +106,31 @@ def _pattern(dialect: Dialect) -> str:
         dollars = r"(?<!\w)(?P<tag>\$(?:[^\W\d]\w*)?\$).*?(?:(?P=tag)|\Z)"
         string = rf"{dollars}|\b[eE]'(?:[^'\\]|\\.|'')*+'|(?:'[^']*')++"
         part = rf"{_NAME}|(?:\"[^\"]*\")++|`[^`]*`"
-        comment = rf"--[^\n\r]*|{_nested_comment() if dialect == 'postgres' else _PLAIN_COMMENT}"
+        comment = rf"--[^\n\r]*|{_PLAIN_COMMENT}"
     # A backslash command, such as `\c shop`, ends with its line and not with a semicolon. To MySQL, two dollar signs
     # are a usual choice of delimiter.
     ends = r";|\\[gG]\b|\\[a-z]+[^\n;]*|(?<![^\n])\.[a-z]+[^\n]*|\$\$"
     return rf"(?s)(?P<skip>{comment})|{string}|(?P<end>{ends})|(?:{part})(?:\.(?:{part}))*+|[(),]|\|\||[<>!=]+"
 
 
-def _nested_comment() -> str:
-    pattern = _PLAIN_COMMENT
-    for _ in range(_COMMENT_LEVELS - 1):
-        pattern = rf"/\*(?:{pattern}|(?!\*/).)*+(?:\*/|\Z)"
-    return pattern
+def _postgres_pattern() -> str:
+    """A string goes on in another on the next line, a name may hold dollar signs, and a backtick quotes nothing."""
+    gap = r"[ \t\f]*+(?:--[^\n\r]*+)?[\n\r](?:[ \t\n\r\f\v]|--[^\n\r]*+)*+"
+    escaped = r"'(?:[^'\\]|\\.|'')*+'"
+    string = rf"(?P<tag>{_TAG}).*?(?:(?P=tag)|\Z)|[eE]{escaped}(?:{gap}{escaped})*+|(?:'[^']*')++"
+    part = rf"(?:{_LETTER})(?:{_LETTER}|[0-9$])*+|[0-9]++|(?:\"[^\"]*\")++"
+    ends = r";|\\[gG]\b|\\[a-z]+[^\n;]*"
+    return rf"(?s)(?P<skip>--[^\n\r]*|/\*)|{string}|(?P<end>{ends})|(?:{part})(?:\.(?:{part}))*+|[(),]|\|\||[<>!=]+"
 
 
 def string_of(token: str) -> str | None:
-    """The text of a string. None for any other token."""
-    if token.startswith("$"):
+    """The text of a string, or `UNKNOWN` if it gives characters by their numbers. None for any other token."""
+    if token.startswith("$") and "$" in token[1:]:
         tag = token[: token.index("$", 1) + 1]
         return token[len(tag) :].removesuffix(tag)
     if token.startswith("e'"):
+        if not re.fullmatch(r"(?s)e'(?:[^'\\]|\\.|'')*+'", token) or re.search(r"(?<!\\)(?:\\\\)*+\\[0-7xuU]", token):
+            return UNKNOWN
         return re.sub(r"(?s)\\(.)|'(')", lambda found: _ESCAPES.get(found[1], found[1] or found[2]), token[2:-1])
     return token[1:-1].replace("''", "'") if token.startswith("'") else None
 
