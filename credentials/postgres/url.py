@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from typing import NamedTuple
-from urllib.parse import parse_qsl, unquote, urlencode
+from urllib.parse import parse_qsl, quote, unquote, urlencode
 
 from ...policy.errors import SbxError
 from ...policy.network.hosts import Target, parse_target
@@ -40,6 +40,11 @@ class PostgresUrl(NamedTuple):
     def ssl_mode(self) -> str:
         return self.options.get("sslmode", "prefer")
 
+    def accepts_login(self, method: str) -> bool:
+        """`require_auth` lists the methods that are accepted, or each with a `!` those that are not."""
+        listed = self.options.get("require_auth", "!").split(",")
+        return f"!{method}" not in listed if listed[0].startswith("!") else method in listed
+
     def __repr__(self) -> str:
         return "PostgresUrl(…)"
 
@@ -51,6 +56,8 @@ def parse_url(text: str) -> PostgresUrl:
     )
     if not found or not text.isprintable():
         raise SbxError("the secret is not a Postgres URL on one line", _FORM)
+    if re.search(r"\?\w+=", f"{found['user']}:{found['password']}"):
+        raise SbxError("it is not clear where the URL's password ends", "write ? as %3F in it, and @ as %40 after it")
     pairs = parse_qsl((found["query"] or "").replace("+", "%2B"))
     options = {name: value for name, value in pairs if _FOR_THE_DAEMON.fullmatch(name)}
     user = options.get("user") or unquote(found["user"] or "")
@@ -58,7 +65,8 @@ def parse_url(text: str) -> PostgresUrl:
     database = options.get("dbname") or unquote(found["database"] or "") or user
     if not user or "\0" in user + password + database:
         raise SbxError("the URL names no user, or holds a zero byte", _FORM)
-    query = urlencode([(name, value) for name, value in pairs if name not in options], quote_via=_quoted)
+    # libpq does not read a plus sign as a space.
+    query = urlencode([(name, value) for name, value in pairs if name not in options], quote_via=quote)
     return PostgresUrl(
         found["scheme"].lower(), _server(found["host"], options), user, password, database, _tls(options), query
     )
@@ -79,10 +87,16 @@ def _server(authority: str, options: dict[str, str]) -> Target:
 
 
 def _tls(options: dict[str, str]) -> dict[str, str]:
-    """Some drivers write `ssl=true` or `ssl=require`. To libpq, the system's roots imply `verify-full`."""
+    """Some drivers write `ssl` or `sslaccept` for the mode. To libpq, the system's roots imply `verify-full`."""
     if "sslmode" not in options and (other := options.get("ssl", "").lower()):
         options["sslmode"] = {"true": "verify-full", "1": "verify-full", "false": "disable", "0": "disable"}.get(
             other, other
+        )
+    if options.get("sslaccept") == "strict" and options.get("sslmode") != "disable":
+        options["sslmode"] = "verify-full"
+    if options.keys() & {"sslcrl", "sslcrldir", "sslidentity"} or options.get("gssencmode") == "require":
+        raise SbxError(
+            "the URL's sslcrl, sslcrldir, sslidentity or gssencmode=require is not supported", "leave it out"
         )
     if options.get("sslrootcert") == "system":
         options["sslmode"] = "verify-full"
@@ -94,10 +108,3 @@ def _tls(options: dict[str, str]) -> dict[str, str]:
         if not os.path.isabs(options[name]) or not os.path.isfile(options[name]):
             raise SbxError(f"the URL's {name} is not the absolute path of a file")
     return options
-
-
-def _quoted(text: str | bytes, *_: object) -> str:
-    from urllib.parse import quote
-
-    # libpq does not read a plus sign as a space.
-    return quote(text, safe="")

@@ -18,6 +18,8 @@ from ...store import blocked_keys, ca
 from .messages import BAD_LOGIN, CANNOT_CONNECT, PROTOCOL, SSL_REQUEST, Fatal, message, read_message
 
 _OK, _PASSWORD, _MD5, _SASL, _SASL_CONTINUE, _SASL_FINAL = 0, 3, 5, 10, 11, 12
+_METHOD_NAMES = {_OK: "none", _PASSWORD: "password", _MD5: "md5", _SASL: "scram-sha-256"}
+_BOUND_SCRAM = "SCRAM-SHA-256-PLUS"
 _USERS_ROOTS = "~/.postgresql/root.crt"
 
 
@@ -73,6 +75,8 @@ def _context(url: PostgresUrl, upstream_cas: Sequence[str]) -> ssl.SSLContext:
             context.load_verify_locations(file)
     else:
         context.verify_mode = ssl.CERT_NONE
+    if url.options.get("ssl_min_protocol_version", "").lower() == "tlsv1.3":
+        context.minimum_version = ssl.TLSVersion.TLSv1_3
     if certificate := url.options.get("sslcert"):
         context.load_cert_chain(certificate, url.options.get("sslkey"), url.options.get("sslpassword", ""))
     return context
@@ -83,8 +87,15 @@ async def log_in(server: Connection, url: PostgresUrl, parameters: Mapping[bytes
     pairs = b"".join(b"%s\0%s\0" % pair for pair in {**parameters, b"user": url.user.encode()}.items())
     server.writer.write(message(b"", PROTOCOL.to_bytes(4) + pairs + b"\0"))
     method, data = await _challenge(server)
-    if url.options.get("channel_binding") == "require" and (method != _SASL or b"-PLUS" not in data):
+    can_bind = (
+        method == _SASL and _BOUND_SCRAM.encode() in data.split(b"\0") and server.writer.get_extra_info("ssl_object")
+    )
+    if url.options.get("channel_binding") == "require" and not can_bind:
         raise Fatal(BAD_LOGIN, "the URL has channel_binding=require, and the server does not offer it")
+    if method in _METHOD_NAMES and not url.accepts_login(_METHOD_NAMES[method]):
+        raise Fatal(
+            BAD_LOGIN, f"the server's login is `{_METHOD_NAMES[method]}`, which the URL's require_auth rules out"
+        )
     if method == _OK:
         return
     if method == _SASL:
@@ -101,10 +112,11 @@ async def log_in(server: Connection, url: PostgresUrl, parameters: Mapping[bytes
 
 async def _scram(server: Connection, url: PostgresUrl, offered: list[str]) -> None:
     tls = server.writer.get_extra_info("ssl_object")
-    is_bound = tls is not None and "SCRAM-SHA-256-PLUS" in offered and url.options.get("channel_binding") != "disable"
+    is_bound = tls is not None and _BOUND_SCRAM in offered and url.options.get("channel_binding") != "disable"
     try:
-        binding = scramp.make_channel_binding("tls-server-end-point", tls) if is_bound else None
-        client = scramp.ScramClient(["SCRAM-SHA-256-PLUS" if is_bound else "SCRAM-SHA-256"], "", url.password, binding)
+        binding = ("tls-server-end-point", tls) if is_bound else None
+        # Postgres ignores the user that is named here, but the library wants one.
+        client = scramp.ScramClient([_BOUND_SCRAM if is_bound else "SCRAM-SHA-256"], "sbx", url.password, binding)
         first = client.get_client_first().encode()
         server.writer.write(message(b"p", client.mechanism_name.encode() + b"\0" + len(first).to_bytes(4) + first))
         client.set_server_first((await _challenge(server, _SASL_CONTINUE))[1].decode())

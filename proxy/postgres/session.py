@@ -32,8 +32,10 @@ _NAME_BYTES = 1024
 _SIGNIFICANT_BYTES = 63
 _LARGE_SQL_BYTES = 16 << 10
 _MAX_UNANSWERED = 1000
-# A function call by number, as for large objects, says nothing of what it does.
+# A call of a function by its number counts as a write. The exceptions open, close, read and seek in a large object,
+# and have the same numbers on every server.
 _FUNCTION_CALL = Reading((Statement(("select",), writes=True),))
+_READING_FUNCTIONS = (952, 953, 954, 956, 958, 3170, 3171)
 # In these encodings a byte of a character may look like a backslash, so the scanner would end a string elsewhere.
 _UNREADABLE_ENCODINGS = (b"SJIS", b"SHIFT_JIS_2004", b"BIG5", b"GBK", b"GB18030", b"UHC", b"JOHAB")
 
@@ -88,7 +90,7 @@ class Session:
             await asyncio.gather(*tasks, return_exceptions=True)
 
     async def _upwards(self, client: Connection, server: Connection) -> None:
-        held = {b"Q": MAX_SQL_BYTES + 1, b"P": MAX_SQL_BYTES + 1, b"B": _NAME_BYTES, b"C": _NAME_BYTES, b"F": 0}
+        held = {b"Q": MAX_SQL_BYTES + 1, b"P": MAX_SQL_BYTES + 1, b"B": _NAME_BYTES, b"C": _NAME_BYTES, b"F": 4}
         framer = Framer(held)
         while data := await client.reader.read(_CHUNK_BYTES):
             self._gate.refresh()
@@ -123,6 +125,8 @@ class Session:
                 raise Fatal(PROTOCOL_VIOLATION, f"the names in a message are over the limit of {_NAME_BYTES} bytes")
             marker = await self._marker_if_refused(reading, is_run=True)
             return marker and message(b"B", b"\0" + marker + bytes(7))
+        if held.kind == b"F" and int.from_bytes(held.body) in _READING_FUNCTIONS:
+            return None
         if held.kind != b"P":
             reading = _FUNCTION_CALL if held.kind == b"F" else await self._read(first, held)
             marker = await self._marker_if_refused(reading, is_run=True)
