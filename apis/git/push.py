@@ -65,9 +65,11 @@ class PushReader:
             return True
         try:
             self._unread += self._inflater.decompress(data, MAX_LIST_BYTES + 1) if self._inflater else data
-            while not self.has_list and self._read_packet():
-                if self._size > MAX_LIST_BYTES:
-                    raise ValueError(f"its list of refs is over the limit of {MAX_LIST_BYTES >> 20} MiB")
+            while not self.has_list and self._size <= MAX_LIST_BYTES and self._read_packet():
+                pass
+            if self._size + (0 if self.has_list else len(self._unread)) > MAX_LIST_BYTES:
+                self.has_list = False
+                raise ValueError(f"its list of refs is over the limit of {MAX_LIST_BYTES >> 20} MiB")
         except zlib.error:
             self.fault = "its body is not valid gzip"
         except ValueError as error:

@@ -94,7 +94,7 @@ def _ref_calls(
 
 def _as_sent(request: ApiRequest, steps: tuple[str, ...], start: str) -> str:
     """A ref's name from the path, in its own letter case. Empty if the path does not show it plainly."""
-    path, name = unquote(request.bare_path), "/".join(steps)
+    path, name = unquote(request.bare_path), unquote("/".join(steps)).lower()
     place = path.lower().rfind(name) if len(path.lower()) == len(path) else -1
     return start + path[place : place + len(name)] if place >= 0 else ""
 

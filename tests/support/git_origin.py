@@ -5,9 +5,9 @@ import os
 import subprocess
 
 
-def serve_git(origin, folder, password):
-    """Make an empty repository at /repo.git, and give its folder."""
-    repository = folder / "repo.git"
+def serve_git(origin, folder, password, name="repo.git"):
+    """Make an empty repository at the path `name`, and give its folder."""
+    repository = folder / name
     variables = {"PATH": os.environ["PATH"], "HOME": str(folder), "GIT_CONFIG_NOSYSTEM": "1"}
     subprocess.run(["git", "init", "-q", "--bare", "-b", "main", repository], env=variables, check=True)
 
@@ -33,5 +33,5 @@ def serve_git(origin, folder, password):
         handler.reply(body, **dict(line.split(": ", 1) for line in head.decode().split("\r\n")))
 
     for path in ("info/refs", "git-upload-pack", "git-receive-pack"):
-        origin.routes[f"/repo.git/{path}"] = answer
+        origin.routes[f"/{name}/{path}"] = answer
     return repository
