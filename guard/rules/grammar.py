@@ -22,6 +22,8 @@ class Arguments:
 
     def __init__(self) -> None:
         self.words: list[str] = []
+        # For a program with listed verbs, such as gcloud, what follows the verb. `words` then ends at the verb.
+        self.operands: list[str] = []
         # The places in `words` that follow an unlisted option, and so may be its value.
         self.maybe_values: set[int] = set()
         # Each option's values in order; "true" where it was given none.
@@ -96,6 +98,7 @@ class Grammar:
         found.unknown_options = first > 0
         verb = self._verb(found)
         if verb is not None:
+            found.operands = found.words[verb + 1 :]
             del found.words[verb + 1 :]
         # In `kubectl $FLAGS get`, the subcommand shows that the unknown words before it are options.
         if first and (found.words[first] in self.names("subcommands") or (verb or 0) > first):

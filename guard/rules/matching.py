@@ -41,7 +41,14 @@ def rule_line(spelling: tuple[str, ...]) -> CommandLine:
     """A rule's words for the wire guard. Of several programs, the first one's grammar reads them."""
     read = rule_arguments(program_name(spelling[0].partition("|")[0]), spelling)
     options = {name: [values[-1], *read.further_values.get(name, ())] for name, values in read.options.items()}
-    return CommandLine((spelling[0], *read.words), options)
+    return CommandLine((spelling[0], *read.words, *read.operands), options)
+
+
+def _has_only(patterns: Sequence[str], operands: Sequence[str]) -> bool:
+    """An allow that names operands, as `gcloud projects delete scratch` does, is for those and no others."""
+    if not patterns or "*" in patterns or "**" in patterns:
+        return True
+    return bool(operands) and all(is_exact(word) and fits("|".join(patterns), word) for word in operands)
 
 
 def _covers(rule: CommandRule, wanted: Arguments, program: str, arguments: Arguments) -> int:
@@ -51,7 +58,7 @@ def _covers(rule: CommandRule, wanted: Arguments, program: str, arguments: Argum
     if (by_object := _object(wanted.words, arguments)) is not None:
         # An allow must cover the object itself. A block also keeps what its words match as they are typed.
         level = by_object if rule.action == "allow" else max(level, by_object)
-    if not level:
+    if not level or (rule.action == "allow" and not _has_only(wanted.operands, arguments.operands)):
         return NO
     hidden = _may_hide_option(rule, arguments.words[len(wanted.words) : len(arguments.words) - arguments.after_dashes])
     for name, values in wanted.options.items():
