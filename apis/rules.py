@@ -238,21 +238,27 @@ def rules_on_family(
 ) -> Iterator[CommandRule]:
     """Those of a user's rules that bear on some operation of a family. `shipped` are the packs' rules."""
 
-    def operations(rule: CommandRule) -> list[str]:
-        return [pattern for pattern in rule.api if pattern.startswith(f"{name}:")]
-
-    named = [(operation, other) for other in _without_choices(shipped) for operation in operations(other)]
     for rule in rules:
         if rule.writes:
             bears = rule.writes == name
         elif rule.api:
-            bears = bool(operations(rule))
+            bears = bool(_operations(rule, name))
         else:
             spelt = any(any(spelling_of(name).names_in(words)) for words in rule.spellings)
             shown = any(map(spelling_of(name).shows, wire_lines(rule, read_line)))
-            bears = spelt or shown or any(_implies(rule, operation, [other]) for operation, other in named)
+            bears = spelt or shown or inherits_calls(name, rule, shipped)
         if bears:
             yield rule
+
+
+def inherits_calls(name: str, rule: CommandRule, shipped: Sequence[CommandRule]) -> bool:
+    """Whether a user's rule stands for some call of a family that a shipped rule names."""
+    named = ((operation, other) for other in _without_choices(shipped) for operation in _operations(other, name))
+    return any(_implies(rule, operation, [other]) for operation, other in named)
+
+
+def _operations(rule: CommandRule, family: str) -> list[str]:
+    return [pattern for pattern in rule.api if pattern.startswith(f"{family}:")]
 
 
 def unreadable(doubt: str) -> Decision:

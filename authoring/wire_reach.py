@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ..apis.family import spelling_of
-from ..apis.rules import rules_on_family, wire_lines
+from ..apis.rules import inherits_calls, wire_lines
 from ..credentials import index as secrets
 from ..credentials.kubernetes.clusters import SERVICE
 from ..credentials.model import Secret
@@ -64,7 +64,7 @@ def _foreign_conditions(rule: CommandRule, families: list[FamilyEntry]) -> Itera
 
 def _not_shown(rule: CommandRule, families: list[FamilyEntry]) -> Iterator[str]:
     shipped = [one for pack in all_packs() for one in pack.commands]
-    has_calls = any(any(rules_on_family(one.name, [rule], shipped, rule_line)) for one in families)
+    has_calls = any(inherits_calls(one.name, rule, shipped) for one in families)
     if rule.action == "allow":
         if has_calls:
             yield (

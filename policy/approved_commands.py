@@ -5,7 +5,7 @@ Where the guard can tell a command's target, the line ends in it: `terraform des
 
 from __future__ import annotations
 
-from .api_targets import NOT_KNOWN, Facts, target_text
+from .api_targets import API_PREFIX, NOT_KNOWN, Facts, split_call, target_text
 from .commands import fits
 
 _TARGET_MARK = "  # on "
@@ -28,6 +28,14 @@ def with_target(command: str, target: Facts) -> str:
 def split_target(line: str) -> tuple[str, str]:
     command, mark, target = line.rpartition(_TARGET_MARK)
     return (command, target) if mark else (line, "")
+
+
+def split_line(line: str) -> tuple[str, dict[str, str]]:
+    """A logged command or API call without its target, and the target's facts."""
+    if line.startswith(API_PREFIX):
+        return split_call(line)
+    command, target = split_target(line)
+    return command, dict(word.partition("=")[::2] for word in target.split())
 
 
 def values_in(target: str) -> dict[str, set[str]]:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import click
 
-from ...policy.model import GrantKind, Lifetime
+from ...policy.approved_commands import split_line, split_target
+from ...policy.model import Grant, GrantKind, Lifetime
 from ...store.approvals import grants as approvals
 from ...store.approvals import queue as approval_queue
 from ...store.approvals.grants import StoredGrant
@@ -18,12 +19,22 @@ _OPTIONS: dict[str, Answer] = {"allow": "always", "once": "once", "dismiss": "di
 _id_argument = click.argument("identifier", metavar="ID")
 
 
+def _title(grant: Grant) -> str:
+    return f"API calls under {grant.rule_id}" if grant.kind is GrantKind.API_WINDOW else grant.resource
+
+
+def _title_json(line: str) -> dict[str, object]:
+    """Programs compare `title` with a command, so that one's target stands only beside it."""
+    target = split_line(line)[1]
+    return {"title": split_target(line)[0], **({"target": target} if target else {})}
+
+
 def _pending_json(pending: Pending) -> dict[str, object]:
     return {
         "id": pending.id,
         "sandbox_name": pending.sandbox,
         "type": pending.type,
-        "title": pending.resource,
+        **_title_json(pending.resource),
         "detail": pending.why,
         "rule_id": pending.rule_id,
         "proxy_type": pending.channel,
@@ -40,7 +51,7 @@ def _grant_json(stored: StoredGrant) -> dict[str, object]:
         "id": approvals.stored_id(grant),
         "sandbox_name": grant.sandbox,
         "type": approvals.log_type(grant),
-        "title": f"API calls under {grant.rule_id}" if grant.kind is GrantKind.API_WINDOW else grant.resource,
+        **_title_json(_title(grant)),
         "rule_id": grant.rule_id,
         "once": grant.lifetime is Lifetime.ONCE,
         "expires_at": None if stored.expires is None else timestamp(stored.expires),
@@ -64,19 +75,19 @@ def ls(sandbox: str | None, granted: bool, quiet: bool, as_json: bool) -> None:
     if granted:
         grants = [stored for stored in approvals.granted() if sandbox in (None, stored.grant.sandbox)]
         entries = list(map(_grant_json, grants))
-        headers, rest = ["LASTS"], [[_lasts(stored)] for stored in grants]
+        headers, rest = ["LASTS"], [[_title(stored.grant), _lasts(stored)] for stored in grants]
     else:
         waiting = approval_queue.waiting(load_snapshot(), sandbox)
         entries = list(map(_pending_json, waiting))
         headers = ["DETAIL", "LAST SEEN", "COUNT"]
-        rest = [[one.why, short_time(one.last_seen), str(one.times)] for one in waiting]
+        rest = [[one.resource, one.why, short_time(one.last_seen), str(one.times)] for one in waiting]
     if quiet:
         for entry in entries:
             say(str(entry["id"]))
     elif as_json:
         print_json({"approvals": entries})
     elif entries:
-        rows = [[one["id"], one["sandbox_name"], one["title"], *more] for one, more in zip(entries, rest, strict=True)]
+        rows = [[one["id"], one["sandbox_name"], *more] for one, more in zip(entries, rest, strict=True)]
         print_table(["APPROVAL", "SANDBOX", "TITLE", *headers], rows, below=("DETAIL", "LAST SEEN", "LASTS"))
     else:
         say("No approvals are in force" if granted else "No requests are waiting for approval")

@@ -10,6 +10,7 @@ from contextlib import suppress
 import click
 
 from ...policy.api_targets import split_call
+from ...policy.approved_commands import split_line
 from ...store.log import reader as log_reader
 from ...store.log.events import Event
 from ...store.log.reader import Filter, LoggedEvent, Row
@@ -104,7 +105,7 @@ def _counter_cells(row: Row, wide: bool) -> list[object]:
 
 
 def _host_json(logged: str) -> dict[str, object]:
-    host, target = split_call(logged)
+    host, target = split_line(logged)
     return {"host": host, "target": target} if target else {"host": host}
 
 

@@ -19,7 +19,7 @@ from urllib3.exceptions import InvalidHeader
 from urllib3.util import Retry, create_urllib3_context
 
 from ... import __version__
-from ...policy.api_targets import split_call
+from ...policy.approved_commands import split_line
 from ...policy.errors import SbxError
 from ...policy.network.hosts import split_port
 from ...store import blocked_keys
@@ -120,7 +120,7 @@ def _why_unreachable(error: BaseException) -> str:
 def _record(log_id: str, logged: LoggedEvent) -> LogRecord:
     event = logged.event
     severity = SeverityNumber.INFO if event.verdict == "allow" else SeverityNumber.WARN
-    resource, target = split_call(event.host)
+    resource, target = split_line(event.host)
     attributes = {
         "log.record.uid": f"{log_id}-{logged.id}",
         "sbx.sandbox": event.sandbox,

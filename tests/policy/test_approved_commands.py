@@ -45,7 +45,7 @@ def test_a_line_gives_back_its_own_target_whatever_the_command_claims():
 
 
 @pytest.mark.parametrize(
-    "command", ["aws s3api delete-object --key 'my dir/a b.txt'", "aws dynamodb delete-item --key=file://row"]
+    "command", ["aws s3api delete-object --key 'my dir/a b.txt'", "aws dynamodb delete-item --key file://row"]
 )
 def test_the_object_that_a_command_names_is_not_hidden_as_a_secret(command):
     assert summary(command, exact=True) == command

@@ -90,7 +90,7 @@ def test_an_approval_holds_in_the_account_that_was_shown(box, tools, tmp_path):
     command = (BIN / "safebox", "run", f"terraform -chdir={tmp_path} apply")
     outcomes(box, tools, *command)
     (waiting,) = eventually(lambda: box.sbx.json("policy", "approval", "ls", box.name)["approvals"])
-    assert waiting["title"].startswith(f"{command[-1]}  # on account={DEV} profile=dev")
+    assert (waiting["title"], waiting["target"]["account"]) == (command[-1], DEV)
     approve(box, "--once")
     assert outcomes(box, tools | {"AWS_PROFILE": "prod"}, *command, profiles="prod\n") == []
     assert outcomes(box, tools, *command, profiles="prod\ndev\n") == [BLOCKED, "deleted"]

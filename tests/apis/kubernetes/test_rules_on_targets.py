@@ -93,7 +93,9 @@ def test_an_approved_command_completes_and_opens_nothing_else(kube, cluster, nam
         )
     )
     assert "ASK" in guarded(kube, command).stderr
-    assert approve(kube, "--once") == f"{command}  # on context=dev namespace={scratch}"
+    assert kube.logged("blocked", host=command)["target"] == {"context": "dev", "namespace": scratch}
+    assert f"{command}  # on context=dev namespace={scratch}" in kube.sbx("policy", "approval", "ls").stdout
+    assert approve(kube, "--once") == command
     assert guarded(kube, command).returncode == 0 and not cluster.has(path)
     kube.logged("allowed", host="api:kubernetes:DELETE", reason="approved")
 

@@ -51,6 +51,8 @@ def test_a_condition_that_nothing_could_meet_is_an_error(sbx, words, cause):
         (("deny", "command", "aws s3 cp"), "in a shell only"),
         (("ask", "command", "kubectl apply"), "`sbx policy ask writes kubernetes` holds on both"),
         (("deny", "command", "kubectl delete pod --force"), "in a shell only"),
+        (("deny", "command", "kubectl drain node1"), "stops every eviction"),
+        (("deny", "command", "kubectl"), "no cluster is guarded yet"),
         (("deny", "command", "npm publish"), "in a shell only"),
         (("deny", "writes", "kubernetes"), "no cluster is guarded yet"),
         (("allow", "command", "terraform destroy"), "while it runs"),
