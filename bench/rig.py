@@ -180,5 +180,5 @@ class Rig:
             run("secret", "set", "aws", "--host", "localhost", input=f"{AWS_KEY_ID}:the-real-secret-key".encode())
         command = [BIN / "sbx", "daemon", "start", "--listen", port, "--upstream-ca", self.ca, *flags]
         server = self._start(command, port, os.environ | home)
-        server.variables = json.loads(run("env", "--json"))
+        server.run, server.variables = run, json.loads(run("env", "--json"))
         return server

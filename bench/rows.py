@@ -9,7 +9,7 @@ class Row(NamedTuple):
     work: str
     unit: str
     figures: dict
-    limit: float
+    limit: float | None
     at_least: bool = False
 
     @property
@@ -20,6 +20,8 @@ class Row(NamedTuple):
     def __str__(self):
         unit = "×" if len(self.figures) > 1 else self.unit
         figures = "; ".join(f"{name} {short(value)} {self.unit}" for name, value in self.figures.items())
+        if self.limit is None:
+            return f"| {self.work} | {figures} | {short(self.result)} {unit} | none | |"
         met = self.result >= self.limit if self.at_least else self.result <= self.limit
         target = f"{'≥' if self.at_least else '≤'} {self.limit:g} {unit}"
         return f"| {self.work} | {figures} | {short(self.result)} {unit} | {target} | {'yes' if met else '**no**'} |"

@@ -15,6 +15,7 @@ import overhead_bench
 import proxy_bench
 import sandbox_bench
 import scale_bench
+import wire_bench
 import workspace_bench
 from chart import chart
 from rig import Rig
@@ -81,6 +82,8 @@ PARTS = {
         lists_bench.lists,
         memory,
         held_body_bench.held_bodies,
+        wire_bench.large_push,
+        wire_bench.pgbench,
         sandbox,
         workspace_bench.large_workspace,
         checkpoint_bench.second_checkpoint,
