@@ -16,7 +16,7 @@ from ..guard.rules.grammar import grammar
 from ..guard.rules.matching import covers, names_program
 from ..guard.rules.sql import summaries_of
 from ..guard.rules.sql_reads import is_read
-from ..guard.shell.values import UNKNOWN, shown
+from ..guard.shell.values import UNKNOWN, is_known, shown
 from ..policy.api_families import entry_of
 from ..policy.commands import Match, applies
 from ..policy.network.hosts import Target
@@ -25,6 +25,7 @@ MAX_SQL_BYTES = 16 << 20
 # In one message, not counting those that begin alike.
 MAX_STATEMENTS = 10_000
 _ENTRY = entry_of("postgres")
+_WRITE_IT_OUT = "write the statement out, as one that is put together while it runs could be any"
 
 
 class Statement(NamedTuple):
@@ -74,7 +75,9 @@ def decide_sql(
         safe = [shown(word) if "'" not in word and not word.startswith("$") else "…" for word in words]
         operation = f"postgres:{safe[0].upper() if safe[0].isascii() and safe[0].isalpha() else '?'}"
         call = ApiCall(((operation,),), target=(*target, *(("statement", word) for word in safe)), writes=writes)
-        decided += policy.decide_call(_ENTRY, call, server, running, _matches(policy.rules, words))
+        for one in policy.decide_call(_ENTRY, call, server, running, _matches(policy.rules, words)):
+            is_unknown = not is_known(words[0]) and not one.decision.allowed
+            decided.append(one._replace(decision=one.decision._replace(remedy=_WRITE_IT_OUT)) if is_unknown else one)
     return strictest_first(decided)
 
 

@@ -83,6 +83,7 @@ def test_nothing_of_a_refused_message_is_run(db, extended):
         for text in [*STOPPED, *UNCLEAR]:
             assert f"sbx rule {STOPPED.get(text, '')}" in refusal(connection, text, binary=extended), text
             assert connection.execute("SELECT 1").fetchall() == [(1,)]
+        assert "write the statement out" in refusal(connection, UNCLEAR[-1])
     assert db.names() == "abc"
 
 
