@@ -14,7 +14,7 @@ from ..apis.running import RunningCommand
 from ..policy.api_families import families_called_by
 from ..policy.approved_commands import MAX_BESIDE_TARGET, turns_out_as
 from ..policy.commands import SHELL_CONDITIONS, YES, CommandLine, Match
-from ..policy.model import CommandRule
+from ..policy.model import CommandRule, Policy
 from ..store.approvals import runs
 from ..store.policies.packs import packs_for
 from ..system import process_tree
@@ -22,7 +22,7 @@ from ..system.processes import Process
 from .command_policy import CommandPolicy
 from .redact import join, summary
 from .rules.grammar import grammar
-from .rules.matching import covers
+from .rules.matching import covers, names_program
 from .shell.values import program_name
 
 # A script's path stands after its interpreter and that one's options.
@@ -77,7 +77,7 @@ class Exceptions(NamedTuple):
             yield RunningCommand(
                 CommandLine(words, whole.options),
                 tuple((policy, rule) for policy, rule in covering if not rule.shipped and not rule.writes),
-                asked,
+                asked or _approved_for_its_sql(policies, admitted_by),
                 asked is not None and (asked[1].shipped or asked[0].is_active("allow", self.policy.governed)),
                 was_judged=bool(admitted_by),
                 shown_targets=tuple(run.target for run in admitted if run.approval),
@@ -108,6 +108,13 @@ def _counts(rule: CommandRule, admitted_by: dict[str, runs.Run]) -> bool:
     if admitted_by:
         return rule.id in admitted_by or not needs_shell
     return not rule.finding
+
+
+def _approved_for_its_sql(policies: Sequence[Policy], admitted_by: dict[str, runs.Run]) -> Match | None:
+    """A client such as psql is asked about under a rule on `sql`. That approval sets no block aside."""
+    every = ((policy, rule) for policy in policies for rule in policy.commands)
+    asked = (match for match in every if _was_approved(match, admitted_by))
+    return next((match for match in asked if any(names_program(one, "sql") for one in match[1].spellings)), None)
 
 
 def _was_approved(match: Match, admitted_by: dict[str, runs.Run]) -> bool:
