@@ -39,6 +39,11 @@ class ConnectionLimiter:
         self.taken: Counter[str] = Counter()
         self._waiting: dict[str, dict[Slot, None]] = {}
 
+    @property
+    def open(self) -> int:
+        """All connections, the silent ones too."""
+        return self.taken.total() + sum(map(len, self._waiting.values()))
+
     def enter(self, source: str, close: Callable[[], object]) -> Slot:
         """Give a new client a slot. When too many from its source are silent, the oldest is closed."""
         slot = Slot(source, close)
