@@ -6,6 +6,7 @@ import datetime
 import os
 import re
 import zlib
+from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..policy.errors import SbxError
@@ -17,6 +18,8 @@ from .variable_names import CA_VARIABLES
 if TYPE_CHECKING:
     from cryptography import x509
     from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePrivateKey
+    from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
+    from cryptography.hazmat.primitives.asymmetric.types import PrivateKeyTypes
 
 _YEARS = 10
 LEAF_DAYS = 30
@@ -27,7 +30,16 @@ class Identity(NamedTuple):
     """A certificate with its private key: the CA's own, or one that it issued for a host."""
 
     certificate: x509.Certificate
-    key: EllipticCurvePrivateKey
+    key: EllipticCurvePrivateKey | RSAPrivateKey
+
+
+def folder() -> str:
+    return paths.state_path("ca")
+
+
+def stamp() -> files.Stamp:
+    """A value that differs once the CA has been replaced, as when a mounted Secret is updated."""
+    return files.stamp(paths.state_path("ca", "ca.pem"))
 
 
 def certificate_path() -> str:
@@ -89,27 +101,48 @@ def _certificates(*sources: str) -> str:
 
 
 def load() -> Identity:
+    before = stamp()
+    try:
+        return _load()
+    except SbxError:
+        if stamp() == before:
+            raise
+    # The pair was replaced between the reading of one file and the other.
+    return _load()
+
+
+def _load() -> Identity:
     from cryptography import x509
     from cryptography.exceptions import UnsupportedAlgorithm
-    from cryptography.hazmat.primitives import serialization
     from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePrivateKey
+    from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
 
     remedy = f"move {paths.state_path('ca')} aside to have a new CA made, then run sbx env again"
-    # PEM files carry no version. A newer release's CA shows itself by a kind of key that this one never makes.
+    # PEM files carry no version. A newer release's CA shows itself by a kind of key that this one does not take.
     newer = SbxError(f"{key_path()} holds a kind of key that only a newer release can use", UPGRADE)
     try:
         certificate = x509.load_pem_x509_certificate(files.read_text(certificate_path()).encode())
         key_text = files.read_text(key_path()) if files.exists(key_path()) else ""
-        key = serialization.load_pem_private_key(key_text.encode(), None)
+        key = _parse_key(key_text)
     except UnsupportedAlgorithm:
         raise newer from None
     except (ValueError, TypeError, files.NotTextError):
         raise SbxError("the proxy's CA cannot be read", remedy) from None
     if key.public_key() != certificate.public_key():
         raise SbxError("the proxy's CA does not match its key", remedy)
-    if not isinstance(key, EllipticCurvePrivateKey):
+    if not isinstance(key, EllipticCurvePrivateKey | RSAPrivateKey):
         raise newer
+    if not any(isinstance(one.value, x509.BasicConstraints) and one.value.ca for one in certificate.extensions):
+        raise SbxError(f"{certificate_path()} is not the certificate of a CA", "give one that has CA:TRUE")
     return Identity(certificate, key)
+
+
+@lru_cache(maxsize=1)
+def _parse_key(text: str) -> PrivateKeyTypes:
+    """Checking an RSA key takes long enough to hold up every client, so it is done once."""
+    from cryptography.hazmat.primitives import serialization
+
+    return serialization.load_pem_private_key(text.encode(), None)
 
 
 def issue(host: str, authority: Identity) -> Identity:
@@ -156,8 +189,18 @@ def _certify(name: str, days: int, extensions: list[x509.ExtensionType], authori
             x509.KeyUsage(digital_signature=True, key_cert_sign=is_ca, crl_sign=is_ca, **usage), critical=True
         )
         .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
-        .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key()), critical=False)
+        .add_extension(_key_identifier(authority, key), critical=False)
     )
     for extension in extensions:
         builder = builder.add_extension(extension, critical=False)
     return Identity(builder.sign(signer, hashes.SHA256()), key)
+
+
+def _key_identifier(authority: Identity | None, own_key: EllipticCurvePrivateKey) -> x509.AuthorityKeyIdentifier:
+    """Clients find the CA by this, and one that another tool made may have worked out its own in another way."""
+    from cryptography import x509
+
+    for extension in authority.certificate.extensions if authority else ():
+        if isinstance(extension.value, x509.SubjectKeyIdentifier):
+            return x509.AuthorityKeyIdentifier.from_issuer_subject_key_identifier(extension.value)
+    return x509.AuthorityKeyIdentifier.from_issuer_public_key((authority.key if authority else own_key).public_key())
