@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 from ..apis.request import ApiRequest
 from ..policy.api_families import entry_of
 from ..policy.api_targets import Facts
+from ..policy.errors import SbxError
 from ..policy.network.host_set import HostSet
 from ..policy.network.hosts import Target
+from ..store import files
 from ..store.watched import Watched
 from . import index as secrets
-from . import services
+from . import mounted, services
 from .kind import CredentialKind, OriginTls
 from .model import Credential, Secret, SecretIndex
 from .registry import kind_of
@@ -62,14 +65,31 @@ class SecretSource:
 
     def __init__(self) -> None:
         self._watched = Watched(secrets.path(), secrets.load)
-        self._index = SecretIndex()
+        # A mount is there from the start, so a daemon without one never has to look again.
+        self._mounted = Watched(mounted.path(), mounted.load) if files.stamp(mounted.folder()) else None
+        self._stored = self._described = self._index = SecretIndex()
         self._views: dict[str, list[tuple[HostSet, Credential]]] = {}
         self._api_hosts: dict[str, list[tuple[str, str]]] = {}
 
     def current(self) -> SecretIndex:
-        if (index := self._watched.current()) is not self._index:
-            self._index, self._views, self._api_hosts = index, {}, {}
-        return index
+        stored, described = self._watched.current(), self._mounted.current() if self._mounted else self._described
+        if stored is not self._stored or described is not self._described:
+            self._stored, self._described, self._views, self._api_hosts = stored, described, {}, {}
+            # Of two with the same name and scope the later is used, so a mounted secret replaces a stored one.
+            self._index = stored._replace(secrets=(*stored.secrets, *described.secrets))
+        return self._index
+
+    def stamps(self) -> tuple[files.Stamp, ...]:
+        """Values that differ once `current` may."""
+        return files.stamp(secrets.path()), files.stamp(mounted.path()) if self._mounted else None
+
+    def mounted_problem(self) -> SbxError | None:
+        """Why the mounted secrets do not load now. Their last good description serves meanwhile."""
+        if self._mounted is None:
+            return None
+        with suppress(SbxError):
+            self._mounted.current()
+        return self._mounted.problem
 
     def api_hosts(self, sandbox: str) -> list[tuple[str, str]]:
         """The hosts that a sandbox's secrets put under the wire guard, each after its family's setting."""
