@@ -73,7 +73,7 @@ class ApiPolicy(NamedTuple):
         if any(is_listed(hosts, target) for hosts in self.settings.api_hosts.values()):
             return True
         return self.rules.reads_more_hosts and any(
-            family.must_read(target, self._setup(entry, target)) for entry, family in families()
+            family.must_read(target, self.setup(entry, target)) for entry, family in families()
         )
 
     def decide(self, request: ApiRequest, running: Sequence[RunningCommand] = ()) -> list[ApiDecision]:
@@ -114,10 +114,10 @@ class ApiPolicy(NamedTuple):
         return list(map(self._after_grants, decided)) or confined
 
     def _claims(self, request: ApiRequest) -> list[tuple[FamilyEntry, ApiFamily, Setup]]:
-        claims = ((entry, family, self._setup(entry, request.target)) for entry, family in families())
+        claims = ((entry, family, self.setup(entry, request.target)) for entry, family in families())
         return [(entry, family, setup) for entry, family, setup in claims if family.claims(request, setup)]
 
-    def _setup(self, entry: FamilyEntry, target: Target) -> Setup:
+    def setup(self, entry: FamilyEntry, target: Target) -> Setup:
         registered = is_listed(self.settings.api_hosts.get(entry.setting, ()), target)
         return Setup(registered, self.rules.guards, self.rules.has_read_only_rule(entry.name), self.rules.confinement)
 

@@ -125,6 +125,10 @@ class ApiFamily(ABC):
     def recognise(self, request: ApiRequest, setup: Setup) -> ApiCall:
         """Every operation that the origin could take the request for."""
 
+    def from_log(self, operation: str, request: ApiRequest, setup: Setup) -> ApiCall | None:
+        """A logged call, if its operation, method, path and target show all of it. `identity` holds that target."""
+        return None
+
     @abstractmethod
     def denial(self, request: ApiRequest, message: str) -> Denial:
         """A refusal in the API's own format, which its clients print and do not retry."""

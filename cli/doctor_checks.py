@@ -16,6 +16,7 @@ from urllib.parse import unquote, urlsplit
 
 from ..apis import org_hosts
 from ..authoring import unguarded_clusters
+from ..authoring.trials.examples import network_outcomes
 from ..credentials import index as secrets
 from ..egress.check import is_the_daemon
 from ..guard.integrations import agents, hook_status, shims
@@ -157,6 +158,9 @@ def _policy_files() -> Iterator[Outcome]:
     wrong = [refusal for policy in snapshot.engine.policies if (refusal := refusal_for_examples([policy]))]
     for refusal in wrong:
         yield "problem", f"{refusal.reason}, so the guard refuses every command under this policy", refusal.remedy
+    local = (policy for policy in snapshot.engine.policies if policy.source == "local" and not snapshot.problems)
+    for outcome in (outcome for policy in local for outcome in network_outcomes(policy) if not outcome.passed):
+        yield "problem", outcome.failure, "correct the rule or the example"
     if not snapshot.problems and not wrong:
         count = len(snapshot.engine.policies)
         yield ("ok", f"{count} loaded", "") if count else ("warning", "there are none", "sbx policy init balanced")

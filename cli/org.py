@@ -56,15 +56,15 @@ def publish(
     poll_interval: float,
 ) -> None:
     """Check policy files, and write them as one signed bundle for any static file host."""
-    from ..guard.rules.examples import check_examples
+    from ..authoring.trials import examples
     from ..store.org import publish as org_publish
 
     if any(given is not None and not 1 <= given <= org_bundle.MAX_DAYS * 86400 for given in (max_age, poll_interval)):
         raise click.UsageError(f"--max-age and --poll-interval must be from 1s to {org_bundle.MAX_DAYS}d")
     policies = org_publish.read_policies(policy_files)
-    # A rule that fails its own example would stop every command on every machine.
+    # A command rule that fails its own example would stop every command on every machine.
     for policy, _ in policies:
-        check_examples(policy)
+        examples.check(policy)
     bundle = org_publish.publish(
         policies,
         name=name,

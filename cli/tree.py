@@ -72,6 +72,7 @@ COMMANDS = {
     "policy rm network": "policy.rm:network",
     "policy rm writes": "policy.command_rules:remove_writes",
     "policy suggest": "policy.suggest_export:suggest",
+    "policy test": "policy.try_files:test",
     "secret ls": "secret:ls",
     "secret rm": "secret:rm",
     "secret set": "secret:set_",

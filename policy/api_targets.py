@@ -61,6 +61,12 @@ def _escaped(text: str) -> str:
     return "".join(char if char.isprintable() and char not in " ,%" else _percent_encoded(char) for char in text)
 
 
+def unescaped(text: str) -> str:
+    from urllib.parse import unquote
+
+    return unquote(text, errors="surrogatepass")
+
+
 def _percent_encoded(char: str) -> str:
     return "".join(f"%{byte:02X}" for byte in char.encode(errors="surrogatepass"))
 

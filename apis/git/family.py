@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from ...policy.api_targets import Facts, values_of
+from ...policy.api_targets import NOT_KNOWN, Facts, values_of
 from ...policy.commands import CommandLine, fits
-from ...policy.git_confinement import Confinement
+from ...policy.git_confinement import Confinement, Repository
 from ...policy.network.host_set import is_listed
 from ...policy.network.hosts import Target
 from ...policy.text import printable
@@ -71,6 +71,13 @@ class Git(ApiFamily):
         target = (("host", str(request.target)), ("method", request.method), ("path", request.bare_path))
         refusal = setup.confinement.refuse("this sandbox may write to that host only by pushing its own branches")
         return ApiCall((("git:OtherWrite",),), target=target, confined=refusal)
+
+    def from_log(self, operation: str, request: ApiRequest, setup: Setup) -> ApiCall | None:
+        facts, action = dict(request.identity), operation.partition(":")[2][: len("update")].lower()
+        if "ref" not in facts or action not in ("create", "update", "delete"):
+            return None
+        repository = Repository(request.target, facts["repository"].partition("/")[2].removeprefix(NOT_KNOWN))
+        return ref_call("git", action, repository, facts["ref"], setup.confinement)
 
     def denial(self, request: ApiRequest, message: str) -> Denial:
         return self.denial_of_parts(request, [((), message)])

@@ -38,6 +38,11 @@ class Kubernetes(ApiFamily):
             commands=command_lines(verb, path, target),
         )
 
+    def from_log(self, operation: str, request: ApiRequest, setup: Setup) -> ApiCall | None:
+        """Behind a gateway, the logged path has a start that is not the API's."""
+        call = self.recognise(request, setup)
+        return call if call.target == request.identity and operation in call.operations[0] else None
+
     def denial(self, request: ApiRequest, message: str) -> Denial:
         return status_denial(message)
 

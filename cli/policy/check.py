@@ -23,10 +23,11 @@ from ...policy.network.hosts import parse_target, split_url
 from ...policy.network.view import request_text
 from ...sandbox.mount_decision import decide_mount
 from ...store.sandboxes import split_workspace
-from ...store.snapshot import Snapshot, load_snapshot
+from ...store.snapshot import Snapshot
 from ..options import example, json_option, sandbox_option
 from ..output import note, print_fields, print_json
 from .add import scope_text
+from .trial_options import Trial, trial_options
 
 
 def conclude(
@@ -86,10 +87,11 @@ def _about(kind: str, target: str, action: str, resource_type: str) -> dict[str,
 @click.command(epilog=example("sbx policy check network api.example.com:443 --sandbox build"))
 @click.argument("target")
 @sandbox_option
+@trial_options
 @json_option
-def network(target: str, sandbox: str | None, as_json: bool) -> None:
+def network(target: str, sandbox: str | None, trial: Trial, as_json: bool) -> None:
     """Judge a host, host:port, address or URL. The port is 443 unless given, and no name is looked up."""
-    snapshot, parsed = load_snapshot(), parse_target(target)
+    snapshot, parsed = trial.snapshot(sandbox), parse_target(target)
     decision = check_network(snapshot, sandbox or DEFAULT_SANDBOX, parsed)
     if decision.allowed and snapshot.engine.network(snapshot.subject(sandbox or DEFAULT_SANDBOX)).must_read(parsed):
         decision = decision._replace(reason="HTTP rules decide each request; see sbx policy check http")
@@ -115,13 +117,16 @@ def _header(text: str) -> tuple[str, str]:
 @click.option("--header", "headers", multiple=True, metavar="'NAME: VALUE'", help="A header of the request.")
 @click.option("--data", default="", metavar="TEXT", help="The request's body.")
 @sandbox_option
+@trial_options
 @json_option
-def http(url: str, method: str, headers: Sequence[str], data: str, sandbox: str | None, as_json: bool) -> None:
+def http(
+    url: str, method: str, headers: Sequence[str], data: str, sandbox: str | None, trial: Trial, as_json: bool
+) -> None:
     """Judge one HTTP request as if it came from sbx run: its host, the HTTP rules, then the API call that it is."""
     parts = split_url(url.strip() if "://" in url else f"https://{url.strip()}")
     if parts is None or parts.scheme not in ("http", "https"):
         raise SbxError("that is not an http or https URL")
-    snapshot, target = load_snapshot(), parse_target(f"{parts.scheme}://{parts.authority}")
+    snapshot, target = trial.snapshot(sandbox), parse_target(f"{parts.scheme}://{parts.authority}")
     method, path = method.strip().upper(), "/" + parts.rest.partition("#")[0].removeprefix("/")
     fields, body = list(map(_header, headers)), os.fsencode(data)
     if body:
@@ -141,10 +146,11 @@ def http(url: str, method: str, headers: Sequence[str], data: str, sandbox: str 
 @click.option("--read", is_flag=True, help="Judge a read-only mount, not a writable one.")
 @click.option("--write", is_flag=True, help="Judge a writable mount (the default).")
 @sandbox_option
+@trial_options
 @json_option
-def filesystem(path: str, read: bool, write: bool, sandbox: str | None, as_json: bool) -> None:
+def filesystem(path: str, read: bool, write: bool, sandbox: str | None, trial: Trial, as_json: bool) -> None:
     """Judge mounting a path, with its links resolved. A writable mount needs both read and write."""
-    snapshot = load_snapshot()
+    snapshot = trial.snapshot(sandbox)
     subject = snapshot.subject(sandbox or DEFAULT_SANDBOX)
     path, writable = split_workspace(path)
     real = os.path.realpath(path)

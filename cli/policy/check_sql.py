@@ -16,19 +16,20 @@ from ...policy.commands import NO_RULE
 from ...policy.model import DEFAULT_SANDBOX
 from ...policy.network.hosts import LOCALHOST, parse_target
 from ...store import settings
-from ...store.snapshot import load_snapshot
 from ..options import example, json_option, sandbox_option
 from .check import conclude
+from .trial_options import Trial, trial_options
 
 
 @click.command(epilog=example('sbx policy check sql "DROP TABLE users"'))
 @click.argument("text", metavar="SQL")
 @sandbox_option
+@trial_options
 @json_option
-def sql(text: str, sandbox: str | None, as_json: bool) -> None:
+def sql(text: str, sandbox: str | None, trial: Trial, as_json: bool) -> None:
     """Judge SQL as the proxy would on its way to Postgres. Nothing is run or logged."""
     PostgresKind().load_libraries()
-    snapshot, name, secrets = load_snapshot(), sandbox or DEFAULT_SANDBOX, SecretSource()
+    snapshot, name, secrets = trial.snapshot(sandbox), sandbox or DEFAULT_SANDBOX, SecretSource()
     policy = api_policy(snapshot, settings_for(settings.load(), snapshot, secrets, name), snapshot.subject(name))
     stored = next(
         (one for one in secrets.current().secrets_for(name) if one.is_for_service(SERVICE) and one.hosts), None

@@ -9,6 +9,7 @@ import click
 
 from ...authoring import typed_lists, wire_reach
 from ...guard import admission
+from ...guard.command_policy import command_policy
 from ...guard.redact import redact, summary
 from ...guard.rules.judge import judge
 from ...policy.api_families import entry_of, read_only_families
@@ -26,6 +27,7 @@ from .add import command_so_far, scope_text, warn_after_adding
 from .check import conclude
 from .conditions import condition_options, conditions_from, option_name
 from .rule_rows import rule_text
+from .trial_options import Trial, trial_options
 
 
 def _adding(verb: str, action: Literal["allow", "block", "ask"], purpose: str, sample: str) -> click.Command:
@@ -166,10 +168,16 @@ def _remove(
 @click.command("command", epilog=example('sbx policy check command "terraform destroy"'))
 @click.argument("text", metavar="CMD")
 @sandbox_option
+@trial_options
 @json_option
-def check(text: str, sandbox: str | None, as_json: bool) -> None:
+def check(text: str, sandbox: str | None, trial: Trial, as_json: bool) -> None:
     """Judge shell text as the guard would. Nothing is run or logged."""
-    snapshot, report = PolicySource().current(), admission.check(text, sandbox=sandbox)
+    if trial:
+        snapshot = trial.snapshot(sandbox)
+        policy = command_policy(snapshot, snapshot.subject(sandbox or DEFAULT_SANDBOX))
+        report = admission.decide_command(policy, text, None, None)
+    else:
+        snapshot, report = PolicySource().current(), admission.check(text, sandbox=sandbox)
     for problem in snapshot.problems:
         note(str(problem), "warning")
     reason = ": ".join(filter(None, (report.decision.reason, redact(report.deciding.note))))

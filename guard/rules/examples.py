@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from ...policy.errors import SbxError
-from ...policy.model import Decision, Policy, error_refusal
+from ...policy.model import CommandRule, Decision, Policy, error_refusal
 from ...store import files, paths
 from ...store.toml_cache import NO_CACHE
 from ...system.os_errors import ignoring
@@ -15,15 +15,18 @@ from ..redact import summary
 from .judge import judge
 
 
+def matches_command(policy: Policy, rule: CommandRule, example: str) -> bool:
+    """An example is judged by its rule alone, and apart from this machine's settings."""
+    alone, environment = [policy._replace(commands=(rule,))], {"HOME": os.path.expanduser("~")}
+    report = judge(example, alone, packs=False, folder="/nonexistent", environment=environment)
+    return any(step.decision.rule_id == rule.id for step in report.steps)
+
+
 def check_examples(policy: Policy) -> None:
-    """Raise for the first example that its rule gets wrong. They are judged apart from this machine's settings."""
+    """Raise for the first example that a command rule gets wrong."""
     for rule in policy.commands:
-        alone = [policy._replace(commands=(rule,))]
         for example, expected in (*((one, True) for one in rule.match), *((one, False) for one in rule.not_match)):
-            report = judge(
-                example, alone, packs=False, folder="/nonexistent", environment={"HOME": os.path.expanduser("~")}
-            )
-            if any(step.decision.rule_id == rule.id for step in report.steps) != expected:
+            if matches_command(policy, rule, example) != expected:
                 wrong = "does not match its example" if expected else "matches its not_match example"
                 message = f'{policy.file or policy.name}: the rule {rule.id} {wrong} "{summary(example)}"'
                 raise SbxError(message, "correct the rule or the example")

@@ -27,6 +27,7 @@ R = TypeVar("R", NetworkRule, FilesystemRule, GitRule)
 VERSION = 1
 
 _ORG_KEYS = ("api_hosts", "kube_contexts")
+_EXAMPLE_KEYS = ("match", "not_match")
 _NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}"
 # A second path, or a comment, after the first path.
 _SECOND_ENTRY = r"[\r\n]|[\s,](/|~/|\*\*/)|\s#\s"
@@ -140,7 +141,12 @@ def _scope(table: Table) -> str:
 
 
 def _network_rule(table: Table, policy: str, normal_form: Callable[[str], str]) -> NetworkRule:
-    table.only("id", "name", "description", "decision", "resources", "methods", "paths")
+    table.only("id", "name", "description", "decision", "resources", "methods", "paths", *_EXAMPLE_KEYS)
+    for key in (key for key in _EXAMPLE_KEYS if key in table):
+        from ...policy.network.examples import parse_example
+
+        # Only `sbx policy test` and its kin run them, so that removing a host from a rule cannot stop the policy.
+        table.each(key, parse_example)
     resources = _filled(table, "resources", table.each("resources", normal_form))
     methods, paths = _requests(table, resources) if "methods" in table or "paths" in table else ((), ())
     decision = _decision(table)

@@ -73,7 +73,7 @@ HARMLESS = """
 checkpoint ls, diff, undo, completion, create, run, exec, ports, stop, doctor, env, ls, daemon script,
 daemon start, daemon status, org keygen, org status,
 policy approval inspect, policy approval ls, policy approval rm, policy ask command, policy check command,
-policy check sql,
+policy check sql, policy test,
 policy check filesystem, policy check http, policy check network, policy deny command, policy deny filesystem,
 policy deny network, policy export, policy inspect, policy log, policy ls, policy profile ls, policy refresh,
 policy ask writes, policy deny writes, policy suggest, secret ls, settings ls, transparent rules
