@@ -100,7 +100,7 @@ class Tls:
                 try:
                     name = (client.sni or attempt.target.host).lower().removesuffix(".")
                     normalise_host(name)
-                    connection = SSL.Connection(self._for_host(name, int(time.time() // 86400)))
+                    connection = SSL.Connection(self._for_host(name, int(time.time() // 86400), ca.stamp()))
                     connection.set_app_data([server.alpn] if server.tls_established else [b"http/1.1", b"h2"])
                     connection.set_accept_state()
                     data.ssl_conn = connection
@@ -165,7 +165,7 @@ class Tls:
         setattr(server, _CONNECTION, connection)
         return connection
 
-    def _context_facing_client(self, host: str, _day: int) -> SSL.Context:
+    def _context_facing_client(self, host: str, _day: int, _authority: object) -> SSL.Context:
         certificate, key = ca.issue(host, ca.load())
         context = SSL.Context(SSL.TLS_SERVER_METHOD)
         context.set_min_proto_version(SSL.TLS1_2_VERSION)
