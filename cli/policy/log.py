@@ -10,8 +10,8 @@ from contextlib import suppress
 import click
 
 from ...policy.api_targets import split_call
-from ...policy.approved_commands import split_line
 from ...store.log import reader as log_reader
+from ...store.log.event_json import event_json, host_json
 from ...store.log.events import Event
 from ...store.log.reader import Filter, LoggedEvent, Row
 from ..docker_flags import global_flags
@@ -104,16 +104,11 @@ def _counter_cells(row: Row, wide: bool) -> list[object]:
     return cells
 
 
-def _host_json(logged: str) -> dict[str, object]:
-    host, target = split_line(logged)
-    return {"host": host, "target": target} if target else {"host": host}
-
-
 def _counter_json(row: Row) -> dict[str, object]:
     return {
         "sandbox_id": row.sandbox,
         "type": row.type,
-        **_host_json(row.host),
+        **host_json(row.host),
         "proxy_type": row.channel,
         "rule": row.rule,
         "rule_id": row.rule_id,
@@ -151,7 +146,7 @@ def _follow(where: Filter, backlog: int | None) -> Iterator[list[LoggedEvent]]:
 def _print_events(page: Sequence[LoggedEvent], wide: bool, as_json: bool) -> None:
     for logged in page:
         if as_json:
-            print_json(_event_json(logged), one_line=True)
+            print_json(event_json(logged), one_line=True)
             continue
         event = logged.event
         what = shown_event(event)
@@ -165,27 +160,3 @@ def _print_events(page: Sequence[LoggedEvent], wide: bool, as_json: bool) -> Non
             print_entry([*start, what], [event.channel, *why])
         else:
             say("   ".join(filter(None, [*start, event.type, f"{event.channel:<14}", what, *why])))
-
-
-def _event_json(logged: LoggedEvent) -> dict[str, object]:
-    event = logged.event
-    return {
-        "id": logged.id,
-        "time": timestamp(event.time),
-        "sandbox_id": event.sandbox,
-        "type": event.type,
-        **_host_json(event.host),
-        "proxy_type": event.channel,
-        "verdict": event.verdict,
-        "allowed": event.verdict == "allow",
-        "rule": event.rule,
-        "rule_id": event.rule_id,
-        "reason": event.reason,
-        "policy": event.policy,
-        "source": event.source,
-        "method": event.method,
-        "path": event.path,
-        "detail": event.detail,
-        "bytes_sent": logged.sent,
-        "bytes_received": logged.received,
-    }

@@ -24,11 +24,12 @@ from ...policy.errors import SbxError
 from ...policy.network.hosts import split_port
 from ...store import blocked_keys
 from ...store.daemon.outbound import OutboundRoute
-from ...store.log.events import Event
+from ...store.log.events import CHANGE, Event
 from ...store.log.reader import LoggedEvent
 from .otlp_collector import Rejected, RetryLater, check_settings
 
 EVENT_NAME = "sbx.decision"
+CHANGE_EVENT_NAME = "sbx.change"
 
 _SCOPE = InstrumentationScope("sbx-policy", __version__)
 # The statuses that are about what was sent, and not about the collector's state.
@@ -120,9 +121,12 @@ def _why_unreachable(error: BaseException) -> str:
 def _record(log_id: str, logged: LoggedEvent) -> LogRecord:
     event = logged.event
     severity = SeverityNumber.INFO if event.verdict == "allow" else SeverityNumber.WARN
-    resource, target = split_line(event.host)
+    is_change = event.type == CHANGE
+    resource, target = (event.host, {}) if is_change else split_line(event.host)
     attributes = {
         "log.record.uid": f"{log_id}-{logged.id}",
+        "user.name": logged.user,
+        "sbx.bundle.serial": logged.serial,
         "sbx.sandbox": event.sandbox,
         "sbx.type": event.type,
         "sbx.resource": resource,
@@ -143,8 +147,8 @@ def _record(log_id: str, logged: LoggedEvent) -> LogRecord:
         timestamp=int(event.time * 1e9),
         severity_number=severity,
         severity_text=severity.name,
-        event_name=EVENT_NAME,
-        body=f"{event.verdict} {event.type} {event.host}",
+        event_name=CHANGE_EVENT_NAME if is_change else EVENT_NAME,
+        body=f"change by {logged.user}: {event.host}" if is_change else f"{event.verdict} {event.type} {event.host}",
         attributes={key: value for key, value in attributes.items() if value},
     )
 

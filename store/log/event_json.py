@@ -5,6 +5,7 @@ from __future__ import annotations
 from datetime import datetime
 
 from ...policy.approved_commands import split_line
+from .events import CHANGE
 from .reader import LoggedEvent
 
 
@@ -14,13 +15,14 @@ def host_json(logged: str) -> dict[str, object]:
 
 
 def event_json(logged: LoggedEvent) -> dict[str, object]:
+    """A change has all the keys of a decision, so that one reader does for both."""
     event = logged.event
     return {
         "id": logged.id,
         "time": datetime.fromtimestamp(event.time).astimezone().isoformat(timespec="microseconds"),
         "sandbox_id": event.sandbox,
         "type": event.type,
-        **host_json(event.host),
+        **({"host": event.host} if event.type == CHANGE else host_json(event.host)),
         "proxy_type": event.channel,
         "verdict": event.verdict,
         "allowed": event.verdict == "allow",
@@ -34,4 +36,6 @@ def event_json(logged: LoggedEvent) -> dict[str, object]:
         "detail": event.detail,
         "bytes_sent": logged.sent,
         "bytes_received": logged.received,
+        "user": logged.user,
+        "bundle_serial": logged.serial,
     }

@@ -10,8 +10,13 @@ from ...policy.model import (
 )
 from ...policy.text import printable
 
-EventType = Literal["network", "command", "filesystem"]
-Channel = Literal["forward", "forward-bypass", "transparent", "network", "browser-open", "guard", "mount", "ssh-agent"]
+EventType = Literal["network", "command", "filesystem", "change"]
+Channel = Literal[
+    "forward", "forward-bypass", "transparent", "network", "browser-open", "guard", "mount", "ssh-agent", "host"
+]
+
+# The type of the events that are no decisions. See `changes`.
+CHANGE: EventType = "change"
 
 
 class Event(NamedTuple):

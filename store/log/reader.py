@@ -4,25 +4,34 @@ from __future__ import annotations
 
 import sqlite3
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from typing import Any, NamedTuple
 
 from ...policy.errors import SbxError
 from .. import files, paths
+from . import attribution
 from . import schema as log_schema
-from .events import Event
+from .events import CHANGE, Event
 from .writer import SLOT_SECONDS
 
 
 class Filter(NamedTuple):
-    """Which rows to read. `since` is a Unix time. `text` is looked for in the host, rule and reason."""
+    """Which rows to read. `since` is a Unix time. `text` is looked for in the host, rule and reason.
+
+    Changes are left out unless `type` or `with_changes` asks for them. A sandbox's include those made for all.
+    """
 
     sandbox: str | None = None
     type: str | None = None
     since: float | None = None
     text: str | None = None
     allowed: bool | None = None
+    with_changes: bool = False
+
+
+# What an export sends.
+EVERYTHING = Filter(with_changes=True)
 
 
 class Row(NamedTuple):
@@ -44,12 +53,14 @@ class Row(NamedTuple):
 
 
 class LoggedEvent(NamedTuple):
-    """An event as stored: with its id, and the bytes that its connection has carried so far."""
+    """An event as stored: with its id, the bytes that its connection has carried so far, and its `Attribution`."""
 
     id: int
     event: Event
     sent: int
     received: int
+    user: str = ""
+    serial: int | None = None
 
 
 class Activity(NamedTuple):
@@ -83,21 +94,21 @@ def counters(where: Filter, limit: int = 0) -> list[Row]:
 def latest_events(where: Filter, limit: int, cursor: int = 0) -> list[LoggedEvent]:
     """The last `limit` events whose id is above `cursor`, in time order."""
     condition, values = _condition(where, "time")
-    found = _select(
+    found = _events(
         f"SELECT * FROM events WHERE id > ? AND {condition} ORDER BY id DESC LIMIT ?", cursor, *values, limit
     )
-    return sorted(map(_logged, found), key=lambda logged: logged.event.time)
+    return sorted(found, key=lambda logged: logged.event.time)
 
 
 def events_after(cursor: int, where: Filter, limit: int = 5000) -> list[LoggedEvent]:
     """Up to `limit` events whose id is above `cursor`, in the order written. Ids are never used twice in one log."""
     condition, values = _condition(where, "time")
     query = f"SELECT * FROM events WHERE id > ? AND {condition} ORDER BY id LIMIT ?"
-    return [_logged(row) for row in _select(query, cursor, *values, limit)]
+    return _events(query, cursor, *values, limit)
 
 
 def events_with_ids(ids: Sequence[int]) -> list[LoggedEvent]:
-    return [_logged(row) for row in _select(f"SELECT * FROM events WHERE id IN ({', '.join('?' * len(ids))})", *ids)]
+    return _events(f"SELECT * FROM events WHERE id IN ({', '.join('?' * len(ids))})", *ids)
 
 
 def sandbox_names() -> list[str]:
@@ -126,13 +137,29 @@ def activity(seconds: int, sandbox: str | None = None) -> list[Activity]:
     return [Activity(slot * SLOT_SECONDS, *sums.get(slot, (0, 0, 0))) for slot in slots]
 
 
+def _events(query: str, *values: object) -> list[LoggedEvent]:
+    def read(database: sqlite3.Connection) -> list[LoggedEvent]:
+        rows = database.execute(query, values).fetchall()
+        attributions = attribution.of_events(database, [row[0] for row in rows])
+        return [
+            LoggedEvent(event_id, Event(*event), sent, received, *whose)
+            for (event_id, *event, sent, received), whose in zip(rows, attributions, strict=True)
+        ]
+
+    return _read(read)
+
+
 def _select(query: str, *values: object) -> list[Any]:
+    return _read(lambda database: database.execute(query, values).fetchall())
+
+
+def _read(read: Callable[[sqlite3.Connection], list[Any]]) -> list[Any]:
     for is_last in (False, True):
         if not files.exists(paths.log_path()):
             break
         try:
             with opened() as database:
-                return database.execute(query, values).fetchall()
+                return read(database)
         except SbxError:
             # The file may have been deleted, or set aside, in the middle of the reading.
             if is_last:
@@ -142,8 +169,10 @@ def _select(query: str, *values: object) -> list[Any]:
 
 
 def _condition(where: Filter, time_column: str) -> tuple[str, list[object]]:
+    has_changes = where.with_changes or where.type == CHANGE
     tests = {
-        "sandbox = ?": where.sandbox,
+        f"(sandbox = ? OR sandbox = '' AND type = '{CHANGE}')" if has_changes else "sandbox = ?": where.sandbox,
+        "type != ?": None if has_changes else CHANGE,
         "type = ?": where.type,
         "(verdict = 'allow') = ?": where.allowed,
         f"{time_column} >= ?": where.since,
@@ -151,8 +180,3 @@ def _condition(where: Filter, time_column: str) -> tuple[str, list[object]]:
     }
     given = {test: value for test, value in tests.items() if value is not None}
     return " AND ".join(given) or "1", list(given.values())
-
-
-def _logged(row: Any) -> LoggedEvent:
-    event_id, *event, sent, received = row
-    return LoggedEvent(event_id, Event(*event), sent, received)

@@ -7,7 +7,9 @@ import sys
 import threading
 import time
 from collections import Counter
+from collections.abc import Callable
 
+from .attribution import Attribution, user_name
 from .events import Event
 from .writer import WRITE_ERRORS, LogWriter, Transfer, count_lost
 
@@ -20,10 +22,11 @@ _EXPIRE_SECONDS = 600
 class Receipt:
     """Stands for a recorded event, so that the bytes that it let through can be added later."""
 
-    __slots__ = ("event", "event_id")
+    __slots__ = ("event", "event_id", "serial")
 
-    def __init__(self, event: Event) -> None:
+    def __init__(self, event: Event, serial: int | None = None) -> None:
         self.event = event
+        self.serial = serial
         self.event_id = 0
 
 
@@ -31,11 +34,14 @@ class Recorder:
     """The daemon's queue of events, and the thread that writes it to the log.
 
     `lost` counts the events that were given up, and `error` says why the last write failed, if it did.
+    `serial_in_force` is asked as each event is recorded, since another bundle may be in force when it is written.
     """
 
     def __init__(self) -> None:
         self.lost = 0
         self.error = ""
+        self.serial_in_force: Callable[[], int | None] = lambda: None
+        self._user = user_name()
         self._lock = threading.Lock()
         self._waiting: list[Receipt] = []
         self._waiting_by_sandbox: Counter[str] = Counter()
@@ -45,7 +51,7 @@ class Recorder:
         self._thread.start()
 
     def record(self, event: Event) -> Receipt:
-        receipt = Receipt(event)
+        receipt = Receipt(event, self.serial_in_force())
         with self._lock:
             if self._waiting_by_sandbox[event.sandbox] < MAX_WAITING:
                 self._waiting_by_sandbox[event.sandbox] += 1
@@ -91,8 +97,10 @@ class Recorder:
         # An event of this batch has no id yet, so its bytes refer to it by a negative place, counted from the end.
         places = {receipt: place - len(batch) for place, receipt in enumerate(batch)}
         transfers = [Transfer(places.get(r, r.event_id), r.event.sandbox, *amounts) for r, amounts in moved.items()]
+        by_serial = {serial: Attribution(self._user, serial) for serial in {receipt.serial for receipt in batch}}
+        attributions = [by_serial[receipt.serial] for receipt in batch]
         try:
-            first_id = writer.write([receipt.event for receipt in batch], transfers)
+            first_id = writer.write([receipt.event for receipt in batch], transfers, attributions)
         except WRITE_ERRORS as error:
             # A lock is soon released, so the batch waits for the next try. A disk may stay full, so then it is dropped.
             if getattr(error, "sqlite_errorcode", 0) & 0xFF != sqlite3.SQLITE_BUSY:

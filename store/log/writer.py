@@ -10,8 +10,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from ...policy.errors import SbxError
 from .. import files, paths
+from . import attribution
 from . import schema as log_schema
-from .events import Event, denied_by_default
+from .attribution import Attribution
+from .events import CHANGE, Event, denied_by_default
 
 if TYPE_CHECKING:
     import sqlite3
@@ -70,9 +72,22 @@ class LogWriter:
         self._database: sqlite3.Connection | None = None
         self._inode = 0
 
-    def write(self, events: Sequence[Event], transfers: Sequence[Transfer] = ()) -> int:
-        """Write all or nothing, and give the id of the first event. The others follow it without a gap."""
-        return self._transaction(lambda database: _insert(database, events, transfers))
+    def write(
+        self, events: Sequence[Event], transfers: Sequence[Transfer] = (), attributions: Sequence[Attribution] = ()
+    ) -> int:
+        """Write all or nothing, and give the id of the first event. The others follow it without a gap.
+
+        Without `attributions`, one for each event, the events are this user's, under the stored bundle.
+        """
+        if events and not attributions:
+            attributions = [Attribution(attribution.user_name(), attribution.stored_serial())] * len(events)
+
+        def insert(database: sqlite3.Connection) -> int:
+            first_id = _insert(database, events, transfers)
+            attribution.store(database, first_id, attributions)
+            return first_id
+
+        return self._transaction(insert)
 
     def expire(self) -> None:
         """Drop what is past its age."""
@@ -163,9 +178,10 @@ def _insert(database: sqlite3.Connection, events: Sequence[Event], transfers: Se
         "UPDATE events SET sent = sent + ?, received = received + ? WHERE id = ? AND sandbox = ?",
         [(t.sent, t.received, t.event_id if t.event_id >= 0 else after + t.event_id, t.sandbox) for t in transfers],
     )
-    _count(database, events)
-    _note_activity(database, events, transfers)
-    for sandbox, added in Counter(event.sandbox for event in events).items():
+    decisions = [event for event in events if event.type != CHANGE]
+    _count(database, decisions)
+    _note_activity(database, decisions, transfers)
+    for sandbox, added in Counter(event.sandbox for event in decisions).items():
         (total,) = database.execute(
             "INSERT INTO usage VALUES (?1, ?2) ON CONFLICT DO UPDATE SET events = events + ?2 RETURNING events",
             (sandbox, added),
@@ -217,8 +233,8 @@ def _note_activity(database: sqlite3.Connection, events: Sequence[Event], transf
 def _trim(database: sqlite3.Connection, sandbox: str, total: int) -> None:
     if total > MAX_EVENTS:
         database.execute(
-            "DELETE FROM events WHERE id IN (SELECT id FROM events WHERE sandbox = ? ORDER BY id LIMIT ?)",
-            (sandbox, total - MAX_EVENTS),
+            "DELETE FROM events WHERE id IN (SELECT id FROM events WHERE sandbox = ? AND type != ? ORDER BY id LIMIT ?)",
+            (sandbox, CHANGE, total - MAX_EVENTS),
         )
         database.execute("UPDATE usage SET events = ? WHERE sandbox = ?", (MAX_EVENTS, sandbox))
     crowded = database.execute(
@@ -242,14 +258,16 @@ def _expire(database: sqlite3.Connection) -> int:
     database.execute("DELETE FROM activity WHERE slot < ?", ((now - ACTIVITY_SECONDS) // SLOT_SECONDS,))
     database.execute("DELETE FROM pending WHERE last_seen < ?", (now - MAX_EVENT_DAYS * 86400,))
     # Ids rise with time, so the old events are a run at the start and need no index of their own.
-    expired: list[tuple[int, str]] = []
-    for event_id, sandbox, moment in database.execute("SELECT id, sandbox, time FROM events ORDER BY id LIMIT 20000"):
+    expired: list[tuple[int, str, str]] = []
+    oldest = "SELECT id, sandbox, type, time FROM events ORDER BY id LIMIT 20000"
+    for event_id, sandbox, kind, moment in database.execute(oldest):
         if moment >= now - MAX_EVENT_DAYS * 86400:
             break
-        expired.append((event_id, sandbox))
+        expired.append((event_id, sandbox, kind))
     if expired:
         database.execute("DELETE FROM events WHERE id <= ?", (expired[-1][0],))
-        gone = Counter(sandbox for _, sandbox in expired)
+        attribution.expire(database)
+        gone = Counter(sandbox for _, sandbox, kind in expired if kind != CHANGE)
         database.executemany(
             "UPDATE usage SET events = events - ? WHERE sandbox = ?", [(n, s) for s, n in gone.items()]
         )
