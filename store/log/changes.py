@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from contextlib import closing
 from typing import Literal, NamedTuple
 
+from ...policy.model import Grant
 from ...policy.text import printable
 from . import attribution
 from .attribution import Attribution
@@ -50,7 +51,7 @@ def write(changes: Sequence[Change]) -> None:
 def record_answer(
     sandbox: str, resource: str, outcome: str, *, allowed: bool, approver: str = "", rule_id: str = "", how: str = ""
 ) -> bool:
-    """Record an answer to a request, or its withdrawal. If the log cannot take it, that is counted and False given.
+    """Record an answer to a request. If the log cannot take it, that is counted and False given.
 
     `resource` is the request as the log has it, and `outcome` what became of it, such as `allowed once`. `approver` is
     by default this process's user. This waits for the disk, so the daemon calls it in a thread.
@@ -62,6 +63,11 @@ def record_answer(
         count_lost(1)
         return False
     return True
+
+
+def record_withdrawal(grant: Grant) -> bool:
+    """Record that this process's user took an approval back before it was spent or ran out."""
+    return record_answer(grant.sandbox, grant.resource, f"withdrew {grant.id}", allowed=False, rule_id=grant.rule_id)
 
 
 def _event(change: Change) -> Event:
