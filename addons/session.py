@@ -12,7 +12,7 @@ from ..egress.api_calls import Senders
 from ..egress.attempt import Attempt, Caller, Refused, Unreachable
 from ..egress.connection_limits import Slot
 from ..egress.gate import EgressGate
-from ..egress.identity import identify, socket_address
+from ..egress.identity import await_keys, identify, socket_address
 from ..egress.refusals import Reply, fail
 from ..policy.network.addresses import Address
 from ..system import process_tree
@@ -65,11 +65,19 @@ class Session:
         self._opening: asyncio.Timeout | None = None
         _SESSIONS[self.client] = self
 
+    async def authenticate(self, attempt: Attempt, authorization: str | None) -> Caller:
+        """As `identify`, but it waits for an issuer's keys if the client's token needs them."""
+        if authorization and not self.caller:
+            await await_keys(self.gate.refresh, self.gate.tokens, authorization)
+        return self.identify(attempt, authorization)
+
     def identify(self, attempt: Attempt, authorization: str | None = None) -> Caller:
         """Bring the policy up to date, and say who is asking. `attempt` learns it even if there is no slot left."""
         snapshot = self.gate.refresh()
         peer = self.client.peername[0]
-        attempt.caller = self.caller or identify(snapshot, peer, authorization, redirected=self.destination is not None)
+        attempt.caller = self.caller or identify(
+            snapshot, peer, authorization, redirected=self.destination is not None
+        )
         if not self._has_left:
             self.gate.limiter.claim(self.slot, attempt.caller.sandbox)
         return attempt.caller

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from enum import IntEnum
 from typing import NamedTuple
 
+from ..policy.identities import Claims
 from ..policy.model import Decision, Grant, built_in_refusal
 from ..policy.network.addresses import Address
 from ..policy.network.hosts import Target
@@ -21,11 +22,12 @@ class Caller(NamedTuple):
     """The sandbox that a client belongs to.
 
     With `trusts_ca` the proxy may answer inside TLS, even to a client that does not know of any proxy. It is true in
-    `sbx run`, and for a sandbox that was created with `--trusts-ca`.
+    `sbx run`, and for a sandbox that was created with `--trusts-ca`. `claims` are those of the client's OIDC token.
     """
 
     sandbox: str
     trusts_ca: bool = False
+    claims: Claims | None = None
 
 
 class Inspection(IntEnum):
