@@ -16,7 +16,6 @@ from functools import lru_cache
 import structlog
 
 from ..apis.decide import ApiPolicy
-from ..credentials import index as secret_index
 from ..credentials.bindings import SecretSource
 from ..credentials.value_cache import SecretCache
 from ..guard.command_policy import command_policy
@@ -47,6 +46,7 @@ from .dialer import UpstreamProxy, dial
 from .dns_history import DnsHistory
 from .errors import log_internal_error, refusal_for
 from .inspection import api_policy, decide_inspection, settings_for
+from .measurements import Measurements
 from .resolver import Resolver
 
 SWEEP_SECONDS = 0.25
@@ -75,6 +75,9 @@ class EgressGate:
         self.resolver = resolver or Resolver()
         self.recorder = Recorder()
         self.limiter = ConnectionLimiter()
+        self.measurements = Measurements()
+        # True once the daemon is only waiting for open connections to end.
+        self.draining = False
         self.dns_history = DnsHistory()
         self.own_listeners = OwnListeners()
         self.settings = settings.watch()
@@ -118,7 +121,7 @@ class EgressGate:
         """The files that do not load now."""
         with suppress(SbxError):
             self.settings.current()
-        return [*self.refresh().problems, *filter(None, [self.settings.problem])]
+        return [*self.refresh().problems, *filter(None, [self.settings.problem, self.secrets.mounted_problem()])]
 
     def loading(self) -> list[str]:
         """The large files that have changed, and whose previous versions serve until they are read."""
@@ -130,7 +133,9 @@ class EgressGate:
 
     def check_host(self, attempt: Attempt) -> None:
         """Judge the name, and the request if there is one. Nothing has been looked up yet."""
+        began = time.perf_counter()
         decision = self._judge(attempt)
+        self.measurements.decided_in(time.perf_counter() - began)
         if decision.cause is Cause.APPROVAL and attempt.grant is None:
             grant = next(grant for grant in self.snapshot.engine.grants if grant.id == decision.rule_id)
             decision = decision if approvals.spend(grant) else _SPENT
@@ -312,7 +317,7 @@ class EgressGate:
             if attempt.channel != "forward" and attempt.request is None:
                 self.record(attempt)
         # Settings and secrets name hosts that must be read, which a tunnel that is already open no longer can be.
-        settings_stamp = files.stamp(settings.path()), files.stamp(secret_index.path())
+        settings_stamp = files.stamp(settings.path()), *self.secrets.stamps()
         if self.refresh() is self._swept and settings_stamp == self._swept_settings:
             return
         self._swept, self._swept_settings = self.snapshot, settings_stamp
