@@ -6,7 +6,13 @@ the same reason annotations are not postponed here: a named tuple compiles each 
 
 from collections.abc import Collection, Sequence
 from enum import StrEnum
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+if TYPE_CHECKING:
+    from .identities import Identity
+else:
+    # The guard has no use for identities, so their module is not loaded for an annotation.
+    Identity = object
 
 Source = Literal["local", "kit", "org"]
 
@@ -207,6 +213,8 @@ class Policy(NamedTuple):
     server_names: tuple[ServerName, ...] = ()
     # If there are any, they are all that may be written to by git or through a forge's API.
     git: tuple[GitRule, ...] = ()
+    # Which sandbox the holders of OIDC tokens are.
+    identities: tuple[Identity, ...] = ()
 
     def applies_to(self, subject: Subject) -> bool:
         return self.scope in ("all", f"sandbox:{subject.sandbox}") or (

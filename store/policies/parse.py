@@ -95,7 +95,17 @@ def policy_of(table: Table, source: Source, *, commands_only: bool = False) -> P
     if version != VERSION or isinstance(version, bool):
         raise table.error("version", f"version {version!r} is not supported", "write version = 1")
     table.only(
-        "version", "name", "description", "preset", "applies_to", "network", "filesystem", "rules", "git", *_ORG_KEYS
+        "version",
+        "name",
+        "description",
+        "preset",
+        "applies_to",
+        "network",
+        "filesystem",
+        "rules",
+        "git",
+        "identities",
+        *_ORG_KEYS,
     )
     name = table.text("name", "") or os.path.splitext(os.path.basename(file))[0]
     policy = Policy(
@@ -108,6 +118,10 @@ def policy_of(table: Table, source: Source, *, commands_only: bool = False) -> P
         filesystem=tuple(_rules(table.tables("filesystem"), name, _filesystem_rule)),
         git=tuple(_rules(table.tables("git"), name, _git_rule)),
     )
+    if "identities" in table:
+        from . import identities
+
+        policy = policy._replace(identities=identities.parse(table, policy))
     if keys := [key for key in _ORG_KEYS if key in table]:
         from .org_servers import with_servers
 
