@@ -164,11 +164,16 @@ def _decide(matches: Sequence[Match], targets: tuple[Facts, Facts], commands: Se
 
 
 def _not_answered_by(command: RunningCommand, matches: Sequence[Match]) -> list[Match]:
-    """An approval answers every `ask`. Where it counts as an exception, it sets the shipped blocks aside too."""
+    """An approval answers every `ask`. Where it counts as an exception, it sets the shipped blocks aside too.
+
+    An `ask` that is for an organisation's endpoint is answered only by an approval that came from there.
+    """
+    by_endpoint = bool(command.approved_under and command.approved_under[0].approval_endpoint)
     return [
         (policy, rule)
         for policy, rule in matches
-        if rule.action != "ask" and not (rule.shipped and command.approval_is_exception)
+        if (rule.action != "ask" or (policy.approval_endpoint and not by_endpoint))
+        and not (rule.shipped and command.approval_is_exception)
     ]
 
 

@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeVar
 
 import click
 
+from ..policy.durations import parse_duration
 from ..policy.errors import SbxError
 from ..store import sandboxes
 from ..store.policies.parse import check_name
 from .output import FORMAT_KEY
 
 F = TypeVar("F", bound=Callable[..., Any])
-
-_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 
 
 def example(*lines: str) -> str:
@@ -39,10 +37,9 @@ def seconds(_context: click.Context, _parameter: click.Parameter, text: str | No
     """A callback that reads a length of time such as `90s`, `15m` or `1h30m`."""
     if text is None:
         return None
-    compact = text.replace(" ", "").lower()
-    if not re.fullmatch(r"(\d{1,9}(\.\d+)?[smhdw])+", compact):
+    if (length := parse_duration(text)) is None:
         raise click.BadParameter("write a length of time such as 30s, 15m, 2h or 7d")
-    return sum(float(amount) * _UNITS[unit] for amount, unit in re.findall(r"([\d.]+)(\w)", compact))
+    return length
 
 
 def _remember_format(context: click.Context, _parameter: click.Parameter, name: str | None) -> None:

@@ -94,10 +94,12 @@ def strictest_match(matches: Iterable[Match]) -> Decision:
     return Decision(rule.verdict, rule.id, rule.severity, rule.id, policy.name, policy.source, rule.safer)
 
 
-def _weight(match: Match) -> tuple[int, bool, int]:
-    rule = match[1]
+def _weight(match: Match) -> tuple[int, bool, bool, int]:
+    policy, rule = match
     severity = SEVERITIES.index(rule.severity) if rule.severity in SEVERITIES else 0
-    return rule.verdict.strictness, not rule.shipped, severity
+    # An `ask` that the user can answer must not hide one that only the organisation can.
+    is_for_endpoint = rule.action == "ask" and policy.approval_endpoint is not None
+    return rule.verdict.strictness, is_for_endpoint, not rule.shipped, severity
 
 
 def covers_words(patterns: Sequence[str], command: Sequence[str]) -> bool:

@@ -196,6 +196,13 @@ class ServerName(NamedTuple):
     host: str
 
 
+class ApprovalEndpoint(NamedTuple):
+    """The HTTPS service that answers an organisation's `ask` rules, and how many seconds a request waits for it."""
+
+    url: str
+    wait: float
+
+
 class Policy(NamedTuple):
     """A set of named rules from one source. `scope` is `all`, `sandbox:NAME` or `profile:NAME`."""
 
@@ -213,8 +220,13 @@ class Policy(NamedTuple):
     server_names: tuple[ServerName, ...] = ()
     # If there are any, they are all that may be written to by git or through a forge's API.
     git: tuple[GitRule, ...] = ()
+<<<<<<< ours
     # Which sandbox the holders of OIDC tokens are.
     identities: tuple[Identity, ...] = ()
+=======
+    # If set, only this answers the policy's `ask` rules. All the policies of a bundle in force have the same one.
+    approval_endpoint: ApprovalEndpoint | None = None
+>>>>>>> theirs
 
     def applies_to(self, subject: Subject) -> bool:
         return self.scope in ("all", f"sandbox:{subject.sandbox}") or (

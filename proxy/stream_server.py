@@ -59,11 +59,11 @@ def when_readable(sock: socket.socket, read: Callable[[], None]) -> Iterator[Non
 
 
 @asynccontextmanager
-async def serve_streams(listener: socket.socket, handle: Handler) -> AsyncIterator[None]:
+async def serve_streams(listener: socket.socket, handle: Handler, seconds: float = _SECONDS) -> AsyncIterator[None]:
     """Call `handle` for each client of a listening socket, and hang up when it returns or has taken too long."""
     accepting, clients = Tasks(), Tasks()
     listener.setblocking(False)
-    accepting.start(_accept(listener, handle, clients))
+    accepting.start(_accept(listener, handle, clients, seconds))
     try:
         yield
     finally:
@@ -71,7 +71,7 @@ async def serve_streams(listener: socket.socket, handle: Handler) -> AsyncIterat
         await clients.aclose()
 
 
-async def _accept(listener: socket.socket, handle: Handler, clients: Tasks) -> None:
+async def _accept(listener: socket.socket, handle: Handler, clients: Tasks, seconds: float) -> None:
     while await ready(listener):
         try:
             sock, _ = listener.accept()
@@ -84,16 +84,16 @@ async def _accept(listener: socket.socket, handle: Handler, clients: Tasks) -> N
             log_os_error("a connection cannot be accepted", error)
             await asyncio.sleep(OUT_OF_DESCRIPTORS_PAUSE)
             continue
-        clients.start(_serve_client(sock, handle))
+        clients.start(_serve_client(sock, handle, seconds))
         if len(clients) > _MAX_CLIENTS:
             clients.cancel_oldest()
 
 
-async def _serve_client(sock: socket.socket, handle: Handler) -> None:
+async def _serve_client(sock: socket.socket, handle: Handler, seconds: float) -> None:
     try:
         reader, writer = await asyncio.open_connection(sock=sock, limit=MAX_MESSAGE)
         try:
-            async with asyncio.timeout(_SECONDS):
+            async with asyncio.timeout(seconds):
                 await handle(reader, writer)
                 writer.close()
                 await writer.wait_closed()

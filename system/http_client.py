@@ -44,15 +44,16 @@ def get(
     headers: Mapping[str, str] | None = None,
     login: Login | None = None,
     follow_redirects: bool = False,
+    body: bytes | None = None,
 ) -> HTTPResponse:
-    """Send a GET over http or https, and give the open answer whatever its status.
+    """Send a GET, or with a `body` a POST, over http or https, and give the open answer whatever its status.
 
     Only `login` is sent, not one in the URL, and it does not follow a redirect. `timeout` is for each step on the
     socket and does not cover the name lookup; to bound the whole, use `threads.call_in_thread`.
     """
     parts = urlsplit(url)
     bare_url = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
-    asked = request.Request(bare_url, headers={"User-Agent": f"sbx-policy/{__version__}", **(headers or {})})
+    asked = request.Request(bare_url, body, headers={"User-Agent": f"sbx-policy/{__version__}", **(headers or {})})
     if login:
         asked.add_unredirected_header("Authorization", f"Basic {base64.b64encode(':'.join(login).encode()).decode()}")
     handlers = [

@@ -104,13 +104,21 @@ def policy_of(table: Table, source: Source, *, commands_only: bool = False) -> P
         "filesystem",
         "rules",
         "git",
+<<<<<<< ours
         "identities",
+=======
+        "approvals",
+>>>>>>> theirs
         *_ORG_KEYS,
     )
     name = table.text("name", "") or os.path.splitext(os.path.basename(file))[0]
     policy = Policy(
         name, source, _scope(table), commands=tuple(map(parse_command_rule, table.tables("rules"))), file=file
     )
+    if "approvals" in table:
+        from .org_approvals import with_endpoint
+
+        policy = with_endpoint(policy, table)
     if commands_only:
         return policy
     policy = policy._replace(
