@@ -89,23 +89,31 @@ def revoke(text: str) -> list[Grant]:
     if len(set(map(approval_of, found))) != 1:
         cause = "several approvals have an id that starts" if found else "no approval in force has the id"
         raise SbxError(f'{cause} "{text}"', "sbx policy approval ls --granted")
+    from ..log.changes import record_withdrawal
     from . import runs
 
     runs.remove(found[0].sandbox, approval_of(found[0]))
-    return [grant for grant in found if remove(grant)]
+    if removed := [grant for grant in found if remove(grant)]:
+        record_withdrawal(removed[0])
+    return removed
 
 
 def remove_all(sandbox: str | None = None) -> None:
     """Delete the grants, and the requests that wait for an answer, of one sandbox or of all."""
+    from ..log.changes import record_withdrawal
     from ..log.reader import opened
     from . import runs
 
     runs.remove(sandbox)
+    in_force = (stored.grant for stored in granted() if stored.grant.kind is not GrantKind.SHIM_PASS)
+    withdrawn = [grant for grant in in_force if sandbox in (None, grant.sandbox)]
     for path in files.listing(folder(), ".json"):
         # A file that does not load grants nothing, and a missing one was spent meanwhile.
         with suppress(FileError, FileNotFoundError):
             if sandbox is None or load(path).grant.sandbox == sandbox:
                 os.unlink(path)
+    for grant in withdrawn:
+        record_withdrawal(grant)
     with suppress(SbxError), opened() as database:
         database.execute("DELETE FROM pending WHERE ?1 IS NULL OR sandbox = ?1", (sandbox,))
 

@@ -20,6 +20,7 @@ from ...policy.network.hosts import Target, parse_target, split_port
 from ...policy.network.remedies import rule_for_request
 from ...policy.network.view import request_text
 from .. import paths
+from ..log.changes import record_answer
 from ..log.reader import opened
 from ..policies import local_rules
 from ..snapshot import Snapshot
@@ -112,9 +113,13 @@ def why_not_approvable(snapshot: Snapshot, pending: Pending) -> str:
     return "" if then.cause is Cause.APPROVAL else f"only a rule opens the {then.reason}"
 
 
-def respond(snapshot: Snapshot, pending: Pending, answer: Answer, seconds: float = 0) -> str:
+def respond(snapshot: Snapshot, pending: Pending, answer: Answer, seconds: float = 0, *, approver: str = "") -> str:
     """Answer a request, take it off the queue, and say what was done. `seconds` goes with the answer `for`."""
     outcome = "nothing was allowed" if answer == "dismiss" else _allow(snapshot, pending, answer, seconds)
+    allowed = answer != "dismiss"
+    record_answer(
+        pending.sandbox, pending.resource, outcome, allowed=allowed, approver=approver, rule_id=pending.rule_id
+    )
     with opened() as database:
         database.execute("DELETE FROM pending WHERE (sandbox, type, host, rule_id) = (?, ?, ?, ?)", pending.key)
     return outcome
