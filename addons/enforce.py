@@ -69,7 +69,7 @@ class Enforce:
     @request_hook
     async def http_connect(self, exchange: Exchange) -> None:
         session, request = exchange.session, exchange.flow.request
-        caller = session.identify(exchange.attempt, request.headers.get("proxy-authorization"))
+        caller = await session.authenticate(exchange.attempt, request.headers.get("proxy-authorization"))
         attempt = exchange.attempt = tunnel_attempt(self._gate, caller, Target(host_of(request.host), request.port))
         try:
             await session.open_tunnel(attempt)
@@ -138,7 +138,7 @@ class Enforce:
             self._gate.refresh()
             attempt = session.tunnel.child(asked)
         else:
-            caller = session.identify(exchange.attempt, request.headers.get("proxy-authorization"))
+            caller = await session.authenticate(exchange.attempt, request.headers.get("proxy-authorization"))
             attempt = self._attempt_outside_tunnel(session, caller, request)
             attempt.request = asked
         exchange.attempt = attempt

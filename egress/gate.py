@@ -45,9 +45,11 @@ from .connection_limits import ConnectionLimiter
 from .dialer import UpstreamProxy, dial
 from .dns_history import DnsHistory
 from .errors import log_internal_error, refusal_for
+from .identity import lapsed
 from .inspection import api_policy, decide_inspection, settings_for
 from .measurements import Measurements
 from .resolver import Resolver
+from .tokens import TokenVerifier
 
 SWEEP_SECONDS = 0.25
 # A tunnel is logged once its first bytes show what it carries, or after this long without any.
@@ -78,6 +80,7 @@ class EgressGate:
         self.measurements = Measurements()
         # True once the daemon is only waiting for open connections to end.
         self.draining = False
+        self.tokens = TokenVerifier()
         self.dns_history = DnsHistory()
         self.own_listeners = OwnListeners()
         self.settings = settings.watch()
@@ -294,6 +297,8 @@ class EgressGate:
 
     def _judge(self, attempt: Attempt) -> Decision:
         attempt.snapshot = self.snapshot
+        if attempt.caller.claims and (refusal := lapsed(self.snapshot, self.tokens, attempt.caller)):
+            return refusal
         if not self.snapshot.has_sandbox(attempt.caller.sandbox):
             return REMOVED
         methods, path = attempt.request or ((), "")
@@ -316,6 +321,8 @@ class EgressGate:
         for attempt in [attempt for attempt in self._unlogged if attempt.began < time.monotonic() - _QUIET_SECONDS]:
             if attempt.channel != "forward" and attempt.request is None:
                 self.record(attempt)
+        if self.tokens.in_use:
+            self._review_tokens()
         # Settings and secrets name hosts that must be read, which a tunnel that is already open no longer can be.
         settings_stamp = files.stamp(settings.path()), *self.secrets.stamps()
         if self.refresh() is self._swept and settings_stamp == self._swept_settings:
@@ -329,6 +336,14 @@ class EgressGate:
         self._reported = set(problems)
         for attempt in list(self._watched):
             self._reconsider(attempt)
+
+    def _review_tokens(self) -> None:
+        """Tokens age and keys are withdrawn with no change of policy."""
+        self.tokens.keep_fresh(self.snapshot.engine.identities)
+        callers = {attempt.caller for attempt in self._watched if attempt.caller.claims}
+        if ended := {caller for caller in callers if lapsed(self.snapshot, self.tokens, caller)}:
+            for attempt in [attempt for attempt in self._watched if attempt.caller in ended]:
+                self._reconsider(attempt)
 
     def _reconsider(self, attempt: Attempt) -> None:
         try:
