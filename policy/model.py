@@ -220,13 +220,10 @@ class Policy(NamedTuple):
     server_names: tuple[ServerName, ...] = ()
     # If there are any, they are all that may be written to by git or through a forge's API.
     git: tuple[GitRule, ...] = ()
-<<<<<<< ours
     # Which sandbox the holders of OIDC tokens are.
     identities: tuple[Identity, ...] = ()
-=======
     # If set, only this answers the policy's `ask` rules. All the policies of a bundle in force have the same one.
     approval_endpoint: ApprovalEndpoint | None = None
->>>>>>> theirs
 
     def applies_to(self, subject: Subject) -> bool:
         return self.scope in ("all", f"sandbox:{subject.sandbox}") or (

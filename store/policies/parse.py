@@ -104,11 +104,8 @@ def policy_of(table: Table, source: Source, *, commands_only: bool = False) -> P
         "filesystem",
         "rules",
         "git",
-<<<<<<< ours
         "identities",
-=======
         "approvals",
->>>>>>> theirs
         *_ORG_KEYS,
     )
     name = table.text("name", "") or os.path.splitext(os.path.basename(file))[0]
