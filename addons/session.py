@@ -76,7 +76,7 @@ class Session:
         snapshot = self.gate.refresh()
         peer = self.client.peername[0]
         attempt.caller = self.caller or identify(
-            snapshot, peer, authorization, redirected=self.destination is not None
+            snapshot, peer, authorization, redirected=self.destination is not None, tokens=self.gate.tokens
         )
         if not self._has_left:
             self.gate.limiter.claim(self.slot, attempt.caller.sandbox)

@@ -63,7 +63,7 @@ def identify(
             return _token_holder(snapshot, tokens, token)
         raise _stranger("wrong proxy credentials")
     # A sidecar or a port-forward makes a remote client look local, so a gateway takes nobody's word for it.
-    if tokens and tokens.is_gateway and not redirected and snapshot.engine.identities.entries:
+    if tokens and tokens.is_gateway and not redirected and snapshot.token_sandboxes:
         remedy = "give an OIDC token as the password: HTTPS_PROXY=http://oidc:TOKEN@HOST:PORT"
         raise Refused(built_in_refusal("unknown-sandbox", "the client gave no token", remedy), 407)
     if address.is_loopback or (redirected and is_local(address)):

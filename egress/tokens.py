@@ -78,7 +78,7 @@ class TokenVerifier:
         if time.time() >= claims.expires + OVERSTAY_SECONDS:
             raise SbxError(f'the token of "{claims.subject}" expired over an hour ago', "connect with a fresh one")
         if claims.issuer not in self._caches or claims.key not in self._caches[claims.issuer].keys:
-            raise SbxError(f'the key that signed the token of "{claims.subject}" was withdrawn')
+            raise SbxError(f'the key that signed the token of "{claims.subject}" is no longer known')
 
     @property
     def in_use(self) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from .model import (
@@ -16,6 +17,7 @@ from .model import (
 )
 
 if TYPE_CHECKING:
+    from .identities import Identities
     from .network.view import NetworkView, RuleIndex
 
 
@@ -40,6 +42,7 @@ class Engine:
         self.governance = governance
         self.refusal = refusal
         self.grants = tuple(grants)
+        self.has_identities = any(policy.identities for policy in self.policies)
         self._home = home
         self._views: dict[tuple[Subject, Grant | None], NetworkView] = {}
         known = previous._indexes if previous else {}
@@ -50,6 +53,12 @@ class Engine:
     @property
     def governed(self) -> bool:
         return self.governance is not None
+
+    @cached_property
+    def identities(self) -> Identities:
+        from .identities import Identities
+
+        return Identities(self.policies, governed=self.governed)
 
     def refusing(self, refusal: Decision) -> Engine:
         """The same policies, but with this answer to every request."""

@@ -74,7 +74,7 @@ class Identities:
             elif entry.profile and f"profile:{entry.profile}" not in scopes:
                 message = f'the sandbox "{entry.sandbox}" has the profile "{entry.profile}", which no policy defines'
                 remedy = f'add a policy with applies_to = "profile:{entry.profile}"'
-                self.mistakes[entry.sandbox] = SbxError(message, remedy)
+                self.mistakes.setdefault(entry.sandbox, SbxError(message, remedy))
 
     def find(self, claims: Claims) -> Identity:
         """The identity whose subject fits most closely: an exact one, or else the pattern with the most plain text."""

@@ -48,12 +48,19 @@ class Snapshot(NamedTuple):
         """The guard on the host has no last good version of a broken file, and a sandbox's must answer as it does."""
         return self.refusing or self
 
+    @property
+    def token_sandboxes(self) -> dict[str, Subject]:
+        """The sandboxes that `[[identities]]` name. They need not be registered."""
+        return self.engine.identities.subjects if self.engine.has_identities else {}
+
     def subject(self, name: str) -> Subject:
-        return self.sandboxes[name].subject if name in self.sandboxes else Subject(name)
+        if name in self.sandboxes:
+            return self.sandboxes[name].subject
+        return self.token_sandboxes.get(name) or Subject(name)
 
     def has_sandbox(self, name: str) -> bool:
         """False once a sandbox is removed. Its own denies went with it, so nothing more may be allowed to it."""
-        return name == DEFAULT_SANDBOX or name in self.sandboxes
+        return name == DEFAULT_SANDBOX or name in self.sandboxes or name in self.token_sandboxes
 
 
 class PolicySource:

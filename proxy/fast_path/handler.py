@@ -98,10 +98,12 @@ class FastPath:
         return self._give_to_relay(client, attempt, sniffed)
 
     def _caller(self, client: Client, authorization: str | None = None) -> Caller | None:
-        """None for a client that is unknown or over its limit. The addons then refuse and log it."""
+        """None for a client that is unknown or over its limit. The addons refuse it, or wait for its issuer's keys."""
         with suppress(Refused):
             snapshot, redirected = self._gate.refresh(), client.destination is not None
-            caller = client.caller or identify(snapshot, client.peer, authorization, redirected=redirected)
+            caller = client.caller or identify(
+                snapshot, client.peer, authorization, redirected=redirected, tokens=self._gate.tokens
+            )
             self._gate.limiter.claim(client.slot, caller.sandbox)
             return caller
         return None

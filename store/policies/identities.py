@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from contextlib import suppress
 from urllib.parse import urlsplit
 
@@ -93,10 +92,17 @@ def _subjects(table: Table) -> tuple[str, ...]:
         raise table.error("subject", '"subject" is empty')
     for subject in subjects:
         # GitHub and GitLab sign a token, with any audience, for everyone who has an account.
-        if re.fullmatch(r"\*[*:/]*|(repo|project_path):[^/*]*\*.*", subject):
+        if _leaves_owner_open(subject):
             remedy = 'spell out the owner or the namespace: "repo:acme/*", or "system:serviceaccount:agents:*"'
             raise table.error("subject", f'"{subject}" also fits the tokens of strangers', remedy, subject)
     return subjects
+
+
+def _leaves_owner_open(pattern: str) -> bool:
+    start, star, _ = pattern.partition("*")
+    return bool(star) and any(
+        kind.startswith(start) or (start.startswith(kind) and "/" not in start) for kind in ("repo:", "project_path:")
+    )
 
 
 def _filled(table: Table, key: str) -> str:
