@@ -42,6 +42,8 @@ class Snapshot(NamedTuple):
     problems: tuple[SbxError, ...] = ()
     version: str = ""
     refusing: _OtherSnapshot = None
+    # The serial of the organisation's bundle, which the log keeps with each decision.
+    bundle_serial: int | None = None
 
     @property
     def for_guard(self) -> "Snapshot":
@@ -169,6 +171,7 @@ class PolicySource:
         )
         known = {sandbox.name: sandbox for sandbox in self._sandboxes.values()}
         snapshot = Snapshot(engine, known, (*broken, *self._grants.problems.values()), os.urandom(8).hex())
+        snapshot = snapshot._replace(bundle_serial=self._org.serial)
         if (refusal := _refusal(broken)) and not self._org.refusal:
             return snapshot._replace(refusing=snapshot._replace(engine=engine.refusing(refusal)))
         return snapshot

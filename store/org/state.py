@@ -31,6 +31,8 @@ class OrgState(NamedTuple):
     policies: tuple[Policy, ...] = ()
     refusal: Decision | None = None
     valid_until: float = float("inf")
+    # The serial of the bundle that the policies are from.
+    serial: int | None = None
 
     def as_of(self, now: float) -> "OrgState":
         """This state, or the refusal that it has become because its bundle is too old."""
@@ -38,7 +40,7 @@ class OrgState(NamedTuple):
             return self
         reason = f"the policy bundle of {self.governance.organization} is stale: it is past its maximum age"
         refusal = error_refusal(STALE, reason, "sbx policy refresh")._replace(source="org")
-        return OrgState(self.governance, self.policies, refusal)
+        return OrgState(self.governance, self.policies, refusal, serial=self.serial)
 
 
 def watched_files() -> list[str]:
@@ -78,7 +80,7 @@ def _governed(enrolment: org_enrolment.Enrolment, commands_only: bool, whole: bo
     api_hosts = tuple(pair for policy in policies for pair in policy.api_hosts)
     server_names = tuple(name for policy in policies for name in policy.server_names)
     governance = Governance(bundle.organization, bundle.support_message, api_hosts, server_names)
-    return OrgState(governance, policies, None, bundle.expires_at).as_of(time.time())
+    return OrgState(governance, policies, None, bundle.expires_at, serial=bundle.serial).as_of(time.time())
 
 
 def _unresolved_for_now(cause: str, remedy: str = "sbx policy refresh") -> OrgState:
