@@ -6,6 +6,7 @@ import os
 import shlex
 import shutil
 import sys
+from contextlib import redirect_stdout
 from typing import Any
 
 import click
@@ -22,12 +23,18 @@ from ..store.daemon.last_start import PROXY_VARIABLE
 from ..store.policies import presets
 from ..store.snapshot import PolicySource
 from .env import reachable
-from .options import example, json_option
+from .options import example, json_option, seconds
 from .output import note, print_fields, print_json, report, say, short_time, timestamp
 from .policy.add import comma_list
 from .policy.init import PRESET, begin_with
 
 _FILE = click.Path(exists=True, dir_okay=False, resolve_path=True)
+_ROLES = {"transparent": "Redirected TCP", "dns": "DNS", "metrics": "Metrics", "health": "Health"}
+
+
+def _time(context: click.Context, parameter: click.Parameter, text: str | None) -> str | None:
+    """Check a length of time, and keep it as text that can be passed on to a daemon in the background."""
+    return None if text is None else f"{seconds(context, parameter, text):.3f}".rstrip("0").rstrip(".") + "s"
 
 
 @click.command(epilog=example("sbx daemon start -d --policy balanced", "sbx daemon start --listen 172.17.0.1:3128"))
@@ -36,12 +43,15 @@ _FILE = click.Path(exists=True, dir_okay=False, resolve_path=True)
 @click.option("--transparent", multiple=True, metavar="ADDR", help="Accept redirected TCP here (Linux).")
 @click.option("--dns", multiple=True, metavar="ADDR", help="Answer DNS here, for allowed names only.")
 @click.option("--metrics", multiple=True, metavar="ADDR", help="Serve Prometheus metrics here.")
+@click.option("--health", multiple=True, metavar="ADDR", help="Answer /healthz and /readyz here.")
 @click.option("--policy", "preset", type=PRESET, help="Begin from this preset, if none was chosen before.")
 @click.option("--resolver", metavar="ADDR", help="Ask this DNS server, not the system's resolver.")
 @click.option("--upstream-ca", multiple=True, type=_FILE, metavar="FILE", help="Trust this root too, when decrypting.")
 @click.option("--upstream-proxy", envvar=PROXY_VARIABLE, show_envvar=True, metavar="URL", help="Go through this proxy.")
 @click.option("--upstream-bypass", multiple=True, metavar="HOSTS", help="Reach these without the upstream proxy.")
 @click.option("--no-fast-path", is_flag=True, help="Send all traffic through the mitmproxy addons.")
+@click.option("--drain", metavar="TIME", callback=_time, help="When stopping, give open connections this long to end.")
+@click.option("--log-stdout", is_flag=True, help="Write each decision to stdout, as a line of JSON.")
 @click.option("-v", "--verbose", is_flag=True, help="Also report each decision and each dropped connection.")
 def start(detach: bool, preset: str | None, upstream_proxy: str | None, **given: Any) -> None:
     """Start the proxy. It stays in the foreground unless -d is given.
@@ -49,10 +59,14 @@ def start(detach: bool, preset: str | None, upstream_proxy: str | None, **given:
     After a crash, -d with no other option starts it as it was.
     """
     options = options_from(upstream_proxy, given)
+    if detach and options.log_stdout:
+        raise click.UsageError("--log-stdout needs the foreground; with -d, use: sbx policy log --follow --json")
     if daemon_info.is_running():
         control_client.refuse_if_suspended()
         raise SbxError("the daemon is already running", "sbx daemon status, or sbx daemon stop")
-    check_policy(preset)
+    # With --log-stdout, nothing but decisions may go there.
+    with redirect_stdout(sys.stderr if options.log_stdout else sys.stdout):
+        check_policy(preset)
     is_bare = not any(given.values()) and upstream_proxy == (os.environ.get(PROXY_VARIABLE) or None)
     if detach and is_bare and (restarted := autostart.restart_after_crash(note)):
         _announce(restarted)
@@ -69,13 +83,13 @@ def start(detach: bool, preset: str | None, upstream_proxy: str | None, **given:
         compatibility.check()
         from ..proxy import daemon
 
-        daemon.run(options, _announce)
+        daemon.run(options, (lambda _: None) if options.log_stdout else _announce)
 
 
 def options_from(upstream_proxy: str | None, given: dict[str, Any]) -> Options:
     roles = {
         "forward": given["listen"] or [DEFAULT_LISTEN],
-        **{key: given[key] for key in ("transparent", "dns", "metrics")},
+        **{key: given[key] for key in _ROLES},
     }
     if given["transparent"] and sys.platform != "linux":
         raise SbxError("transparent mode needs Linux")
@@ -87,6 +101,8 @@ def options_from(upstream_proxy: str | None, given: dict[str, Any]) -> Options:
         tuple(comma_list(given["upstream_bypass"])),
         not given["no_fast_path"],
         given["verbose"] or is_verbose(),
+        float(given["drain"].removesuffix("s")) if given["drain"] else 0.0,
+        given["log_stdout"],
     )
 
 
@@ -114,6 +130,8 @@ def check_policy(preset: str | None) -> None:
             note(f"keeping the policy that began from {chosen}; sbx policy reset starts again")
         else:
             begin_with(preset)
+    elif snapshot.engine.refusal:
+        note(f"every request is refused for now: {snapshot.engine.refusal.reason}")
     elif not snapshot.engine.policies:
         note("there is no policy yet, so every request is refused; choose one with: sbx policy init balanced")
     else:
@@ -123,7 +141,7 @@ def check_policy(preset: str | None) -> None:
 def _announce(info: DaemonInfo) -> None:
     proxy = f"http://{reachable(info.listeners['forward'][0])}"
     program = os.path.join(os.path.dirname(sys.executable), "sbx")
-    for role, what in (("transparent", "Redirected TCP"), ("dns", "DNS"), ("metrics", "Metrics")):
+    for role, what in _ROLES.items():
         if role in info.listeners:
             say(f"{what}: {', '.join(info.listeners[role])}")
     say(f"The proxy is listening on {', '.join(info.listeners['forward'])}. In the shell or sandbox to be policed:")
@@ -136,7 +154,7 @@ def _announce(info: DaemonInfo) -> None:
 
 @click.command(epilog=example("sbx daemon stop"))
 def stop() -> None:
-    """Stop the proxy, once all its decisions are in the log."""
+    """Stop the proxy, once all its decisions are in the log. One started with --drain first lets connections end."""
     say("Stopped the daemon." if spawn.stop() else "The daemon was not running.")
 
 
@@ -161,7 +179,7 @@ def status(as_json: bool) -> None:
     connections = ", ".join(f"{sandbox}: {count}" for sandbox, count in live["connections"].items())
     print_fields(
         [
-            ("Status", "running"),
+            ("Status", "draining" if live.get("draining") else "running"),
             ("PID", info.pid),
             ("Started", short_time(info.started_at)),
             *((role.capitalize().replace("Dns", "DNS"), ", ".join(bound)) for role, bound in info.listeners.items()),

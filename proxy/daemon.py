@@ -27,13 +27,16 @@ from ..store.log.writer import lost_by_append
 from . import logging as daemon_logging
 from .control import serve_control
 from .dns.server import serve_dns
+from .draining import drain
 from .fast_path import relay
+from .health import serve_health
 from .listener import Acceptor
 from .options import Options
 from .org_poller import poll_org
 from .runtime import Runtime
 from .sandbox_services.attach import serve_sandboxes
 from .telemetry.otlp_export import export_decisions
+from .telemetry.stdout_log import print_decisions
 from .transparent.rejected_packets import log_rejected
 
 _MAX_DESCRIPTORS = 1 << 18
@@ -51,7 +54,7 @@ async def _proxies(runtime: Runtime) -> AsyncIterator[None]:
         for role in ("forward", "transparent"):
             for address in runtime.options.listeners.get(role, ()):
                 listener = runtime.acceptor.listen(runtime.bind(role, address), transparent=role == "transparent")
-                stack.enter_context(closing(listener))
+                runtime.proxies.append(stack.enter_context(closing(listener)))
         stack.callback(asyncio.create_task(runtime.gate.keep_watch()).cancel)
         yield
 
@@ -64,6 +67,7 @@ async def _control(runtime: Runtime) -> AsyncIterator[None]:
         return {
             "fast_path": runtime.options.fast_path and relay.AVAILABLE,
             "connections": dict(+gate.limiter.taken),
+            "draining": gate.draining,
             "connection_limit": gate.limiter.limit,
             "policy_errors": [str(problem) for problem in gate.problems()],
             "policy_loading": gate.loading(),
@@ -87,21 +91,25 @@ def _metrics(runtime: Runtime) -> AbstractAsyncContextManager[object]:
     return serve_metrics(runtime)
 
 
+Service = Callable[[Runtime], AbstractAsyncContextManager[object]]
+
 # Started in this order and stopped in reverse.
-SERVICES: list[Callable[[Runtime], AbstractAsyncContextManager[object]]] = [
+SERVICES: list[Service] = [
     _proxies,
     serve_dns,
     log_rejected,
     serve_sandboxes,
     poll_org,
-    export_decisions,
     _metrics,
+    serve_health,
     _control,
 ]
+# These pass the log on, so they are stopped only when the last decision is in it.
+LOG_FOLLOWERS: list[Service] = [print_decisions, export_decisions]
 
 
 def run(options: Options, on_ready: Callable[[daemon_info.DaemonInfo], None]) -> None:
-    """Serve until SIGTERM, SIGINT or SIGHUP."""
+    """Serve until SIGTERM, SIGINT or SIGHUP. A second signal cuts a drain short."""
     daemon_logging.set_up(verbose=options.verbose)
     _raise_descriptor_limit()
     with daemon_info.claim():
@@ -131,7 +139,7 @@ async def _serve(options: Options, on_ready: Callable[[daemon_info.DaemonInfo], 
         if number != signal.SIGHUP or signal.getsignal(number) is not signal.SIG_IGN:
             loop.add_signal_handler(number, stopping.set)
     upstream_proxy = UpstreamProxy(options.upstream_proxy, options.upstream_bypass) if options.upstream_proxy else None
-    async with AsyncExitStack() as stack:
+    async with AsyncExitStack() as followers, AsyncExitStack() as stack:
         gate = stack.enter_context(closing(EgressGate(Resolver(options.resolver), upstream_proxy)))
         # Index the rules now, so that the first connection does not wait for it.
         gate.snapshot.engine.network(Subject())
@@ -139,6 +147,8 @@ async def _serve(options: Options, on_ready: Callable[[daemon_info.DaemonInfo], 
         runtime = Runtime(options, gate, stack.enter_context(closing(acceptor)))
         for service in SERVICES:
             await stack.enter_async_context(service(runtime))
+        for service in LOG_FOLLOWERS:
+            await followers.enter_async_context(service(runtime))
         # What is loaded by now stays for good, so the collector need not walk it again. Garbage would stay too.
         gc.collect()
         gc.freeze()
@@ -149,6 +159,9 @@ async def _serve(options: Options, on_ready: Callable[[daemon_info.DaemonInfo], 
         log.info("started", pid=info.pid, **{role: ",".join(bound) for role, bound in info.listeners.items()})
         on_ready(info)
         await stopping.wait()
+        if options.drain:
+            stopping.clear()
+            await drain(runtime, stopping)
     log.info("stopped")
 
 

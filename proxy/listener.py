@@ -23,6 +23,7 @@ from .fast_path.handler import FastPath
 if TYPE_CHECKING:
     from .postgres.server import PostgresServer
 
+BACKLOG = 4096
 _ACCEPTS_PER_TURN = 16
 
 
@@ -110,17 +111,27 @@ class Listener:
 
     def close(self) -> None:
         """Stop accepting, and hang up on the clients that the relay does not have."""
+        self._close_socket()
+        for client in self._serving.values():
+            client.hang_up()
+
+    def stop_accepting(self) -> None:
+        """Take the clients that the kernel has already let in, which closing would reset, and then no more."""
+        for _ in range(BACKLOG // _ACCEPTS_PER_TURN):
+            if self._accept() < _ACCEPTS_PER_TURN:
+                break
+        self._close_socket()
+
+    def _close_socket(self) -> None:
         if self._socket.fileno() >= 0:
             self._loop.remove_reader(self._socket)
             self._socket.close()
-        for client in self._serving.values():
-            client.hang_up()
 
     def _resume(self) -> None:
         if self._socket.fileno() >= 0:
             self._loop.add_reader(self._socket, self._accept)
 
-    def _accept(self) -> None:
+    def _accept(self) -> int:
         arrived = list(self._arrivals())
         with self._acceptor.gate.one_refresh():
             for sock, peer in arrived:
@@ -128,6 +139,7 @@ class Listener:
                 task = self._loop.create_task(self._acceptor.serve(client, self._transparent))
                 self._serving[task] = client
                 task.add_done_callback(self._serving.pop)
+        return len(arrived)
 
     def _arrivals(self) -> Iterator[tuple[socket.socket, Any]]:
         try:

@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 from ..policy.errors import SbxError
 from ..policy.network.hosts import LOCALHOST, Target, as_address, normalise_host, split_url
+from ..store.daemon.last_start import DRAIN_OPTION
 
 
 class Options(NamedTuple):
     """The options of `sbx daemon start`, parsed."""
 
-    # The addresses for each role: `forward`, `transparent`, `dns` or `metrics`.
+    # The addresses for each role: `forward`, `transparent`, `dns`, `metrics` or `health`.
     listeners: dict[str, list[Target]]
     resolver: Target | None = None
     upstream_cas: tuple[str, ...] = ()
@@ -20,17 +21,22 @@ class Options(NamedTuple):
     upstream_bypass: tuple[str, ...] = ()
     fast_path: bool = True
     verbose: bool = False
+    # For how many seconds open connections may go on once the daemon is asked to stop.
+    drain: float = 0.0
+    log_stdout: bool = False
 
     def arguments(self, bound: Mapping[str, Sequence[str]]) -> tuple[str, ...]:
         """The command line for another daemon like this one, on the addresses that it has `bound`.
 
-        The upstream proxy is left out, as its URL may hold a password.
+        The upstream proxy is left out, as its URL may hold a password. So is `--log-stdout`, as that daemon will run in
+        the background.
         """
         values = {
             **{listener_option(role): addresses for role, addresses in bound.items()},
             "--resolver": [str(self.resolver)] if self.resolver else [],
             "--upstream-ca": self.upstream_cas,
             "--upstream-bypass": self.upstream_bypass,
+            DRAIN_OPTION: [f"{self.drain:.3f}s"] if self.drain else [],
         }
         flags = {"--no-fast-path": not self.fast_path, "--verbose": self.verbose}
         return (

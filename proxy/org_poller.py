@@ -7,8 +7,9 @@ import random
 import threading
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Any
+from urllib.parse import unquote, urlsplit
 
 import structlog
 
@@ -17,6 +18,8 @@ from ..policy.errors import SbxError
 from ..store import files
 from ..store.daemon.outbound import OutboundRoute
 from ..store.org import bundle as org_bundle
+from ..store.org import enrolment as org_enrolment
+from ..store.org import fetch as org_fetch
 from ..store.org import state as org_state
 from ..store.org import sync as org_sync
 from .runtime import Runtime
@@ -57,11 +60,15 @@ class _Poller:
         self._route = route
         self._stopping = stopping
         self._reported: object = None
+        self._mounted: str | None = None
 
     def run(self) -> None:
-        pulls, due, known = 0, 0.0, None
+        pulls, due, known, published = 0, 0.0, None, None
         while not self._stopping.is_set():
             try:
+                # A bundle that is mounted as a file is cheap to watch, so a new one need not wait for the interval.
+                if (stamp := files.stamp(self._mounted) if self._mounted else None) != published:
+                    published, due = stamp, 0.0
                 if time.monotonic() >= due:
                     pulls, due = pulls + 1, time.monotonic() + RETRY_SECONDS
                     self._pull(conditional=pulls % UNCONDITIONAL_EVERY != 0)
@@ -69,6 +76,7 @@ class _Poller:
                 # Joining, leaving or a refresh may have changed the interval, or left the machine with no bundle.
                 if (stamps := [files.stamp(path) for path in org_state.watched_files()]) != known:
                     known, due = stamps, min(due, time.monotonic() + _wait())
+                    self._mounted = _mounted_bundle()
             except Exception as error:
                 log_internal_error(error)
                 self._report("the organisation's policy was not pulled", cause=type(error).__name__)
@@ -79,12 +87,20 @@ class _Poller:
             if bundle := org_sync.pull(self._route, conditional=conditional):
                 self._report("following a policy bundle", organization=bundle.organization, serial=bundle.serial)
         except SbxError as error:
-            self._report("the organisation's policy was not pulled", cause=str(error))
+            self._report("the organisation's policy was not pulled", cause=org_sync.cause_of(error))
 
     def _report(self, message: str, **values: object) -> None:
         if self._reported != (message, values):
             self._reported = (message, values)
             (log.warning if "cause" in values else log.info)(message, **values)
+
+
+def _mounted_bundle() -> str | None:
+    """The file that this machine pulls from, if it is one. An enrolment that does not load is reported by the pull."""
+    with suppress(SbxError):
+        if (enrolment := org_enrolment.load()) and (url := urlsplit(org_fetch.normalise_url(enrolment.url))).path:
+            return unquote(url.path) if url.scheme == "file" else None
+    return None
 
 
 def _wait() -> float:

@@ -14,10 +14,8 @@ from ..policy.network.hosts import Target, parse_target
 from ..store.daemon.outbound import OutboundRoute, environment_proxy
 from ..store.daemon.own_listeners import OwnListeners
 from .control import Handler
-from .listener import Acceptor
+from .listener import BACKLOG, Acceptor, Listener
 from .options import Options, listener_option
-
-_BACKLOG = 4096
 
 
 class Runtime:
@@ -31,6 +29,8 @@ class Runtime:
         self.gate = gate
         self.acceptor = acceptor
         self.listeners: dict[str, list[str]] = {}
+        # The listeners of `--listen` and `--transparent`.
+        self.proxies: list[Listener] = []
         self.handlers: dict[str, Handler] = {}
         self.status: list[Callable[[], dict[str, Any]]] = []
 
@@ -57,7 +57,7 @@ class Runtime:
                 sock.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
             sock.bind(address)
             if kind == socket.SOCK_STREAM:
-                sock.listen(_BACKLOG)
+                sock.listen(BACKLOG)
         except OSError as error:
             sock.close()
             remedy = f"choose another address with {listener_option(role)}" if error.errno == errno.EADDRINUSE else ""

@@ -1,4 +1,4 @@
-"""Prometheus metrics. They are read from the log when scraped, so they cost a request nothing and count the guard."""
+"""Prometheus metrics. Decisions are counted from the log at each scrape, so the guard's are among them."""
 
 from __future__ import annotations
 
@@ -7,15 +7,18 @@ import sys
 import threading
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import ExitStack, asynccontextmanager
+from itertools import accumulate
 from socketserver import ThreadingTCPServer
 
 from prometheus_client import CollectorRegistry, MetricsHandler, ProcessCollector
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
+from prometheus_client.utils import floatToGoString
 
 from ... import __version__
 from ...egress.errors import log_internal_error, log_os_error
 from ...egress.gate import EgressGate
+from ...egress.measurements import DECISION_BOUNDS
 from ...policy.errors import SbxError
 from ...store import sandboxes
 from ...store.approvals import queue as approval_queue
@@ -48,6 +51,7 @@ class _Server(ThreadingTCPServer):
     def __init__(self, listener: socket.socket, gate: EgressGate) -> None:
         registry = CollectorRegistry()
         registry.register(_State(lambda: gate.recorder.lost, lambda: gate.snapshot))
+        registry.register(_Traffic(gate))
         ProcessCollector(registry=registry)
         handler = type("Handler", (MetricsHandler,), {"registry": registry, "timeout": _CLIENT_SECONDS})
         super().__init__(listener.getsockname(), handler, bind_and_activate=False)
@@ -103,6 +107,29 @@ class _State(Collector):
         yield GaugeMetricFamily("sbx_approvals_pending", "Requests that wait for a person.", len(waiting))
         if otlp_collector.is_wanted():
             yield GaugeMetricFamily("sbx_export_backlog", "Decisions not yet exported.", export_cursor.backlog())
+
+
+class _Traffic(Collector):
+    """The collector of what the proxy measures itself. Each is there from the start, for an autoscaler to read."""
+
+    def __init__(self, gate: EgressGate) -> None:
+        self._gate = gate
+
+    def collect(self) -> Iterator[Metric]:
+        measured = self._gate.measurements
+        # The event loop may add a sandbox meanwhile, and copying is one step.
+        connections = sum(dict(self._gate.limiter.taken).values())
+        yield GaugeMetricFamily("sbx_connections_open", "Open connections of known clients.", connections)
+        yield CounterMetricFamily(
+            "sbx_upstream_errors", "Allowed attempts whose origin could not be reached.", measured.upstream_errors
+        )
+        bounds = map(floatToGoString, (*DECISION_BOUNDS, float("inf")))
+        yield HistogramMetricFamily(
+            "sbx_decision_duration_seconds",
+            "The time that the network rules take to judge a connection or a request.",
+            list(zip(bounds, accumulate(list(measured.decisions)), strict=True)),
+            measured.decision_seconds,
+        )
 
 
 def _governance() -> Iterator[Metric]:

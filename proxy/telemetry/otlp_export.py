@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import asyncio
 import threading
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from typing import TYPE_CHECKING, Any
@@ -19,7 +20,6 @@ from ...policy.errors import SbxError
 from ...store.daemon.outbound import OutboundRoute
 from ...store.log import export_cursor
 from ...store.log import reader as log_reader
-from ...store.log.recorder import FLUSH_SECONDS
 from ..runtime import Runtime
 from .otlp_collector import Rejected, RetryLater, is_wanted
 
@@ -30,6 +30,8 @@ MAX_BATCH = 1000
 IDLE_SECONDS = 1.0
 MAX_RETRY_SECONDS = 15.0
 _STOP_SECONDS = 2.0
+# A daemon that drains is taken for a replica, whose log goes with it. So it tries longer, even after a failure.
+_LAST_CHANCE_SECONDS = 15.0
 
 log = structlog.get_logger()
 
@@ -39,25 +41,27 @@ async def export_decisions(runtime: Runtime) -> AsyncIterator[None]:
     if not is_wanted():
         yield
         return
-    export = _Export(runtime.route)
+    export = _Export(runtime.route, persistent=bool(runtime.options.drain))
     runtime.status.append(export.status)
     thread = threading.Thread(target=export.run, name="otlp", daemon=True)
     thread.start()
     try:
         yield
     finally:
-        # The last decisions get a moment to reach the log and leave. Those that do not will at the next start.
-        await asyncio.sleep(2 * FLUSH_SECONDS)
+        # The last decisions get a moment to leave. Those that do not will at the next start, if the log is kept.
         export.stopping.set()
-        await asyncio.to_thread(thread.join, _STOP_SECONDS)
+        await asyncio.to_thread(thread.join, _LAST_CHANCE_SECONDS if runtime.options.drain else _STOP_SECONDS)
+        if backlog := export.status()["export"]["backlog"]:
+            log.warning("stopping with decisions that are not exported yet", decisions=backlog)
 
 
 class _Export:
     """The thread that sends the log in batches, with back-off, and its state for `daemon status`."""
 
-    def __init__(self, route: OutboundRoute) -> None:
+    def __init__(self, route: OutboundRoute, *, persistent: bool) -> None:
         self.stopping = threading.Event()
         self._route = route
+        self._persistent = persistent
         self._trouble = ""
         self._rejected = 0
 
@@ -91,7 +95,10 @@ class _Export:
             except RetryLater as error:
                 self._note(str(error))
                 # Not even a stop sends a last batch during this wait.
-                if self.stopping.wait(max(error.seconds, IDLE_SECONDS)):
+                time_to_wait = max(error.seconds, IDLE_SECONDS)
+                if self._persistent:
+                    time.sleep(time_to_wait)
+                elif self.stopping.wait(time_to_wait):
                     return
                 batch, pause = max(batch // 2, 1), 0.0
             except Exception as error:
@@ -106,7 +113,9 @@ class _Export:
                 self._note("")
                 batch, pause = min(batch + batch // 4 + 1, MAX_BATCH), 0.0 if is_full else IDLE_SECONDS
             if last_round and pause:
-                return
+                if not (self._persistent and self._trouble):
+                    return
+                time.sleep(IDLE_SECONDS)
 
     def _ship(self, sender: Sender, limit: int) -> int:
         cursor = export_cursor.load()

@@ -21,7 +21,7 @@ _FORMAT = StateFormat("record of the daemon", 1, "end the daemon's process, and 
 class DaemonInfo(NamedTuple):
     """What a daemon publishes about itself once it is ready.
 
-    `listeners` maps a role (`forward`, `transparent`, `dns`, `metrics`) to its `host:port` addresses.
+    `listeners` maps a role (`forward`, `transparent`, `dns`, `metrics`, `health`) to its `host:port` addresses.
     """
 
     pid: int

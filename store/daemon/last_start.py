@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any, NamedTuple
 
 from .. import paths
 from ..state_files import StateFormat, field, texts
 
 PROXY_VARIABLE = "SBX_UPSTREAM_PROXY"
+DRAIN_OPTION = "--drain"
 
 _FORMAT = StateFormat("record of the daemon's options", 1, "sbx daemon stop, which forgets them")
 
@@ -20,6 +22,11 @@ class Start(NamedTuple):
 
     arguments: tuple[str, ...]
     variables: dict[str, str]
+
+    @property
+    def drain_seconds(self) -> float:
+        given = (re.fullmatch(rf"{DRAIN_OPTION}=(\d+\.\d+)s", argument) for argument in self.arguments)
+        return next((float(found[1]) for found in given if found), 0.0)
 
 
 def path() -> str:

@@ -56,7 +56,8 @@ def start(arguments: Sequence[str] = (), environment: Mapping[str, str] | None =
 
 def stop() -> bool:
     """Stop the daemon and wait until its log is written. False if none was running; a killed one is then forgotten."""
-    deadline, signalled = time.monotonic() + _STOP_SECONDS, False
+    seconds = _STOP_SECONDS + _drain_seconds()
+    deadline, signalled = time.monotonic() + seconds, False
     while daemon_info.is_running():
         if not signalled and (info := daemon_info.read()):
             signalled = True
@@ -66,11 +67,19 @@ def stop() -> bool:
                 os.kill(info.pid, signal.SIGCONT)
         if time.monotonic() > deadline:
             remedy = f"kill -9 {stuck.pid}" if (stuck := daemon_info.read()) else ""
-            raise SbxError(f"the daemon has not stopped after {_STOP_SECONDS} s", remedy)
+            raise SbxError(f"the daemon has not stopped after {seconds:.0f} s", remedy)
         time.sleep(0.02)
     if not signalled:
         last_start.forget()
     return signalled
+
+
+def _drain_seconds() -> float:
+    """A record that does not load must not keep the daemon from being stopped."""
+    with suppress(SbxError):
+        if started := last_start.load():
+            return started.drain_seconds
+    return 0.0
 
 
 def _failure(lines: Sequence[str], path: str) -> SbxError:
