@@ -54,18 +54,19 @@ def identify(
     ]
     if holders:
         return _caller(snapshot.sandboxes[max(holders)[1]])
+    wants_token = tokens and tokens.is_gateway and not redirected and snapshot.token_sandboxes
     if authorization is not None:
         name, token = _credentials(authorization)
         sandbox = snapshot.sandboxes.get(name)
         if sandbox and sandbox.token and hmac.compare_digest(token.encode(), sandbox.token.encode()):
             return _caller(sandbox)
-        if tokens and is_token(token):
+        # A token that was read from a file may end in a line break.
+        if tokens and is_token(token := token.strip()):
             return _token_holder(snapshot, tokens, token)
-        raise _stranger("wrong proxy credentials")
+        raise _no_token("wrong proxy credentials") if wants_token else _stranger("wrong proxy credentials")
     # A sidecar or a port-forward makes a remote client look local, so a gateway takes nobody's word for it.
-    if tokens and tokens.is_gateway and not redirected and snapshot.token_sandboxes:
-        remedy = "give an OIDC token as the password: HTTPS_PROXY=http://oidc:TOKEN@HOST:PORT"
-        raise Refused(built_in_refusal("unknown-sandbox", "the client gave no token", remedy), 407)
+    if wants_token:
+        raise _no_token("the client gave no token")
     if address.is_loopback or (redirected and is_local(address)):
         return Caller(DEFAULT_SANDBOX)
     # A redirected client does not know of any proxy, and could not answer a 407.
@@ -74,7 +75,7 @@ def identify(
 
 async def await_keys(current: Callable[[], Snapshot], tokens: TokenVerifier, authorization: str) -> None:
     """Fetch what `identify` needs to verify these credentials, if they are an OIDC token whose key is not at hand."""
-    if is_token(token := _credentials(authorization)[1]):
+    if is_token(token := _credentials(authorization)[1].strip()):
         await tokens.await_keys(current().engine.identities, token)
 
 
@@ -125,6 +126,11 @@ def _credentials(authorization: str) -> tuple[str, str]:
     except ValueError:
         return "", ""
     return (unquote(name), token) if scheme.lower() == "basic" else ("", "")
+
+
+def _no_token(reason: str) -> Refused:
+    remedy = "give an OIDC token as the password: HTTPS_PROXY=http://oidc:TOKEN@HOST:PORT"
+    return Refused(built_in_refusal("unknown-sandbox", reason, remedy), 407)
 
 
 def _stranger(reason: str, status: int = 407) -> Refused:

@@ -19,7 +19,7 @@ REFRESH_SECONDS = 300.0
 # After a failure, and for a file, which is cheap to read.
 RETRY_SECONDS = 5.0
 # Anyone can make up a token with an unknown key, so fetches are at least this far apart.
-SPACING_SECONDS = 2.0
+SPACING_SECONDS = 1.0
 # While the issuer cannot be reached its last keys serve, but not for ever, as it may have withdrawn one.
 MAX_AGE_SECONDS = 24 * 3600.0
 _FETCH_SECONDS = 15.0
@@ -35,7 +35,7 @@ class KeyCache:
         self.problem = ""
         self._fetch = fetch
         self._keys: tuple[SigningKey, ...] = ()
-        self._fetched_at = self._tried_at = -math.inf
+        self._began_at = self._fetched_at = self._tried_at = -math.inf
         self._fetching: asyncio.Task[None] | None = None
 
     @property
@@ -51,6 +51,14 @@ class KeyCache:
         if time.monotonic() >= self._tried_at + (RETRY_SECONDS if is_cheap_or_needed else REFRESH_SECONDS):
             self.refresh()
 
+    async def catch_up(self) -> None:
+        """Wait for a fetch that begins after this call. One that is under way may be from before a rotation."""
+        asked_at = time.monotonic()
+        # The fetch is shared, so a client that leaves must not cancel it.
+        await asyncio.shield(self.refresh())
+        if self._began_at < asked_at and not self.problem:
+            await asyncio.shield(self.refresh())
+
     def refresh(self) -> asyncio.Task[None]:
         """The next fetch, which all who wait share. It never fails."""
         if self._fetching is None or self._fetching.done():
@@ -59,7 +67,7 @@ class KeyCache:
 
     async def _take_keys(self) -> None:
         await asyncio.sleep(max(0, self._tried_at + SPACING_SECONDS - time.monotonic()))
-        problem = ""
+        problem, self._began_at = "", time.monotonic()
         try:
             fetching = asyncio.wrap_future(call_in_thread(self._fetch, "keys"))
             self._keys = await asyncio.wait_for(fetching, _FETCH_SECONDS)
@@ -71,7 +79,7 @@ class KeyCache:
         except Exception as error:
             problem = refusal_for(error).decision.reason
         if problem and problem != self.problem:
-            log.warning("an issuer's keys cannot be had", issuer=self.issuer.name, cause=problem)
+            log.warning("an issuer's keys cannot be fetched", issuer=self.issuer.name, cause=problem)
         elif self.problem and not problem:
-            log.info("an issuer's keys can be had again", issuer=self.issuer.name)
+            log.info("an issuer's keys can be fetched again", issuer=self.issuer.name)
         self._tried_at, self.problem = time.monotonic(), problem

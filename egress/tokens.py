@@ -9,6 +9,7 @@ from __future__ import annotations
 import asyncio
 import re
 import time
+from contextlib import suppress
 from functools import lru_cache, partial
 from typing import NamedTuple
 
@@ -22,7 +23,8 @@ CLOCK_SKEW_SECONDS = 60
 # How long a connection may outlast the token that opened it, so that expiry cuts no download or streamed answer.
 OVERSTAY_SECONDS = 3600
 MAX_TOKEN_BYTES = 16 << 10
-_REMEMBERED = 4096
+# Anyone can fill these caches, so they are kept small. A token that has dropped out is only verified again.
+_REMEMBERED = 1024
 _JWT = re.compile(r"e[wy][\w-]+\.[\w-]+\.[\w-]*", re.ASCII)
 
 
@@ -50,25 +52,30 @@ class TokenVerifier:
         self._caches: dict[Issuer, KeyCache] = {}
 
     async def await_keys(self, identities: Identities, token: str) -> None:
-        """Fetch the issuer's keys again if the token names one that is not known, as after a rotation."""
+        """Fetch the issuer's keys again if none of them signed the token, as after a rotation."""
         try:
             envelope = _envelope(token)
+            caches = self._caches_for(identities, envelope)
+            if _claims(token, envelope, caches):
+                return
         except SbxError:
+            # No key would help, and `verify` says why.
             return
-        caches = self._caches_for(identities, envelope)
-        if caches and not any(cache.named(envelope.key_id) for cache in caches):
-            await asyncio.wait([cache.refresh() for cache in caches])
+        # Several clusters may share the issuer's name, and one that is down must not hold up another's clients.
+        for fetch in asyncio.as_completed([cache.catch_up() for cache in caches]):
+            await fetch
+            with suppress(SbxError):
+                if _claims(token, envelope, caches):
+                    return
 
     def verify(self, identities: Identities, token: str) -> Claims:
         """The claims of a token that one of the policy's issuers signed, and that is valid now."""
         envelope = _envelope(token)
         if not (caches := self._caches_for(identities, envelope)):
             raise SbxError("no identity has the token's issuer", 'compare its "iss" with [[identities]] in the policy')
-        for cache in caches:
-            for key in cache.named(envelope.key_id):
-                if claims := _verified(token, cache.issuer, key):
-                    _check_times(claims)
-                    return claims
+        if claims := _claims(token, envelope, caches):
+            _check_times(claims)
+            return claims
         if any(cache.problem and not cache.named(envelope.key_id) for cache in caches):
             raise SbxError(f"the keys of {envelope.issuer} cannot be fetched", "the daemon's messages say why")
         raise SbxError(f"the token is not signed with a key of {envelope.issuer}", "use a token that it issued")
@@ -124,6 +131,11 @@ def _envelope(token: str) -> _Envelope:
     if not isinstance(issuer := parts["payload"].get("iss"), str):
         raise SbxError("the token names no issuer")
     return _Envelope(issuer, parts["header"].get("kid"))
+
+
+def _claims(token: str, envelope: _Envelope, caches: list[KeyCache]) -> Claims | None:
+    tried = (_verified(token, cache.issuer, key) for cache in caches for key in cache.named(envelope.key_id))
+    return next(filter(None, tried), None)
 
 
 @lru_cache(maxsize=_REMEMBERED)

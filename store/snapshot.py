@@ -181,6 +181,13 @@ def _refusal(errors: list[SbxError]) -> Decision | None:
     return error_refusal("policy-error", str(errors[0]), remedy=errors[0].remedy) if errors else None
 
 
+def known_sandbox(name: str) -> str:
+    """The name of a sandbox that is registered or that `[[identities]]` name. Any other name is an error."""
+    if sandboxes.exists(name) or name not in PolicySource(large_files="skip").current().token_sandboxes:
+        return sandboxes.get(name).name
+    return name
+
+
 def load_snapshot() -> Snapshot:
     """For a command that runs once: the snapshot, or the error of a file that does not load."""
     snapshot = PolicySource().current()

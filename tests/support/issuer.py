@@ -27,7 +27,9 @@ class TokenIssuer(HttpOrigin):
         super().__init__(authority.server_context("127.0.0.1"))
         self.name, self.ca_file, self.keys, self.status = self.url("", "127.0.0.1"), authority.file, {}, 200
         self.discovery = {"issuer": self.name, "jwks_uri": f"{self.name}/keys"}
-        self.routes["/.well-known/openid-configuration"] = lambda asked: asked.reply(json.dumps(self.discovery).encode())
+        self.routes["/.well-known/openid-configuration"] = lambda asked: asked.reply(
+            json.dumps(self.discovery).encode()
+        )
         self.routes["/keys"] = lambda asked: asked.reply(self.key_set().encode(), self.status)
         self.add_key("first")
 
