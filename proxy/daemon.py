@@ -37,6 +37,7 @@ from .runtime import Runtime
 from .sandbox_services.attach import serve_sandboxes
 from .telemetry.otlp_export import export_decisions
 from .telemetry.stdout_log import print_decisions
+from .token_keys import verify_tokens
 from .transparent.rejected_packets import log_rejected
 
 _MAX_DESCRIPTORS = 1 << 18
@@ -95,6 +96,7 @@ Service = Callable[[Runtime], AbstractAsyncContextManager[object]]
 
 # Started in this order and stopped in reverse.
 SERVICES: list[Service] = [
+    verify_tokens,
     _proxies,
     serve_dns,
     log_rejected,
