@@ -56,7 +56,7 @@ def warn_after_adding(decision: str, sandbox: str | None) -> Snapshot:
         report(problem, "warning")
     if decision == "allow" and (governance := snapshot.engine.governance):
         note(f"{governance.organization} manages this machine, so a local allow has no effect", "warning")
-    if sandbox not in (None, DEFAULT_SANDBOX, *snapshot.sandboxes):
+    if sandbox is not None and not snapshot.has_sandbox(sandbox):
         note(f'no sandbox is named "{sandbox}" yet; the rule waits for one')
     return snapshot
 

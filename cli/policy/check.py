@@ -35,7 +35,7 @@ def conclude(
 ) -> NoReturn:
     """Print a decision and exit with it. `about` has `type`, `target`, `action`, `resource_type`, `resource_value`."""
     governance = snapshot.engine.governance
-    if sandbox not in (None, DEFAULT_SANDBOX, *snapshot.sandboxes):
+    if sandbox is not None and not snapshot.has_sandbox(sandbox):
         note(f'no sandbox is named "{sandbox}"; this is what a new one of that name would get', "warning")
     if as_json:
         implicit = decision.cause is Cause.NO_RULE

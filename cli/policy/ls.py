@@ -65,7 +65,9 @@ def ls(
     snapshot = load_snapshot()
     policies = list(snapshot.engine.policies)
     if sandbox is not None:
-        if not any(policy.scope == f"sandbox:{sandbox}" for policy in policies):
+        if sandbox not in snapshot.token_sandboxes and not any(
+            policy.scope == f"sandbox:{sandbox}" for policy in policies
+        ):
             sandboxes.get(sandbox)
         policies = [policy for policy in policies if policy.applies_to(snapshot.subject(sandbox))]
     if profile is not None:

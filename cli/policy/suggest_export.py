@@ -56,7 +56,9 @@ def export(sandbox: str, kind: str, own: bool, profile: str | None) -> None:
     if profile is not None and kind == "kit":
         raise click.UsageError("a kit has no profile")
     snapshot = _whole_snapshot()
-    if not any(policy.scope == f"sandbox:{sandbox}" for policy in snapshot.engine.policies):
+    if sandbox not in snapshot.token_sandboxes and not any(
+        policy.scope == f"sandbox:{sandbox}" for policy in snapshot.engine.policies
+    ):
         sandboxes.get(sandbox)
     policy = policy_export.gather(snapshot, sandbox, own_only=own)
     if profile is not None:
