@@ -51,6 +51,7 @@ def fail(gate: EgressGate, attempt: Attempt, error: Exception) -> Reply:
     if isinstance(error, Unreachable) and attempt.decision:
         gate.record(attempt, attempt.decision._replace(reason=attempt.decision.reason or f"unreachable: {error}"))
         log_unreachable(attempt, error)
+        gate.measurements.upstream_errors += 1
         return unreachable(attempt, str(error))
     refusal = refusal_for(error)
     gate.record(attempt, refusal.decision, "forward" if attempt.channel == "forward-bypass" else None)
