@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ..apis.request import ApiRequest
 from ..credentials.bindings import SecretSource, identity_of
 from ..policy.api_targets import Facts
-from ..policy.model import Decision
+from ..policy.model import Decision, Subject, built_in_refusal
 from ..policy.network.hosts import Target
 from ..policy.network.remedies import network_remedy, refused_request
 from ..policy.network.view import known_addresses
@@ -16,6 +16,8 @@ from ..store.daemon import info as daemon_info
 from ..store.daemon.own_listeners import OwnListeners
 from ..store.snapshot import Snapshot
 from .attempt import Caller, Request, body_too_long
+
+_SSH_PORT = 22
 
 
 class RequestCheck(NamedTuple):
@@ -33,10 +35,21 @@ def check_network(snapshot: Snapshot, sandbox: str, target: Target, request: Req
     methods, path = request or ((), "")
     decision = view.decide(target, methods, path, _daemon_listeners().include)
     if decision.allowed:
-        return decision
+        return _ssh_refusal(snapshot, subject, target) or decision
     refused = refused_request(view, target, methods, path)
     remedy = network_remedy(decision, subject, target, snapshot.engine.governance, view, refused)
     return decision._replace(remedy=remedy)
+
+
+def _ssh_refusal(snapshot: Snapshot, subject: Subject, target: Target) -> Decision | None:
+    """The daemon refuses ssh to a confined host once it sees the protocol. Here the port stands for that."""
+    if target.port != _SSH_PORT or not any(policy.git for policy in snapshot.engine.policies_for(subject)):
+        return None
+    from .inspection import api_policy
+
+    if not api_policy(snapshot, settings.load(), subject).must_read(target):
+        return None
+    return built_in_refusal("unreadable", "git is confined, and ssh cannot be read", remedy="use an HTTPS remote")
 
 
 def check_request(snapshot: Snapshot, sandbox: str, request: ApiRequest, *, encrypted: bool) -> RequestCheck:

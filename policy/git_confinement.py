@@ -18,8 +18,16 @@ RULE = "git-confined"
 BRANCHES = "refs/heads/"
 
 _URL = re.compile(
-    r"(?:(?P<scheme>[a-z+]+)://)?(?:[^/@]*@)?(?P<host>\[[^]]*\]|[^/:]+)(?P<port>:\d+(?=/))?[/:]+(?P<path>.+)"
+    r"(?:(?P<scheme>[a-z+]+)://)?(?:[^/]*@)?(?P<host>\[[^]]*\]|[^/:]+)(?P<port>:\d+(?=/))?[/:]+(?P<path>.+)"
 )
+_HTTP = ("http", "https")
+_OTHER_SCHEMES = ("git", "ssh", "git+ssh", "ssh+git")
+# The host of a forge's HTTPS, for its other names.
+_WEB_HOSTS = {
+    **dict.fromkeys(("ssh.github.com", "www.github.com"), "github.com"),
+    **{f"altssh.{host}": host for host in ("gitlab.com", "bitbucket.org")},
+}
+_AS_IT_SHOULD_BE = "write HOST/OWNER/REPO, as in github.com/acme/app"
 _PATH = re.compile(r"[\w.*~ +-]+(/[\w.*~ +-]+)*")
 # What git refuses in a ref's name. A server that let one through might take it for another ref.
 _BAD_REF = re.compile(r"\.\.|//|/\.|@\{|[\x00-\x20\x7f~^:?\[\\]|[/.]$|\.lock(/|$)")
@@ -36,29 +44,41 @@ class Repository(NamedTuple):
 
 
 def parse_repository(text: str) -> str:
-    """`HOST/OWNER/REPO`, or any URL that git takes for it, in normal form."""
+    """`HOST/OWNER/REPO`, or an HTTP or ssh URL of it, in normal form. No error quotes it, as it may hold a token."""
+    from urllib.parse import unquote
+
     found = _URL.fullmatch(text.strip().lower())
-    path = found["path"].rstrip("/").removesuffix(".git") if found else ""
-    if not found or not _PATH.fullmatch(path) or {".", ".."} & set(path.split("/")):
-        # A pasted URL may hold a token, so it is not quoted.
-        raise SbxError("that is not a repository", "write HOST/OWNER/REPO, as in github.com/acme/app")
-    # The port of an ssh URL is not the one that the proxy can read.
-    port = "" if "ssh" in (found["scheme"] or "") or found["port"] in (":443", ":80") else found["port"] or ""
-    host = parse_pattern(found["host"] + port)
-    if host.kind in ("wildcard", "everything") or (
-        "." not in host.host and host.kind == "name" and "/" not in path and not port and host.host != "localhost"
-    ):
-        raise SbxError(
-            "a repository begins with the name of one host", "write HOST/OWNER/REPO, as in github.com/acme/app"
-        )
+    if not found or found["scheme"] not in (None, *_HTTP, *_OTHER_SCHEMES) or _is_two(found["path"]):
+        raise SbxError("that is not one repository", _AS_IT_SHOULD_BE)
+    path = unquote(found["path"]).rstrip("/").removesuffix(".git")
+    if not _PATH.fullmatch(path) or {".", "..", "-"} & set(path.split("/")):
+        raise SbxError("that is not the path of a repository", _AS_IT_SHOULD_BE)
+    # Only an HTTP port is one that the proxy can read.
+    has_own_port = found["scheme"] in (None, *_HTTP) and found["port"] not in (None, ":443", ":80")
+    host = parse_pattern(_WEB_HOSTS.get(found["host"], found["host"]) + (found["port"] if has_own_port else ""))
+    is_plain_name = host.kind == "name" and "." not in host.host and host.host != "localhost"
+    is_ssh_alias = is_plain_name and found["scheme"] not in _HTTP and not has_own_port
+    if host.kind in ("wildcard", "everything") or is_ssh_alias or host.host == "ssh.dev.azure.com":
+        raise SbxError("a repository begins with the name of the one host that serves it by HTTPS", _AS_IT_SHOULD_BE)
     if host.host == "github.com" and path.count("/") != 1:
-        raise SbxError(
-            "a repository on GitHub has an owner and a name", "write github.com/OWNER/REPO, or OWNER/* for all"
-        )
+        remedy = "write github.com/OWNER/REPO, or OWNER/* for all"
+        raise SbxError("a repository on GitHub has an owner and a name", remedy)
     return f"{host}/{path}"
 
 
-def parse_branch(text: str) -> str:
+def _is_two(path: str) -> bool:
+    """Whether a second repository follows. A space alone may be part of a project's name."""
+    return re.search(r"[\s,]\S*\.\S*[/:]", path) is not None
+
+
+def parse_branches(text: str) -> list[str]:
+    """The patterns in a text, which commas separate."""
+    if "{" in text or text.strip().startswith("!"):
+        raise SbxError(f'"{printable(text, 100)}" has a wildcard that is not known', "list each branch; only * is one")
+    return [_parse_branch(part) for part in text.split(",")]
+
+
+def _parse_branch(text: str) -> str:
     pattern = text.strip().removeprefix(BRANCHES)
     if pattern.startswith("refs/"):
         raise SbxError(f'"{printable(pattern, 100)}" is no branch, and only branches can be named')

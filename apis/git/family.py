@@ -16,7 +16,7 @@ from ..github import hosts as github_hosts
 from ..request import ApiCall, ApiRequest
 from .push import MAX_LIST_BYTES, report
 from .refs import ref_call
-from .requests import MAX_LFS_BATCH_BYTES, READ_METHODS, GitRequest, classify, is_lfs_read, push_reader
+from .requests import MAX_LFS_BATCH_BYTES, READ_METHODS, GitRequest, classify, is_dumb_push, is_lfs_read, push_reader
 
 # Public forges. A confined sandbox may neither reach them by ssh nor write through their pages or their own APIs.
 _FORGES = (
@@ -55,8 +55,10 @@ class Git(ApiFamily):
             return False
         if git := classify(request):
             return git.kind == "push" or (git.kind != "fetch" and bool(setup.confinement))
+        if not setup.confinement or github_hosts.is_githubs(request, setup):
+            return False
         is_forge = setup.confinement.names_server(request.target) or is_listed(_FORGES, request.target)
-        return bool(setup.confinement) and is_forge and not github_hosts.is_githubs(request, setup)
+        return is_forge or is_dumb_push(request)
 
     def body_limit(self, request: ApiRequest, setup: Setup) -> int:
         return git_body_limit(classify(request))
@@ -96,7 +98,7 @@ FAMILY = Git()
 
 
 def git_body_limit(git: GitRequest | None) -> int:
-    """There is room for the piece in which the list ends, or in which it passes its own limit."""
+    """How much of a body to read. For a push that leaves room for the piece in which the list ends."""
     return {"push": 2 * MAX_LIST_BYTES, "lfs-batch": MAX_LFS_BATCH_BYTES}.get(git.kind, 0) if git else 0
 
 

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from ...policy.git_confinement import Repository
 from ...policy.network.http_rules import path_interpretations
+from ..github.hosts import repositories_host
 from ..json_body import json_body
 from ..request import ApiRequest
 from .push import PushReader
@@ -20,7 +21,8 @@ _HINT = re.compile(r"git-(receive|upload)-pack|lfs|objects|%", re.IGNORECASE)
 _ENDINGS: dict[Kind, re.Pattern[str]] = {
     "push": re.compile(r"(.*?)/?git-receive-pack"),
     "lfs-batch": re.compile(r"(.*?)(?:/info/lfs)?/?objects/batch"),
-    "lfs": re.compile(r"(.+?)/(?:info/lfs|gitlab-lfs)/.+"),
+    # GitHub has each upload confirmed at a host of its own, with no `info/lfs` in the path.
+    "lfs": re.compile(r"(.+?)/(?:(?:info/lfs|gitlab-lfs)/.+|objects/[0-9a-f]{64}/verify)"),
     "fetch": re.compile(r"(.*?)/?git-upload-pack"),
 }
 
@@ -46,10 +48,17 @@ def classify(request: ApiRequest) -> GitRequest | None:
             continue
         if any(found) and (kind != "fetch" or all(found)):
             names = {one[1].removesuffix(".git") if one else "" for one in found}
-            return GitRequest(kind, Repository(request.target, names.pop() if len(names) == 1 else ""))
+            return GitRequest(
+                kind, Repository(repositories_host(request.target), names.pop() if len(names) == 1 else "")
+            )
     if "git-receive-pack" in media_type or "git-lfs" in media_type:
         return GitRequest("lfs" if "git-lfs" in media_type else "push", Repository(request.target, ""))
     return None
+
+
+def is_dumb_push(request: ApiRequest) -> bool:
+    """Whether a write goes to a repository's own files, as git's older protocol sends them by WebDAV."""
+    return re.search(r"\.git/(refs|objects|info)/", request.bare_path, re.IGNORECASE) is not None
 
 
 def push_reader(request: ApiRequest) -> PushReader:

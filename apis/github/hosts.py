@@ -48,7 +48,7 @@ def is_githubs(request: ApiRequest, setup: Setup) -> bool:
 def repositories_host(target: Target) -> Target:
     """The host that names the repositories which an API's host serves."""
     found = _HOSTS.fullmatch(target.host)
-    return Target(found[2], target.port) if found and found[1] in ("api", "uploads", "www") else target
+    return Target(found[2], target.port) if found and found[1] in ("api", "uploads", "www", "lfs") else target
 
 
 def places(request: ApiRequest) -> list[Place]:

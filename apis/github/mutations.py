@@ -84,7 +84,7 @@ class MutationReader:
                     yield "update", _Node(repository, name and BRANCHES + name)
 
     def _node(self, identifier: object, types: str) -> _Node:
-        """An id seems to hold its repository's number, but the client wrote it, and GitHub need not go by that."""
+        """What GitHub says of a node id. An id seems to hold its repository's number, but the client wrote that."""
         found: Any = None
         if isinstance(identifier, str):
             parts = (

@@ -14,7 +14,7 @@ from ..command_lines import UNSHOWN
 from ..request import ApiCall
 from ..routes import Route
 
-NOT_OWN_WORK = "this sandbox may only open and update pull requests, issues and comments, and change its own branches"
+NOT_OWN_WORK = "this sandbox may only open and edit pull requests, issues and comments, and commit to its own branches"
 APPROVES = "an approval may set off a merge"
 
 

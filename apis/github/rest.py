@@ -7,6 +7,7 @@ from urllib.parse import unquote
 
 from ...policy.git_confinement import BRANCHES, Confinement, Repository
 from ..git.refs import ref_call
+from ..git.requests import READ_METHODS
 from ..json_body import json_body
 from ..request import ApiCall, ApiRequest
 from ..routes import Route, matching_routes
@@ -24,10 +25,14 @@ _ON_REFS = [
         ("update", "POST /repos/*/*/git/refs/**"),
         ("delete", "DELETE /repos/*/*/git/refs/**"),
         ("rename", "POST /repos/*/*/branches/**/rename"),
+        ("merge", "POST /repos/*/*/merges"),
+        ("sync", "POST /repos/*/*/merge-upstream"),
         ("commit", "PUT /repos/*/*/contents/**"),
         ("commit", "DELETE /repos/*/*/contents/**"),
     )
 ]
+# For the calls that name their ref in the body, the member that does.
+_REF_MEMBERS = {"create": "ref", "commit": "branch", "merge": "base", "sync": "branch"}
 # These only work something out.
 _READS = [
     Route.parse("read", f"POST {path}") for path in ("/markdown", "/markdown/raw", "/repos/*/*/releases/generate-notes")
@@ -36,7 +41,13 @@ _READS = [
 
 def needs_body(request: ApiRequest, steps: tuple[str, ...], confinement: Confinement) -> bool:
     actions = {route.operation for route in matching_routes(_ON_REFS, request, _by_name(steps))}
-    return "update" in actions or (bool(confinement) and (bool(actions & {"create", "commit"}) or "reviews" in steps))
+    if confinement or "update" in actions:
+        return bool(actions & {"update", *_REF_MEMBERS}) or "reviews" in steps
+    # With no confinement a large file may still be committed. Its branch then counts as unknown.
+    is_small = all(
+        size.isdecimal() and len(size) < 9 and int(size) <= MAX_BODY_BYTES for size in request.values("content-length")
+    )
+    return is_small and bool(actions & {*_REF_MEMBERS})
 
 
 def calls(request: ApiRequest, steps: tuple[str, ...], confinement: Confinement) -> Iterator[ApiCall]:
@@ -45,7 +56,7 @@ def calls(request: ApiRequest, steps: tuple[str, ...], confinement: Confinement)
     repository = None
     if steps[:1] == ("repos",) and len(steps) > 2:
         repository = Repository(repositories_host(request.target), "/".join(steps[1:3]) if all(steps[1:3]) else "")
-    for method in sorted(request.methods - {"GET", "HEAD", "OPTIONS"}):
+    for method in sorted(request.methods - READ_METHODS):
         one = request._replace(
             method=method, headers=tuple(pair for pair in request.headers if "method" not in pair[0])
         )
@@ -80,12 +91,13 @@ def _ref_calls(
     if action == "rename":
         call = ref_call("github", "delete", repository, _as_sent(request, steps[4:-1], BRANCHES), confinement)
         yield call._replace(confined=confinement.refuse(NOT_OWN_WORK))
-    elif action in ("create", "commit"):
-        member, start = ("ref", "") if action == "create" else ("branch", BRANCHES)
+    elif action in _REF_MEMBERS:
+        member, start = _REF_MEMBERS[action], "" if action == "create" else BRANCHES
         # With no branch, a commit goes to the default one.
         for name in _given(request, member) or [None]:
             ref = start + name.removeprefix(start) if isinstance(name, str) else ""
-            yield ref_call("github", "update" if action == "commit" else action, repository, ref, confinement)
+            call = ref_call("github", "create" if action == "create" else "update", repository, ref, confinement)
+            yield call._replace(confined=confinement.refuse(NOT_OWN_WORK)) if action in ("merge", "sync") else call
     else:
         is_forced = action == "update" and any(value not in (False, "false") for value in _given(request, "force"))
         ref = _as_sent(request, steps[5:], "refs/")
@@ -113,4 +125,4 @@ def _given(request: ApiRequest, member: str) -> list[object]:
     if not isinstance(document, dict) or ";" in request.query:
         return [*found, None]
     # The query alone does not count, as GitHub may ignore it.
-    return [*found, document[member]] if member in document else [*found, None] if found else []
+    return [*found, document.get(member)] if found or member in document else []

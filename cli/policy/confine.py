@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import click
 
 from ...policy.errors import SbxError
-from ...policy.git_confinement import parse_branch, parse_repository
+from ...policy.git_confinement import parse_branches, parse_repository
 from ...policy.model import DEFAULT_SANDBOX, GitRule
 from ...store.policies import local_rules
 from ...store.policies.edit import new_id
@@ -31,7 +31,7 @@ def git(repository: str, branches: Sequence[str], sandbox: str | None) -> None:
     left to the network rules.
     """
     refuse_two_scopes(sandbox)
-    patterns = tuple(dict.fromkeys(parse_branch(part) for text in branches for part in text.split(",")))
+    patterns = tuple(dict.fromkeys(pattern for text in branches for pattern in parse_branches(text)))
     rule = GitRule(new_id(), parse_repository(repository), patterns or ("*",))
     stored, policy = local_rules.add_git(rule, sandbox)
     outcome = f"Added rule {rule.id} to" if stored is rule else f"Already covered by rule {stored.id} in"
@@ -76,4 +76,4 @@ def remove(named: str | None, rule_id: str | None, resource: str | None, sandbox
         for rule in local_rules.remove_git(policy.file, selected):
             say(f"Rule removed from policy {policy.name}: id={rule.id}")
         if all(map(selected, policy.git)):
-            note(f"{policy.name} no longer confines git, so it lets a push go anywhere", "warning")
+            note(f"{policy.name} no longer confines git", "warning")

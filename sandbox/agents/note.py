@@ -44,4 +44,4 @@ def _own_branches(confinement: Confinement) -> str:
         " and ".join(f"{', '.join(f'`{name}`' for name in rule.branches)} in `{rule.repository}`" for rule in one.git)
         for one in confinement.policies
     )
-    return ", as far as they are also among ".join(each_policy)
+    return ", but only those that are also one of ".join(each_policy)

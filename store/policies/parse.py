@@ -203,7 +203,7 @@ def _filesystem_rule(table: Table, policy: str) -> FilesystemRule:
 
 
 def _git_rule(table: Table, policy: str) -> GitRule:
-    from ...policy.git_confinement import parse_branch, parse_repository
+    from ...policy.git_confinement import parse_branches, parse_repository
 
     table.only("id", "description", "repository", "branches")
     try:
@@ -212,7 +212,9 @@ def _git_rule(table: Table, policy: str) -> GitRule:
         raise
     except SbxError as error:
         raise table.error("repository", str(error), error.remedy) from None
-    branches = _filled(table, "branches", table.each("branches", parse_branch, ("*",)))
+    branches = _filled(
+        table, "branches", tuple(one for listed in table.each("branches", parse_branches, (["*"],)) for one in listed)
+    )
     return GitRule(_rule_id(table, policy, repository, *branches), repository, branches)
 
 

@@ -118,8 +118,13 @@ def test_lfs_uploads_go_only_to_the_named_repository(git):
     need("git-lfs")
     git.confine()
 
+    upload = "/acme/app.git/info/lfs/objects/1"
+
     def batch(handler):
-        answer = {"objects": json.loads(handler.body)["objects"]}
+        (wanted,) = json.loads(handler.body)["objects"]
+        place = f"/acme/app/objects/{wanted['oid']}"
+        actions = {"upload": {"href": git.origin.url(upload)}, "verify": {"href": git.origin.url(f"{place}/verify")}}
+        answer = {"objects": [{**wanted, "authenticated": True, "actions": actions}]}
         handler.reply(json.dumps(answer).encode(), Content_Type="application/vnd.git-lfs+json")
 
     git.origin.routes |= {f"/{owner}/app.git/info/lfs/objects/batch": batch for owner in git.served}
@@ -128,6 +133,7 @@ def test_lfs_uploads_go_only_to_the_named_repository(git):
     assert "git-confined" in git("lfs push stranger main").stderr
     assert not [seen for seen in git.origin.requests if seen.target.endswith("/batch")]
     assert git("push origin main:agent/a").returncode == 0
+    assert [seen.body for seen in git.origin.requests if seen.target == upload] == [b"weights"]
     assert [seen.target for seen in git.origin.requests if "/batch" in seen.target] == [
         "/acme/app.git/info/lfs/objects/batch"
     ]
@@ -143,3 +149,12 @@ def test_a_host_with_no_token_is_read_too(box, tls_origin, tmp_path):
     del box.env
     assert git(f"-c http.sslVerify=false push {url} main").returncode == 0
     assert git.refs("stranger") == ["main"]
+
+
+def test_the_check_says_that_ssh_to_a_confined_host_is_refused(sbx):
+    sbx("policy", "allow", "network", "github.com,other.test")
+    sbx("policy", "confine", "git", "github.com/acme/app")
+    verdicts = [
+        sbx.json("policy", "check", "network", host, check=False) for host in ("github.com:22", "other.test:22")
+    ]
+    assert [one["allowed"] for one in verdicts] == [False, True]

@@ -11,8 +11,9 @@ from sbx.apis.rules import ApiGuard
 from sbx.guard.rules.matching import rule_line
 from sbx.policy.errors import SbxError
 from sbx.policy.git_confinement import parse_repository
-from sbx.policy.model import GitRule, Policy
+from sbx.policy.model import CommandRule, GitRule, Policy
 from sbx.store.policies.packs import all_packs
+from sbx.store.policies.parse import parse_policy
 from sbx.store.settings import Settings
 from support.aws_calls import request_to
 from support.github_origin import NODES
@@ -52,6 +53,7 @@ def graphql(query, policy=CONFINED, **variables):
         ("POST /repos/acme/app/git/refs", {"ref": "refs/heads/agent/a"}),
         ("PATCH /repos/acme/app/git/refs/heads/agent/a", {"force": True}),
         ("DELETE /repos/acme/app/git/refs/heads%2Fagent%2Fa", None),
+        (f"POST https://lfs.github.com/acme/app/objects/{'a' * 64}/verify", {}),
         ("POST /markdown", {"text": "a"}),
         ("POST https://github.com/login/device/code", None),
         ("POST https://api.githubcopilot.com/chat/completions", {}),
@@ -81,6 +83,8 @@ def test_a_confined_sandbox_s_own_work_passes(line, body):
         ("POST /repos/acme/app/hooks", {}),
         ("POST /repos/acme/app/forks", {}),
         ("POST /gists", {}),
+        (f"POST https://lfs.github.com/stranger/loot/objects/{'a' * 64}/verify", {}),
+        ("PUT https://dav.example.test/x/y.git/refs/heads/main", "data"),
         ("POST /repos/stranger/loot/issues", {}),
         ("POST /repos/acme/app/../../stranger/loot/issues", {}),
         ("POST /repositories/12/issues", {}),
@@ -93,6 +97,21 @@ def test_a_confined_sandbox_s_own_work_passes(line, body):
 )
 def test_any_other_write_is_refused(line, body):
     assert refusal(CONFINED, line, body) == "git-confined"
+
+
+def test_a_rule_on_one_branch_covers_the_calls_that_change_that_branch():
+    no_main = Policy("own", commands=(CommandRule("no_main", "block", ("git", "push", "origin", "main")),))
+    policy = ApiPolicy(ApiGuard([*all_packs(), no_main], rule_line), Settings())
+    for line, member in (("PUT /repos/a/b/contents/f", "branch"), ("POST /repos/a/b/merges", "base")):
+        assert policy.body_limit(request_to(f"https://api.github.com{line.split()[1]}", line.split()[0]))
+        assert [refusal(policy, line, {member: branch}) for branch in ("topic", "main")] == ["", "no_main"]
+
+
+def test_a_list_of_branches_is_read_alike_wherever_it_is_given():
+    text = '[[git]]\nrepository = "github.com/acme/app"\nbranches = ["agent/*, fix/*"]'
+    assert parse_policy(text, "own.toml").git[0].branches == ("agent/*", "fix/*")
+    with pytest.raises(SbxError, match="wildcard"):
+        parse_policy(text.replace("*, fix/*", "{a,b}"), "own.toml")
 
 
 def test_a_method_override_counts():
@@ -154,6 +173,8 @@ def test_a_damaged_document_passes_only_if_the_damage_took_its_merge_away():
         " GitHub.com/Acme/App/ ",
         "https://me:token@github.com/acme/app.git",
         "git@github.com:acme/app.git",
+        "ssh://git@ssh.github.com:443/acme/app.git",
+        "https://me:p@ss@www.github.com/acme/%61pp",
         "ssh://git@github.com:22/acme/app",
     ],
 )
@@ -162,7 +183,18 @@ def test_a_repository_may_be_pasted_as_any_url(typed):
 
 
 @pytest.mark.parametrize(
-    "typed", ["acme/app", "github.com/acme", "https://github.com/acme/app/pull/7", "*.com/a/b", ""]
+    "typed",
+    [
+        "acme/app",
+        "github.com/acme",
+        "https://github.com/acme/app/pull/7",
+        "*.com/a/b",
+        "",
+        "git@work:a/b.git",
+        "file:///srv/a.git",
+        "gitlab.com/a/b/-/tree/main",
+        "gitlab.com/a/b gitlab.com/a/c",
+    ],
 )
 def test_what_is_no_repository_is_refused(typed):
     with pytest.raises(SbxError):
