@@ -15,7 +15,7 @@ from ...egress.api_calls import Senders
 from ...egress.attempt import Attempt, Caller, Refused, Unreachable
 from ...egress.client import Client
 from ...egress.gate import EgressGate
-from ...egress.identity import STRANGER, identify, socket_address
+from ...egress.identity import STRANGER, await_keys, identify, socket_address
 from ...egress.refusals import fail
 from ...policy.errors import SbxError
 from ...policy.model import built_in_refusal, error_refusal
@@ -100,7 +100,7 @@ class PostgresServer:
         address, port = client.listener
         attempt = Attempt(STRANGER, Target(str(address), port), "forward", forwarded=True)
         try:
-            attempt.caller = self._caller(client, proxy_login)
+            attempt.caller = await self._caller(client, proxy_login)
             stored = self._gate.secrets.current().secrets_for(attempt.caller.sandbox)
             secret = next(
                 (one for one in stored if one.is_for_service(SERVICE) and one.placeholder == placeholder), None
@@ -124,10 +124,12 @@ class PostgresServer:
             ) from None
         return attempt, url
 
-    def _caller(self, client: Client, proxy_login: list[str]) -> Caller:
-        snapshot = self._gate.refresh()
+    async def _caller(self, client: Client, proxy_login: list[str]) -> Caller:
         authorization = f"Basic {base64.b64encode(':'.join(proxy_login).encode()).decode()}" if proxy_login else None
-        caller = client.caller or identify(snapshot, client.peer, authorization)
+        if authorization and not client.caller:
+            await await_keys(self._gate.refresh, self._gate.tokens, authorization)
+        snapshot = self._gate.refresh()
+        caller = client.caller or identify(snapshot, client.peer, authorization, tokens=self._gate.tokens)
         self._gate.limiter.claim(client.slot, caller.sandbox)
         return caller
 
