@@ -32,6 +32,9 @@ class Record:
     def responseheaders(self, flow: http.HTTPFlow) -> None:
         if flow.response and flow.response.raw_content is None:
             flow.response.stream = True
+            if self._gate.draining and flow.request.is_http11 and flow.response.status_code >= HTTPStatus.OK:
+                # The client then takes its next request to another replica, and none is cut when this one stops.
+                flow.response.headers["Connection"] = "close"
             if flow.response.status_code == HTTPStatus.PROXY_AUTHENTICATION_REQUIRED:
                 # Passed on, it would tell the client that its token for this proxy is wrong.
                 flow.response.status_code = HTTPStatus.BAD_GATEWAY
