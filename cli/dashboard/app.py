@@ -18,6 +18,7 @@ from ...policy.errors import SbxError
 from ...policy.text import printable
 from ...store.approvals.queue import Answer
 from ...store.log.reader import Filter
+from ..attributing import attributed
 from . import changes
 from .changes import Change
 from .details import describe
@@ -247,10 +248,16 @@ class Dashboard(App[None]):
     def _change(self, make: Callable[[], Change], about: Entry | None = None) -> None:
         """Changes wait for a file lock, so they run on a thread, in the order of their keys."""
 
+        def make_and_log() -> Change:
+            warnings: list[str] = []
+            with attributed("dashboard", warnings.append):
+                change = make()
+            return change._replace(summary="; ".join([change.summary, *warnings]))
+
         async def run() -> None:
             async with self._changing:
                 try:
-                    change = await asyncio.to_thread(make)
+                    change = await asyncio.to_thread(make_and_log)
                 except (SbxError, OSError) as error:
                     remedy = getattr(error, "remedy", "")
                     self._say(f"{error}; try: {remedy}" if remedy else str(error), "red")

@@ -15,6 +15,7 @@ from ...store import sandboxes
 from ...store.approvals import grants as approvals
 from ...store.approvals import queue as approval_queue
 from ...store.approvals.queue import Answer, Pending
+from ...store.log.changes import record_withdrawal
 from ...store.log.events import Event
 from ...store.policies import local_rules
 from ...store.policies.edit import local_path
@@ -55,8 +56,8 @@ def answer(pending: Pending, how: Answer) -> Change:
 
     def undo() -> None:
         for stored in approvals.granted():
-            if stored.grant.id.startswith(tuple(new)):
-                approvals.remove(stored.grant)
+            if stored.grant.id.startswith(tuple(new)) and approvals.remove(stored.grant):
+                record_withdrawal(stored.grant)
         if rules := new & _granted(pending):
             local_rules.remove(local_path(pending.sandbox), "network", rules)
 

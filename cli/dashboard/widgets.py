@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import time
 from collections.abc import Hashable, Sequence
 from datetime import date
@@ -12,7 +13,7 @@ from textual.containers import Vertical
 from textual.widgets import DataTable, Sparkline, Static
 
 from ...policy.text import printable
-from ..policy.log import VERDICT_WORDS, shown_host
+from ..policy.log import VERDICT_WORDS, shown_hosts
 from ..tables import styled
 from .feed import Entry
 
@@ -88,14 +89,15 @@ class EntryTable(DataTable[Text]):
         self.clear(columns=True)
         for header, width in widths.items():
             self.add_column(header, width=width)
+        hosts = shown_hosts(entry.event for entry in self.entries)
         for entry in self.entries:
-            cells = _cells(entry)
+            cells = _cells(entry, hosts[entry.event.type, entry.event.host])
             self.add_row(*(_cut(cells[header], width) for header, width in widths.items()))
 
 
-def _cells(entry: Entry) -> dict[str, Text]:
+def _cells(entry: Entry, shown_host: str) -> dict[str, Text]:
     event = entry.event
-    host = event.host if event.path else shown_host(event.type, event.host)
+    host = event.host if event.path else shown_host
     what = f"$ {host}" if event.type == "command" else f"{event.method} {host}{event.path}".lstrip()
     today = date.fromtimestamp(event.time) == date.today()
     count = str(entry.times) if entry.times < 10**6 else f"{entry.times / 10**6:.1f}M"
@@ -113,5 +115,9 @@ def _cells(entry: Entry) -> dict[str, Text]:
 
 
 def _cut(text: Text, width: int) -> Text:
+    """A port at the end is kept, as it may be all that tells two rows apart."""
+    if text.cell_len > width and (port := re.search(r":\d{1,5}$", text.plain)):
+        text.truncate(max(width - len(port[0]), 1), overflow="ellipsis")
+        return text.append(port[0])
     text.truncate(width, overflow="ellipsis")
     return text

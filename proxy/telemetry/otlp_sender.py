@@ -127,7 +127,7 @@ def _record(log_id: str, logged: LoggedEvent) -> LogRecord:
         "log.record.uid": f"{log_id}-{logged.id}",
         "user.name": logged.user,
         "sbx.bundle.serial": logged.serial,
-        "sbx.sandbox": event.sandbox,
+        "sbx.sandbox": event.sandbox or "*",
         "sbx.type": event.type,
         "sbx.resource": resource,
         **{f"sbx.target.{fact}": value for fact, value in target.items()},

@@ -233,7 +233,8 @@ def _note_activity(database: sqlite3.Connection, events: Sequence[Event], transf
 def _trim(database: sqlite3.Connection, sandbox: str, total: int) -> None:
     if total > MAX_EVENTS:
         database.execute(
-            "DELETE FROM events WHERE id IN (SELECT id FROM events WHERE sandbox = ? AND type != ? ORDER BY id LIMIT ?)",
+            "DELETE FROM events WHERE id IN "
+            "(SELECT id FROM events WHERE sandbox = ? AND type != ? ORDER BY id LIMIT ?)",
             (sandbox, CHANGE, total - MAX_EVENTS),
         )
         database.execute("UPDATE usage SET events = ? WHERE sandbox = ?", (MAX_EVENTS, sandbox))
