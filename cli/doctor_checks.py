@@ -30,6 +30,7 @@ from ..proxy import autostart
 from ..store import ca, files, paths, sandboxes, settings
 from ..store.daemon import control_client, last_start
 from ..store.daemon import info as daemon_info
+from ..store.files import read_text
 from ..store.log import reader as log_reader
 from ..store.log import writer as log_writer
 from ..store.org import enrolment as org_enrolment
@@ -159,7 +160,8 @@ def _policy_files() -> Iterator[Outcome]:
     for refusal in wrong:
         yield "problem", f"{refusal.reason}, so the guard refuses every command under this policy", refusal.remedy
     local = (policy for policy in snapshot.engine.policies if policy.source == "local" and not snapshot.problems)
-    for outcome in (outcome for policy in local for outcome in network_outcomes(policy) if not outcome.passed):
+    outcomes = (outcome for policy in local for outcome in network_outcomes(policy, read_text(policy.file)))
+    for outcome in (outcome for outcome in outcomes if not outcome.passed):
         yield "problem", outcome.failure, "correct the rule or the example"
     if not snapshot.problems and not wrong:
         count = len(snapshot.engine.policies)

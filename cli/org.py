@@ -63,8 +63,8 @@ def publish(
         raise click.UsageError(f"--max-age and --poll-interval must be from 1s to {org_bundle.MAX_DAYS}d")
     policies = org_publish.read_policies(policy_files)
     # A command rule that fails its own example would stop every command on every machine.
-    for policy, _ in policies:
-        examples.check(policy)
+    for policy, stored in policies:
+        examples.check(policy, stored.text)
     bundle = org_publish.publish(
         policies,
         name=name,

@@ -43,7 +43,8 @@ def save(reading: Reading, source: str, name: str | None, sandbox: str | None) -
     if len(text) > files.MAX_FILE_BYTES:
         raise FileError(reading.file, 0, f"would make a policy over the limit of {files.MAX_FILE_BYTES >> 20} MiB")
     # A file with both sides is imported twice. Any other was imported for the wrong side before.
-    earlier = {reading.side: path} | ({} if reading.for_other_side else {reading.other_side: other_path})
+    keeps_other = reading.for_other_side or reading.has_two_sides
+    earlier = {reading.side: path} | ({} if keeps_other else {reading.other_side: other_path})
     with files.locked(paths.policies_dir()):
         replaced = [side for side, file in earlier.items() if _may_replace(file, None if name else source)]
         files.write_atomic(path, text)

@@ -36,6 +36,7 @@ def read_hosts(text: str, reading: Reading) -> None:
             return
         side = "deny" if address in SINK_ADDRESSES else "allow"
         for name in names:
+            reading.has_two_sides |= side != reading.side and not typed_lists.is_own_name(name.lower())
             if typed_lists.is_own_name(name.lower()):
                 reading.leave_out("the names of the machine itself, such as localhost")
             elif side == reading.side:

@@ -28,6 +28,8 @@ class Reading:
         self.left_out: dict[str, None] = {}
         # How many of the file's entries are for the other side.
         self.for_other_side = 0
+        # Whether an import for the other side would take other entries than this one.
+        self.has_two_sides = bool(only)
         self._known_parts: dict[str, None] = {}
 
     @property

@@ -57,6 +57,8 @@ def _pattern(word: str, reading: Reading) -> str:
 
 def _read_configuration(text: str, reading: Reading) -> None:
     access = [words[1:] for words in map(_words, text.split("\n")) if len(words) > 2 and words[0] == "http_access"]
+    # Squid stops at the first line that matches, so it never reads those after one for all.
+    access = access[: next((place + 1 for place, line in enumerate(access) if line[1:] == ["all"]), None)]
 
     def read_line(line: str) -> None:
         match _words(line):
@@ -76,17 +78,18 @@ def _read_configuration(text: str, reading: Reading) -> None:
 def _sides(name: str, access: list[list[str]]) -> set[Side]:
     """What the `http_access` lines do to an ACL's domains. To deny all others is to allow these, and the reverse."""
     sides: set[Side] = set()
+    allows_nothing = access[-1][1:] == ["all"] and all(verb.lower() == "deny" for verb, *_ in access)
     for verb, *conditions in access:
         if name in conditions:
             sides.add("allow" if verb.lower() == "allow" else "deny")
-        if f"!{name}" in conditions:
+        if f"!{name}" in conditions and not allows_nothing:
             sides.add("deny" if verb.lower() == "allow" else "allow")
     return sides
 
 
 def _read_acl(name: str, values: list[str], sides: set[Side], access: list[list[str]], reading: Reading) -> None:
     if not sides:
-        reading.leave_out(f'the ACL "{name}", which no http_access line uses')
+        reading.leave_out(f'the ACL "{name}", which no http_access line uses to any effect')
         return
     if reading.side in sides and not reading.takes_part(name):
         return

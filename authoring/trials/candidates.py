@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 from ...policy.engine import Engine
 from ...policy.errors import SbxError
@@ -19,7 +20,29 @@ from ...store.toml_reader import FileError
 UNNAMED_ORGANISATION = "your organisation"
 
 
-def files_in(named: Iterable[str]) -> list[str]:
+class Candidate(NamedTuple):
+    """A policy with its text. That is read once, as the file may be a pipe."""
+
+    policy: Policy
+    text: str
+
+
+def load_all(named: Iterable[str], *, as_org: bool) -> tuple[list[Candidate], list[SbxError]]:
+    """The files that load, and the errors of the others."""
+    by_name: dict[str, Candidate] = {}
+    errors = []
+    for path in _files_in(named):
+        try:
+            loaded = _load(path, as_org)
+            if (earlier := by_name.setdefault(loaded.policy.name, loaded)) is not loaded:
+                clash = f'{earlier.policy.file} and {path} are both named "{loaded.policy.name}"'
+                raise SbxError(clash, "give each a name of its own")
+        except SbxError as error:
+            errors.append(error)
+    return list(by_name.values()), errors
+
+
+def _files_in(named: Iterable[str]) -> list[str]:
     """A folder stands for the policy files in it. A file that is named twice counts once."""
     found: dict[str, str] = {}
     for path in map(os.path.expanduser, named):
@@ -29,14 +52,15 @@ def files_in(named: Iterable[str]) -> list[str]:
     return list(found.values())
 
 
-def load(path: str, *, as_org: bool) -> Policy:
+def _load(path: str, as_org: bool) -> Candidate:
     """A file with a table that only an organisation may have is taken as an organisation's."""
-    text = files.read_text(path)
+    if not (text := files.read_text(path)).strip():
+        raise FileError(path, 0, "is empty")
     if not as_org:
         # Any other mistake is raised again below.
         with suppress(FileError):
-            return parse_policy(text, path, "local")
-    return parse_policy(text, path, "org")
+            return Candidate(parse_policy(text, path, "local"), text)
+    return Candidate(parse_policy(text, path, "org"), text)
 
 
 def in_place(candidates: Sequence[Policy]) -> Snapshot:

@@ -11,7 +11,6 @@ from ...guard.rules.examples import matches_command
 from ...policy.errors import SbxError
 from ...policy.model import Policy
 from ...policy.network import examples as network_examples
-from ...store import files
 from ...store.policies.parse import network_rules
 from ...store.toml_reader import read_toml
 
@@ -34,19 +33,18 @@ class Outcome(NamedTuple):
         return f'{self.file}: the rule {self.rule_id} {wrong} "{self.example}"'
 
 
-def outcomes(policy: Policy) -> list[Outcome]:
+def outcomes(policy: Policy, text: str) -> list[Outcome]:
     on_commands = (
-        Outcome(policy.file, rule.id, summary(text), wanted, matches_command(policy, rule, text) == wanted)
+        Outcome(policy.file, rule.id, summary(example), wanted, matches_command(policy, rule, example) == wanted)
         for rule in policy.commands
         for wanted, texts in ((True, rule.match), (False, rule.not_match))
-        for text in texts
+        for example in texts
     )
-    return [*network_outcomes(policy), *on_commands]
+    return [*network_outcomes(policy, text), *on_commands]
 
 
-def network_outcomes(policy: Policy) -> Iterator[Outcome]:
-    """A loaded rule does not keep its examples, as there may be a million rules. So the file is read again."""
-    text = files.read_text(policy.file)
+def network_outcomes(policy: Policy, text: str) -> Iterator[Outcome]:
+    """A loaded rule does not keep its examples, as there may be a million rules. So its text is parsed again."""
     for table in read_toml(text, policy.file).tables("network") if re.search(_EXAMPLE_KEY, text) else ():
         if "match" in table or "not_match" in table:
             (rule,) = network_rules([table], policy.name)
@@ -55,10 +53,16 @@ def network_outcomes(policy: Policy) -> Iterator[Outcome]:
                     passed = network_examples.matches(rule, example) == (key == "match")
                     # A query may hold a token.
                     shown = f"{example.method} {example.target}{example.path.partition('?')[0]}"
-                    yield Outcome(policy.file, rule.name or rule.id, shown, key == "match", passed)
+                    yield Outcome(
+                        policy.file,
+                        rule.name or table.text("id", f"for {rule.resources[0]}"),
+                        shown,
+                        key == "match",
+                        passed,
+                    )
 
 
-def check(policy: Policy) -> None:
+def check(policy: Policy, text: str) -> None:
     """Raise for the first example that fails."""
-    if failed := next((one for one in outcomes(policy) if not one.passed), None):
+    if failed := next((one for one in outcomes(policy, text) if not one.passed), None):
         raise SbxError(failed.failure, "correct the rule or the example")

@@ -5,6 +5,7 @@ The log holds no header, body, file or environment. Where the verdict could depe
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -18,7 +19,7 @@ from ...credentials.bindings import SecretSource
 from ...egress.inspection import api_policy, settings_for
 from ...guard.command_policy import command_policy
 from ...guard.redact import HIDDEN
-from ...guard.rules.judge import judge
+from ...guard.rules.judge import Report, judge
 from ...guard.rules.matching import rule_line
 from ...policy.api_families import API_FAMILIES, FamilyEntry
 from ...policy.api_targets import API_PREFIX, Facts, split_call, unescaped
@@ -31,6 +32,7 @@ from ...policy.network.addresses import Address
 from ...policy.network.hosts import Target, as_address, parse_target, split_port
 from ...store import settings
 from ...store.log.events import Event
+from ...store.policies.packs import all_packs
 from ...store.snapshot import Snapshot
 
 MountJudge = Callable[[Engine, Subject, str, bool], Decision]
@@ -39,6 +41,7 @@ MountJudge = Callable[[Engine, Subject, str, bool], Decision]
 _BY_POLICY = ("domain-blocked", "address-blocked", "path-blocked", "path-allowed", NO_RULE.rule, AUDITED, APPROVED)
 _BY_RULES = (Cause.RULE, Cause.NO_RULE)
 _NEEDS_CONTENT = "a changed command rule needs the content of a request"
+_NEEDS_REQUEST = "an HTTP rule needs more of a request than is logged"
 _CUT = "…"
 
 
@@ -77,9 +80,16 @@ class Rejudger:
         target = parse_target(event.host)
         decision = view.decide(target, [event.method] if event.method else [], event.path)
         if view.connect(target).allowed and view.must_read(target) and (not event.method or _CUT in event.path):
-            raise CannotJudge("an HTTP rule needs a request that was not read")
+            raise CannotJudge(_NEEDS_REQUEST)
         if not decision.allowed:
             return decision
+        was_refused_request = event.verdict == "deny" and event.method and view.must_read(target)
+        if (
+            was_refused_request
+            and self._current.engine.network(subject).request(target, event.method, event.path).allowed
+        ):
+            # The rules of today would not have refused it either, so a header may have named another method.
+            raise CannotJudge(_NEEDS_REQUEST)
         if address := _address_in(event):
             decision = view.address_refusal(target, address) or decision
         elif event.rule == "address-blocked" and not as_address(target.host):
@@ -109,22 +119,15 @@ class Rejudger:
         text = split_target(event.host)[0]
         if event.channel != "guard" or _CUT in text:
             raise CannotJudge("the command is not logged whole")
-        policy, text = command_policy(self._candidate, subject), text.replace(HIDDEN, "x")
-        # The folder and the variables of that time are gone, and those of this shell must not stand in for them.
-        report = judge(text, policy.policies, folder="/nonexistent", environment={"HOME": "/nonexistent"})
-        decision, is_in_doubt = report.decision, "cannot be" in report.deciding.note
+        now, report = (_judge_text(snapshot, subject, text) for snapshot in (self._current, self._candidate))
+        decision = report.decision
         if decision.verdict == event.verdict:
             return None
-        if event.rule_id and decision.rule_id == event.rule_id:
-            return decision
-        # The shipped rules are the same as they were, so only a rule of the user's can bring a change.
-        before, after = ({rule.id: rule for rule in self._rules(engine, subject)} for engine in self._engines)
-        is_own_rule = bool(event.rule_id) and not event.policy.startswith("pack-")
-        has_lost_rule = is_own_rule and (
-            event.rule_id not in after or after[event.rule_id] != before.get(event.rule_id)
-        )
-        if (decision.rule_id in after or has_lost_rule) and decision.cause in _BY_RULES and not is_in_doubt:
-            return decision
+        if not report.deciding.is_in_doubt and decision.cause in _BY_RULES:
+            is_by_own_rule = bool(decision.rule_id) and not _is_shipped(decision)
+            # Otherwise the text alone must explain the logged decision, or a script or a plan may have brought it.
+            if (is_by_own_rule and not decision.allowed) or now.decision.rule_id == event.rule_id:
+                return decision
         raise CannotJudge("the command's verdict depends on files or variables")
 
     def _api_call(self, event: Event, subject: Subject) -> Decision | None:
@@ -155,7 +158,7 @@ class Rejudger:
             for rule in self._rules(self._candidate.engine, subject) & self._rules(self._current.engine, subject)
         }
         is_excepted = event.verdict == "allow" and (event.rule_id in kept or event.reason == APPROVED)
-        return None if is_excepted and decision.policy.startswith("pack-") else decision
+        return None if is_excepted and _is_shipped(decision) else decision
 
     def _needs_content(self, entry: FamilyEntry, subject: Subject) -> bool:
         """Whether some rule goes by what the logged name and target of a call do not show."""
@@ -171,6 +174,17 @@ class Rejudger:
     def _api_policy(self, subject: Subject) -> ApiPolicy:
         in_force = settings_for(settings.load(), self._candidate, SecretSource(), subject.sandbox)
         return api_policy(self._candidate, in_force, subject)
+
+
+def _judge_text(snapshot: Snapshot, subject: Subject, logged: str) -> Report:
+    """The folder and the variables of that time are gone, and those of this shell must not stand in for them."""
+    text = logged.replace(HIDDEN, "x").replace("\\n", "\n").replace("\\t", "\t").replace("\\r", "\r")
+    policies, environment = command_policy(snapshot, subject).policies, {"HOME": os.path.expanduser("~")}
+    return judge(text, policies, folder="/nonexistent", environment=environment)
+
+
+def _is_shipped(decision: Decision) -> bool:
+    return any(pack.name == decision.policy for pack in all_packs())
 
 
 def _own_rules(engine: Engine, subject: Subject) -> frozenset[CommandRule]:

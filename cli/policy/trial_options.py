@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import click
 
-from ...policy.model import DEFAULT_SANDBOX
+from ...policy.model import DEFAULT_SANDBOX, Policy
 from ...store.snapshot import Snapshot, load_snapshot
 from ..output import note
 
@@ -32,19 +32,23 @@ class Trial(NamedTuple):
             return load_snapshot()
         from ...authoring.trials import candidates
 
-        policies = [candidates.load(path, as_org=self.as_org) for path in candidates.files_in(self.policy_files)]
-        snapshot = candidates.in_place(policies) if policies else load_snapshot()
-        if policies and all(policy.source == "local" for policy in policies):
-            note_inactive_allows(snapshot)
+        loaded, errors = candidates.load_all(self.policy_files, as_org=self.as_org)
+        if errors:
+            raise errors[0]
+        snapshot = snapshot_with([one.policy for one in loaded]) if loaded else load_snapshot()
         if self.profile is None:
             return snapshot
         return candidates.with_profile(snapshot, sandbox or DEFAULT_SANDBOX, self.profile)
 
 
-def note_inactive_allows(snapshot: Snapshot) -> None:
-    if governance := snapshot.engine.governance:
+def snapshot_with(policies: Sequence[Policy]) -> Snapshot:
+    from ...authoring.trials.candidates import in_place
+
+    snapshot = in_place(policies)
+    if (governance := snapshot.engine.governance) and all(policy.source == "local" for policy in policies):
         inactive = f"{governance.organization} manages this machine, so these files' allows are inactive"
         note(f"{inactive}; add --as-org to try them as its own")
+    return snapshot
 
 
 def trial_options(command: Callable[..., None]) -> Callable[..., None]:

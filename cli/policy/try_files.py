@@ -12,13 +12,12 @@ from ...authoring.trials import candidates, examples
 from ...authoring.trials.rejudging import Rejudger
 from ...authoring.trials.replay import Replay, replay
 from ...policy.engine import Engine
-from ...policy.errors import SbxError
 from ...policy.model import Decision, Policy, Subject
 from ...sandbox.mount_decision import decide_mount
 from ...store.snapshot import PolicySource
 from ..options import example, json_option, seconds
-from ..output import print_json, print_table, say
-from .trial_options import as_org_option, note_inactive_allows
+from ..output import note, print_json, print_table, say
+from .trial_options import as_org_option, snapshot_with
 
 
 @click.command(epilog=example("sbx policy test policies/*.toml", "sbx policy test base.toml --replay 7d"))
@@ -32,8 +31,9 @@ def test(named: Sequence[str], age: float | None, as_org: bool, as_json: bool) -
     The exit status is 1 if a file does not load or an example fails. With --replay, the files stand in for all local
     policies.
     """
-    policies, errors = _load(named, as_org)
-    outcomes = [outcome for policy in policies for outcome in examples.outcomes(policy)]
+    loaded, errors = candidates.load_all(named, as_org=as_org)
+    policies = [one.policy for one in loaded]
+    outcomes = [outcome for one in loaded for outcome in examples.outcomes(*one)]
     failed = [outcome for outcome in outcomes if not outcome.passed]
     replayed = _replay(policies, age) if age is not None and not errors and not failed else None
     if as_json:
@@ -49,37 +49,21 @@ def test(named: Sequence[str], age: float | None, as_org: bool, as_json: bool) -
             say(f"FAIL {error}" + (f"; try: {error.remedy}" if error.remedy else ""))
         for outcome in failed:
             say(f"FAIL {outcome.failure}")
-        loaded, passed = f"{len(policies)} of {len(policies) + len(errors)}", len(outcomes) - len(failed)
-        say(f"Files: {loaded} load. Examples: {passed} of {len(outcomes)} pass.")
+        share, passed = f"{len(policies)} of {len(policies) + len(errors)}", len(outcomes) - len(failed)
+        say(f"Files: {share} load. Examples: {passed} of {len(outcomes)} pass.")
         if replayed:
             _print_replay(replayed)
     sys.exit(1 if errors or failed else 0)
-
-
-def _load(named: Sequence[str], as_org: bool) -> tuple[list[Policy], list[SbxError]]:
-    policies: dict[str, Policy] = {}
-    errors = []
-    for path in candidates.files_in(named):
-        try:
-            policy = candidates.load(path, as_org=as_org)
-        except SbxError as error:
-            errors.append(error)
-            continue
-        if (earlier := policies.setdefault(policy.name, policy)) is not policy:
-            errors.append(
-                SbxError(f'{earlier.file} and {path} are both named "{policy.name}"', "give each a name of its own")
-            )
-    return list(policies.values()), errors
 
 
 def _replay(policies: Sequence[Policy], age: float) -> Replay:
     def judge_mount(engine: Engine, subject: Subject, path: str, writable: bool) -> Decision:
         return decide_mount(engine, subject, path, writable=writable).decision
 
-    snapshot = candidates.in_place(policies)
-    if all(policy.source == "local" for policy in policies):
-        note_inactive_allows(snapshot)
-    return replay(Rejudger(snapshot, PolicySource().current(), judge_mount), time.time() - age)
+    replayed = replay(Rejudger(snapshot_with(policies), PolicySource().current(), judge_mount), time.time() - age)
+    if not replayed.total:
+        note("this machine's log has no decision of that age, so nothing was tried", "warning")
+    return replayed
 
 
 def _replay_json(replayed: Replay) -> dict[str, object]:

@@ -37,6 +37,8 @@ class Step:
         self, argv: Sequence[str], via: Sequence[str], decision: Decision, note: str = "", target: Facts = ()
     ) -> None:
         self.argv, self.via, self.decision, self.note, self.target = argv, via, decision, note, target
+        # Whether knowing more of the command's words or of its target could have changed the verdict.
+        self.is_in_doubt = False
 
 
 class Report:
@@ -135,7 +137,8 @@ class RuleEvaluator:
             step.note = "; ".join(filter(None, (step.note, f"it is run by {call.context.task}")))
         # Guesses and redirections would clutter the report, so they are listed only if a rule decided them.
         if step.decision.rule_id or not (call.context.guess or call.program == ">"):
-            self._steps.append(Step(call.argv, call.context.via, step.decision, step.note, step.target))
+            step.argv, step.via = call.argv, call.context.via
+            self._steps.append(step)
         return bool(step.decision.rule_id)
 
     def _candidates(self, call: Call) -> Iterator[Call]:
@@ -211,7 +214,7 @@ class RuleEvaluator:
         found |= deletions(call, self._folder, (step.argv for step in self._steps))
         packs = packs_for(call.program) + [load_pack(_PACK_OF[name]) for name in found if name in _PACK_OF]
         matches: dict[int, Match] = {}
-        notes, missed = {}, ""
+        notes, missed, doubted = {}, "", set()
         for policy in (*self._policies, *(packs if self._packs else ())):
             for rule in policy.commands:
                 level = covers(rule, call.program, arguments) if not rule.finding or rule.finding in found else NO
@@ -233,6 +236,7 @@ class RuleEvaluator:
                     continue
                 if applies(rule, level):
                     matches[id(rule)] = policy, rule
+                    doubted |= {rule.id} if level == MAYBE else set()
                     doubt = "a value that cannot be known may make it match" if level == MAYBE else ""
                     doubt = f"its {untold} cannot be told for certain" if untold else doubt
                     notes[rule.id] = "; ".join(filter(None, (rule.description, found.get(rule.finding), doubt)))
@@ -240,7 +244,9 @@ class RuleEvaluator:
                     missed = f"the exception {rule.id} needs its {untold}, which cannot be told for certain"
         decision = strictest_match(matches.values())
         note = "; ".join(filter(None, (notes.get(decision.rule_id), "" if decision.allowed else missed)))
-        return Step(call.argv, (), decision, note)
+        step = Step(call.argv, (), decision, note)
+        step.is_in_doubt = decision.rule_id in doubted or bool(missed and not decision.allowed)
+        return step
 
 
 def _is_of_test_database(call: Call, arguments: Arguments) -> bool:

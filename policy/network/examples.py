@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import NamedTuple
 
 from ..errors import SbxError
@@ -21,8 +22,10 @@ class Example(NamedTuple):
 
 def parse_example(text: str) -> Example:
     *methods, place = text.split() or [""]
-    if len(methods) > 1 or "*" in place.partition("://")[2].partition("/")[0] or place.startswith("*"):
-        raise SbxError("an example is one host or URL, and no pattern", 'write "POST https://api.example.com/v1/items"')
+    is_range = re.fullmatch(r"[\d.]+/\d+|[\da-f:]+::/\d+", place, re.IGNORECASE)
+    has_wildcard = "*" in place.rpartition("://")[2].partition("/")[0]
+    if len(methods) > 1 or is_range or has_wildcard or "ANY" in map(str.upper, methods):
+        raise SbxError("an example is one request, and no pattern", 'write "POST https://api.example.com/v1/items"')
     url = split_url(place)
     path = (url.rest if url else place.partition("/")[2]).partition("#")[0]
     return Example(parse_method(methods[0]) if methods else "GET", parse_target(place), "/" + path.removeprefix("/"))

@@ -93,3 +93,29 @@ def test_one_part_can_be_given_to_one_sandbox(sbx):
     sbx("policy", "import", SAMPLES / "acl.yaml", "--allow", "--only", "shop", "--sandbox", "shop")
     assert api.check_host("api.example.com", sandbox="shop").allowed
     assert allowed("api.example.com") == []
+
+
+@pytest.mark.parametrize(
+    ("text", "parts"),
+    [
+        ("10.0.0.5 good.test\n0.0.0.0 bad.test\n", ([], [])),
+        ("acl good dstdomain good.test\nacl bad dstdomain bad.test\n", (["--only", "bad"], ["--only", "good"])),
+    ],
+    ids=["hosts", "squid"],
+)
+def test_importing_a_file_s_other_side_keeps_the_first(sbx, tmp_path, text, parts):
+    sbx("policy", "init", "allow-all")
+    (tmp_path / "list").write_text(text)
+    for side, only in zip(("--deny", "--allow"), parts, strict=True):
+        assert "Replaced" not in sbx("policy", "import", tmp_path / "list", side, *only).stdout
+    assert allowed("good.test bad.test") == ["good.test"]
+
+
+@pytest.mark.parametrize("lines", [("deny guests !own", "deny all"), ("deny all", "allow own")])
+def test_what_squid_never_allows_is_not_imported_as_allowed(sbx, tmp_path, lines):
+    sbx("policy", "init", "deny-all")
+    (tmp_path / "squid.conf").write_text(
+        "acl own dstdomain a.test\n" + "".join(f"http_access {one}\n" for one in lines)
+    )
+    assert sbx("policy", "import", tmp_path / "squid.conf", "--allow", check=False).returncode == 1
+    assert allowed("a.test") == []

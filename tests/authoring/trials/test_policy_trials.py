@@ -56,6 +56,12 @@ def test_every_failed_example_and_every_broken_file_is_listed(sbx, files):
     assert not result["ok"] and "hunter2" not in str(result)
 
 
+def test_a_file_may_be_a_pipe_and_a_replay_of_nothing_says_so(sbx):
+    wrong = BASE.replace("**.example", "*.example")
+    assert "Examples: 6 of 7 pass" in sbx("policy", "test", "/dev/stdin", input=wrong, check=False).stdout
+    assert "nothing was tried" in sbx("policy", "test", "/dev/stdin", "--replay", "1d", input=BASE).stderr
+
+
 def test_a_failed_network_example_stops_a_bundle_and_shows_in_doctor(sbx, files, tmp_path):
     wrong = BASE.replace("**.example", "*.example")
     (files / "base.toml").write_text(wrong)

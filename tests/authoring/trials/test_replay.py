@@ -50,7 +50,7 @@ def test_only_the_decisions_that_would_change_are_listed(box, origin, tls_origin
         "npm publish": ("ask", "allow", 1),
         "terraform destroy": ("deny", "allow", 1),
     }
-    assert causes["an HTTP rule needs a request that was not read"] >= 1
+    assert causes["an HTTP rule needs more of a request than is logged"] >= 1
 
 
 def test_a_command_that_a_file_or_a_variable_decided_is_not_guessed_at(box, tmp_path, replayed):
@@ -61,6 +61,26 @@ def test_a_command_that_a_file_or_a_variable_decided_is_not_guessed_at(box, tmp_
     in_prod = '[[rules]]\nid = "prod"\naction = "block"\ncommand = ["kubectl"]\nkube_context = ["prod"]\n'
     changes, causes = replayed(in_prod)
     assert changes == {} and causes["the command's verdict depends on files or variables"] >= 2
+
+
+def test_lines_and_the_home_folder_are_read_as_the_guard_read_them(box, replayed):
+    texts = ["true # a note\ntrue\tpublish", "true sync ~/x"]
+    for text in texts:
+        box.run(BIN / "safebox", "run", text)
+    box.events(2)
+    home = box.sbx.env["HOME"]
+    blocks = f'[[rules]]\nid = "no"\naction = "block"\ncommand = ["true", "publish"]\nalso = ["true sync {home}/x"]'
+    assert list(replayed(blocks)[0].values()) == [("allow", "deny", 1)] * 2
+
+
+def test_a_refusal_that_the_log_does_not_explain_is_not_listed_as_lifted(box, origin, tmp_path, replayed):
+    rules = '[[network]]\ndecision = "deny"\nresources = ["origin.test"]\nmethods = ["DELETE"]\n' + ASKS
+    box.rules(rules)
+    assert box.fetch(origin.url(), "-X", "POST", "-H", "X-HTTP-Method-Override: DELETE")[0] == 403
+    (tmp_path / "release.sh").write_text("npm publish")
+    box.run(BIN / "safebox", "run", "sh release.sh", cwd=tmp_path)
+    box.events(2)
+    assert replayed(allows("origin.test") + rules + 'description = "Reworded"')[0] == {}
 
 
 def test_api_calls_are_judged_again_by_their_targets(box, tls_origin, setting, replayed):
