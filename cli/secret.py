@@ -14,8 +14,8 @@ from ..credentials.model import GLOBAL, Credential
 from ..credentials.registry import kind_of
 from ..credentials.selection import Selector, listing, secret_name
 from ..policy.errors import SbxError
-from ..store import sandboxes
 from ..store.settings import host_pattern
+from ..store.snapshot import known_sandbox
 from .options import example, force_option, json_option, sandbox_option, seconds
 from .output import confirm, note, print_json, print_table, say, timestamp
 from .setters import aws, kubernetes, postgres
@@ -133,7 +133,7 @@ def ls(global_: bool, sandbox: str | None, service: str | None, as_json: bool) -
     """List the secrets, where each is kept and where it may go. With --sandbox, those that it gets."""
     index, scope = secrets.load(), scope_of(global_, sandbox)
     if scope:
-        scope = sandboxes.get(scope).name
+        scope = known_sandbox(scope)
     found = listing(index, scope if global_ or sandbox else None, service)
     if as_json:
         keys = {"secrets": "service", "custom_secrets": "custom"}

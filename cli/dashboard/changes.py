@@ -11,7 +11,6 @@ from ...policy.network.addresses import carried, classify
 from ...policy.network.hosts import Target, as_address, bracketed, parse_target
 from ...policy.network.http_limited_hosts import HttpLimitedHosts
 from ...policy.network.remedies import network_remedy
-from ...store import sandboxes
 from ...store.approvals import grants as approvals
 from ...store.approvals import queue as approval_queue
 from ...store.approvals.queue import Answer, Pending
@@ -19,7 +18,7 @@ from ...store.log.changes import record_withdrawal
 from ...store.log.events import Event
 from ...store.policies import local_rules
 from ...store.policies.edit import local_path
-from ...store.snapshot import load_snapshot
+from ...store.snapshot import known_sandbox, load_snapshot
 
 HOUR = 3600
 
@@ -37,7 +36,7 @@ def rule_on_host(event: Event, decision: Literal["allow", "deny"], everywhere: b
         raise SbxError("one key allows or denies hosts only", f"sbx policy {decision} {event.type} --help")
     # The sandbox chose this text. Read as a target, it can be one host but never a wildcard or a range.
     target = parse_target(event.host)
-    sandbox = None if everywhere else sandboxes.get(event.sandbox).name
+    sandbox = None if everywhere else known_sandbox(event.sandbox)
     if decision == "allow":
         _check_allow(target, event.sandbox, everywhere)
     resource = str(target) if decision == "allow" else bracketed(target.host)

@@ -18,7 +18,7 @@ from ...credentials.bindings import credential
 from ...credentials.model import GLOBAL, Secret, SecretIndex
 from ...credentials.registry import kind_of
 from ...policy.model import NetworkRule
-from ...store import sandboxes
+from ...store.snapshot import known_sandbox
 from ..output import note, say
 
 _PLACES = {
@@ -73,7 +73,7 @@ class SetOptions(NamedTuple):
     def scope(self) -> str:
         """The name of the sandbox that the secret is for, or `GLOBAL`."""
         scope = scope_of(self.global_, self.sandbox)
-        return sandboxes.get(scope).name if scope else GLOBAL
+        return known_sandbox(scope) if scope else GLOBAL
 
 
 class Obtained(NamedTuple):
