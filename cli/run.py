@@ -16,6 +16,7 @@ from ..policy.errors import SbxError
 from ..sandbox.registration import CreateOptions
 from ..store import sandboxes
 from . import ports
+from .attributing import attributed
 from .docker_flags import global_flags
 from .live_runs import fill_closed_streams, variables_option
 from .options import complete_sandbox, example, sandbox_name
@@ -107,13 +108,11 @@ def run(
     asked = CreateOptions(**options)
     existed = name is not None and sandboxes.exists(name)
     try:
-        with (
-            ports.opening(publish) as opened,
-            naming.sandbox_for(name, list(map(str, given)), asked, register) as sandbox,
-            ExitStack() as stack,
-        ):
-            mounts = given or list(map(Workspace.parse, sandbox.workspaces))
-            catch_up(note, [one.path for one in mounts if one.writable])
+        with ports.opening(publish) as opened, ExitStack() as stack:
+            with attributed("run"):
+                sandbox = stack.enter_context(naming.sandbox_for(name, list(map(str, given)), asked, register))
+                mounts = given or list(map(Workspace.parse, sandbox.workspaces))
+                catch_up(note, [one.path for one in mounts if one.writable])
             snapshot = load_snapshot()
             if existed and asked.mentions_kits:
                 note(f"{name} keeps its kits as they were when it was created; to read them again: sbx rm {name}")

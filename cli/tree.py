@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from .attributing import attributing
 from .docker_flags import global_flags
 from .options import example
 
@@ -129,4 +130,4 @@ class Branch(click.Group):
             return None
         module, _, attribute = COMMANDS[words].partition(":")
         command: click.Command = getattr(import_module(f".{module}", __package__), attribute)
-        return global_flags(command)
+        return global_flags(attributing(command, words))
