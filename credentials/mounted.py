@@ -54,6 +54,8 @@ def _secret(table: Table, earlier: list[Secret]) -> Secret:
         if other.placeholder == secret.placeholder and other.name != secret.name:
             raise SbxError(f"{other.name} has the same placeholder")
     value_file = os.path.join(folder(), table.text("file"))
+    if "\0" in value_file:
+        raise table.error("file", f"the file of {secret.name} cannot be read: its name holds a NUL")
     try:
         with open(value_file, "rb") as file:
             secrets.check_value(secret, backends.decode(file.read(backends.MAX_VALUE_BYTES + 1)), earlier)

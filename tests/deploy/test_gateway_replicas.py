@@ -276,7 +276,7 @@ def test_three_replicas_lose_no_request_and_no_decision_through_restarts(cluster
 
 
 def run_the_example_agent(gateway, stack):
-    """Its three requests go to whichever replicas haproxy picks, each with the mounted CA and the secret's new value."""
+    """Whichever replicas haproxy picks, they have the mounted CA and the secret's new value."""
     gateway.put("secret generic", "sbx-secrets", {"secrets.toml": SECRETS, "shop": "second-value\n"})
     shared = {"address": f"{NODE}:3128", "ca.pem": gateway.ca.cert_pem.bytes()}
     gateway.put("configmap", "sbx-gateway", shared, "sbx-agents")
