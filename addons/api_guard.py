@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Awaitable, Sequence
+from functools import partial
 
 from ..apis.decide import ApiDecision, ApiPolicy
 from ..apis.denials import explanation
@@ -11,7 +12,9 @@ from ..apis.request import ApiRequest
 from ..egress import api_calls
 from ..egress.gate import EgressGate
 from ..egress.questions import Questioner
+from ..egress.waits import CallWaits
 from .exchange import Exchange, request_hook
+from .presence import has_left
 
 # Reading a longer body would hold up other connections, so it is done in a thread.
 _LARGE_BODY_BYTES = 64 << 10
@@ -50,12 +53,9 @@ class ApiGuardAddon:
         if questions := await api_calls.worked_out(policy.questions, request, in_thread=is_large):
             answers = await self._questioner.ask(attempt, request, questions, encrypted=exchange.decrypted)
             request = request._replace(answers=answers)
-        decided = await api_calls.decide(
-            self._gate,
-            attempt.caller,
-            lambda policy, running: policy.decide(request, running),
-            exchange.session.senders,
-            in_thread=is_large,
+        waits = CallWaits(self._gate, exchange.session.senders, partial(has_left, exchange.session))
+        decided = await waits.decide(
+            attempt, lambda policy, running: policy.decide(request, running), in_thread=is_large
         )
         if refused := api_calls.settle(self._gate, attempt, decided, request.method, request.bare_path):
             family = refused[0].family

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import partial
 
 from mitmproxy import http
 from mitmproxy.connection import Client
@@ -22,6 +23,7 @@ from ..egress.routing import (
     require_agreement,
     tunnel_attempt,
 )
+from ..egress.waits import wait_for_host
 from ..policy.errors import SbxError
 from ..policy.model import built_in_refusal
 from ..policy.network.hosts import HOST_ALIAS, Target, split_port
@@ -29,6 +31,7 @@ from .exchange import Exchange, request_hook
 from .internals import handlers
 from .internals.root_layer import RootLayer
 from .internals.tunnel_layer import TunnelStart
+from .presence import has_left
 from .session import Session, session_of
 
 _TOKEN = re.compile(rb"[\w!#$%&'*+.^`|~-]+")
@@ -72,13 +75,20 @@ class Enforce:
         caller = await session.authenticate(exchange.attempt, request.headers.get("proxy-authorization"))
         attempt = exchange.attempt = tunnel_attempt(self._gate, caller, Target(host_of(request.host), request.port))
         try:
-            await session.open_tunnel(attempt)
+            await self._open_tunnel(session, attempt)
         except Refused as refusal:
             if not caller.trusts_ca:
                 raise
             session.tunnel, session.refusal = attempt, fail(self._gate, attempt, refusal)
         else:
             session.begin_tunnel(attempt)
+
+    async def _open_tunnel(self, session: Session, attempt: Attempt) -> None:
+        try:
+            await session.open_tunnel(attempt)
+        except Refused as refusal:
+            await wait_for_host(self._gate, attempt, refusal, partial(has_left, session))
+            await session.open_tunnel(attempt)
 
     async def tunnel_start(self, start: TunnelStart) -> None:
         """Choose a route for a tunnel's first bytes. With none chosen, the tunnel is closed."""
@@ -106,7 +116,12 @@ class Enforce:
             attempt = redirected_attempt(self._gate, session.identify(attempt), address, port, sniffed.server_name)
             if sniffed.kind == "tls":
                 attempt.channel = "transparent"
-            self._gate.check_host(attempt)
+            try:
+                self._gate.check_host(attempt)
+            except Refused as refusal:
+                if start.tentative:
+                    raise
+                await wait_for_host(self._gate, attempt, refusal, partial(has_left, session))
             route = choose_route(attempt, sniffed, self._gate.inspection(attempt))
             await session.open_tunnel(attempt)
         except Exception as error:
@@ -143,7 +158,10 @@ class Enforce:
             attempt.request = asked
         exchange.attempt = attempt
         _require_well_formed(request)
-        self._gate.check_host(attempt)
+        try:
+            self._gate.check_host(attempt)
+        except Refused as refusal:
+            await wait_for_host(self._gate, attempt, refusal, partial(has_left, session))
         for authority in filter(None, (request.authority, *request.headers.get_all("host"))):
             require_agreement(attempt.target, "the Host header", authority)
         if not session.tunnel:

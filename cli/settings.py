@@ -7,9 +7,12 @@ from functools import partial
 import click
 
 from ..store import settings
+from ..store.approvals import announcements
 from ..store.snapshot import PolicySource
 from .options import example, json_option
 from .output import note, print_json, print_table, say
+
+_MAX_VALUE = 1 << 20
 
 
 def _shown(value: settings.Value) -> str:
@@ -45,6 +48,8 @@ def ls(as_json: bool) -> None:
             ["KEY", "VALUE", "MEANING"], ([key, _shown(values[key]), settings.meanings()[key]] for key in values)
         )
     _warn_if_inactive(*values)
+    if settings.load().notifies and (error := announcements.load().error):
+        note(f"the last notification was not sent: {error}", "warning")
     if governance := PolicySource().current().engine.governance:
         for key, host in governance.api_hosts:
             note(f"{governance.organization} adds {host} to {key}")
@@ -57,7 +62,9 @@ def ls(as_json: bool) -> None:
 @click.argument("key", shell_complete=_complete_key)
 @click.argument("value")
 def set_(key: str, value: str) -> None:
-    """Change a setting. Separate the hosts of a list with commas."""
+    """Change a setting. Separate the hosts of a list with commas. With the VALUE -, it is read from standard input."""
+    if value == "-":
+        value = click.get_text_stream("stdin", errors="replace").read(_MAX_VALUE)
     say(f"Set {key} to {_change(key, value)}")
     _warn_if_inactive(key.strip().lower())
 

@@ -20,6 +20,7 @@ from ..credentials.bindings import SecretSource
 from ..credentials.value_cache import SecretCache
 from ..guard.command_policy import command_policy
 from ..guard.running import Exceptions
+from ..policy.approvals import answer_counts
 from ..policy.errors import SbxError
 from ..policy.model import (
     Cause,
@@ -36,6 +37,7 @@ from ..policy.network.view import OWN_LISTENER, NetworkView
 from ..store import files, settings
 from ..store.approvals import grants as approvals
 from ..store.approvals import runs
+from ..store.daemon.outbound import USUAL_ROUTE
 from ..store.daemon.own_listeners import OwnListeners
 from ..store.log.events import Channel, Event
 from ..store.log.recorder import Recorder
@@ -81,6 +83,8 @@ class EgressGate:
         # True once the daemon is only waiting for open connections to end.
         self.draining = False
         self.tokens = TokenVerifier()
+        # How requests to an organisation's approval endpoint leave.
+        self.route = USUAL_ROUTE
         self.dns_history = DnsHistory()
         self.own_listeners = OwnListeners()
         self.settings = settings.watch()
@@ -147,6 +151,14 @@ class EgressGate:
             raise Refused(decision)
         attempt.decision = decision
 
+    def may_wait(self, error: Exception) -> bool:
+        """Whether this is the refusal of an unmatched host, and the settings have such a host wait for an answer."""
+        if not isinstance(error, Refused) or error.decision.cause is not Cause.NO_RULE or self.snapshot.engine.governed:
+            return False
+        with suppress(SbxError):
+            return self.settings.current().approvals_wait > 0
+        return False
+
     def inspection(self, attempt: Attempt) -> Inspection:
         key = attempt.caller, attempt.target, attempt.grant
         if (known := self._inspections.get(key)) is None:
@@ -169,7 +181,9 @@ class EgressGate:
 
     def exceptions(self, caller: Caller) -> Exceptions:
         commands = command_policy(self.snapshot, self.snapshot.subject(caller.sandbox))
-        return Exceptions(commands, runs.current(caller.sandbox))
+        recorded = runs.current(caller.sandbox)
+        counted = [run for run in recorded if answer_counts(commands.policies, run.rule_id, run.approval)]
+        return Exceptions(commands, counted)
 
     def upstream_proxy_for(self, target: Target) -> UpstreamProxy | None:
         return self._upstream_proxy if self._upstream_proxy and self._upstream_proxy.carries(target) else None
@@ -236,16 +250,19 @@ class EgressGate:
             decision = attempt.decision
         if decision is None:
             return
+        event = self.event(attempt, decision, channel)
+        if log.is_enabled_for(logging.DEBUG):
+            log.debug("decided", **{field: getattr(event, field) for field in _VERBOSE_FIELDS})
+        receipt = self.recorder.record(event)
+        attempt.log_entry = attempt.log_entry or receipt
+
+    def event(self, attempt: Attempt, decision: Decision, channel: Channel | None = None) -> Event:
         method, path = "", ""
         if attempt.request:
             method, path = attempt.request.methods[0], attempt.request.target.partition("?")[0]
         sandbox, channel = attempt.caller.sandbox, channel or attempt.channel
         like = _event_like(decision, sandbox, attempt.target, channel, method, path.partition("#")[0], attempt.address)
-        event = Event(time.time(), *like[1:])
-        if log.is_enabled_for(logging.DEBUG):
-            log.debug("decided", **{field: getattr(event, field) for field in _VERBOSE_FIELDS})
-        receipt = self.recorder.record(event)
-        attempt.log_entry = attempt.log_entry or receipt
+        return Event(time.time(), *like[1:])
 
     def skip_tunnel_log(self, attempt: Attempt) -> None:
         """A tunnel whose requests are each logged needs no row of its own."""

@@ -6,16 +6,18 @@ an approval and writes the log.
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Sequence
 
 from ..policy.api_families import families_called_by
+from ..policy.approvals import endpoint_for
 from ..policy.errors import SbxError
 from ..policy.model import Cause, Decision, Policy, Verdict, error_refusal, failure
 from ..policy.text import printable
 from . import diagnostics
 from .command_policy import CommandPolicy
 from .policy_client import open_service
-from .protocol import MAX_ANNOUNCED, Announced
+from .protocol import MAX_ANNOUNCED, Announced, Waited, WaitRequest
 from .redact import join, redact, summary
 from .rules.discards import Discards
 from .rules.judge import Report, Step, judge, refused
@@ -23,6 +25,11 @@ from .shell.call import Call
 from .shell.values import program_name
 
 Command = str | tuple[str, ...]
+
+# No wait is longer.
+_PATIENCE_SECONDS = 600
+_HAVE_IT_ANSWERED = "have a person answer `sbx policy approval ls`, then run it again"
+_NOT_APPROVED = Waited("the approval was used by another command, or did not come", stays_queued=False)
 
 
 def load_policy_file(path: str) -> Policy:
@@ -47,29 +54,73 @@ def check(command: str, *, sandbox: str | None = None, own: Policy | None = None
 
 
 def admit(
-    command: Command, *, own: Policy | None = None, folder: str | None = None, is_last_act: bool = False
+    command: Command,
+    *,
+    own: Policy | None = None,
+    folder: str | None = None,
+    is_last_act: bool = False,
+    patience: float = _PATIENCE_SECONDS,
+    on_wait: Callable[[], object] = lambda: None,
 ) -> Report:
-    """Judge a command that is about to run, save what it discards, spend any approval, and log the outcome."""
-    try:
-        service, discards = open_service(is_last_act=is_last_act), Discards()
-        policy = service.policy()
-        report = decide_command(policy, command, own, folder, discards.observe)
-        # An agent's own prompt may answer an `ask`, and then the command runs without coming back here.
-        if discards.found and report.decision.verdict is not Verdict.DENY:
-            from .checkpoints import save_or_ask
+    """Judge a command that is about to run, save what it discards, spend any approval, and log the outcome.
 
-            report = save_or_ask(report, discards.found, _logged_text(command, report), folder)
-            report.support = "" if report.decision.allowed else policy.support
-        step, announced = report.deciding, _announced(command, report)
-        shim_command = announced.pop(step).line if step in announced else ""
-        noted = "  # ".join(filter(None, (_as_called(step), step.note))) if step.argv else ""
-        detail = "" if step.decision.allowed else summary(noted)
-        text = _logged_text(command, report)
-        report.decision = service.apply_approval_and_log(
-            report.decision, text, detail, shim_command, list(announced.values())
-        )
+    If an `ask` is to wait for its answer, `on_wait` is called, and the wait ends `patience` seconds after this call at
+    the latest. An `ask` that has waited comes back allowed or denied, so that no agent's own prompt can answer it.
+    """
+    began, has_waited = time.monotonic(), False
+    try:
+        while True:
+            service = open_service(is_last_act=is_last_act)
+            policy = service.policy()
+            report = _judge_and_save(policy, command, own, folder)
+            step, announced = report.deciding, _announced(command, report)
+            shim_command = announced.pop(step).line if step in announced else ""
+            noted = "  # ".join(filter(None, (_as_called(step), step.note))) if step.argv else ""
+            detail = "" if step.decision.allowed else summary(noted)
+            text, decision, waited = _logged_text(command, report), report.decision, None
+            if decision.verdict is Verdict.ASK:
+                request = WaitRequest(decision, text, detail, not shim_command, patience, time.monotonic() - began)
+                waited = service.wait_for_answer(request, on_wait)
+            if waited and not waited.refusal:
+                # The rules and the files may have changed meanwhile.
+                has_waited = True
+                continue
+            if waited and not waited.stays_queued:
+                decision = _after_wait(decision, waited)
+            decision = service.apply_approval_and_log(decision, text, detail, shim_command, list(announced.values()))
+            if decision.verdict is Verdict.ASK:
+                service.notify()
+                if waited or has_waited or endpoint_for(policy.policies, decision.rule_id):
+                    decision = _after_wait(decision, waited or _NOT_APPROVED)
+            report.decision = decision
+            return report
     except Exception as error:
         return refused(_refusal(error))
+
+
+def _judge_and_save(policy: CommandPolicy, command: Command, own: Policy | None, folder: str | None) -> Report:
+    discards = Discards()
+    report = decide_command(policy, command, own, folder, discards.observe)
+    # An agent's own prompt may answer an `ask`, and then the command runs without coming back here.
+    if discards.found and report.decision.verdict is not Verdict.DENY:
+        from .checkpoints import save_or_ask
+
+        report = _for_endpoint_first(policy, save_or_ask(report, discards.found, _logged_text(command, report), folder))
+        report.support = "" if report.decision.allowed else policy.support
+    return report
+
+
+def _after_wait(asked: Decision, waited: Waited) -> Decision:
+    remedy = _HAVE_IT_ANSWERED if waited.stays_queued else ""
+    return asked._replace(verdict=Verdict.DENY, reason=waited.refusal, remedy=remedy, cause=Cause.BUILT_IN)
+
+
+def _for_endpoint_first(policy: CommandPolicy, report: Report) -> Report:
+    """An approval is for the whole text, so an `ask` that only the organisation can answer must be the deciding one."""
+    if report.decision.verdict is Verdict.ASK:
+        asking = (step for step in report.steps if step.decision.verdict is Verdict.ASK)
+        if step := next((step for step in asking if endpoint_for(policy.policies, step.decision.rule_id)), None):
+            report.deciding, report.decision = step, step.decision
     return report
 
 
@@ -97,6 +148,7 @@ def decide_command(
         active = tuple(rule for rule in own.commands if own.is_active(rule.action, policy.governed))
         policies = [*policy.policies, own._replace(commands=active)]
         report = judge(command, policies, packs=policy.governed, folder=folder, on_call=on_call)
+    report = _for_endpoint_first(policy, report)
     if diagnostics.is_verbose():
         _trace(policy, report)
     report.support = "" if report.decision.allowed else policy.support
@@ -178,10 +230,6 @@ def headline(decision: Decision) -> str:
 def explanation(report: Report) -> list[str]:
     """The lines under the headline of a refusal."""
     step, decision = report.deciding, report.decision
-    remedy = (
-        "have a person answer `sbx policy approval ls`, then run it again"
-        if decision.verdict is Verdict.ASK
-        else decision.remedy
-    )
+    remedy = _HAVE_IT_ANSWERED if decision.verdict is Verdict.ASK else decision.remedy
     fields = {"command": summary(join(step.argv)), "why": redact(step.note), "try": remedy, "support": report.support}
     return [printable(f"  {label}: {text}") for label, text in fields.items() if text and not decision.allowed]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -13,7 +13,7 @@ from ..policy.errors import SbxError
 from ..policy.model import DEFAULT_SANDBOX, Decision
 from ..system import quick_json
 from .command_policy import CommandPolicy
-from .protocol import Announced, decode_decision, decode_policy, encode_decision
+from .protocol import Announced, Waited, WaitRequest, decode_decision, decode_policy, encode_decision, encode_wait
 
 if TYPE_CHECKING:
     from ..store.log.events import Event
@@ -43,15 +43,31 @@ class RemoteGuardService:
         request = {"decision": encode_decision(decision), "text": text, "detail": detail, "again": shim_command}
         return _after_approval(decision, self._ask({"op": "settle", **request, "further": further}))
 
-    def _ask(self, request: Mapping[str, object]) -> Any:
+    def wait_for_answer(self, request: WaitRequest, on_wait: Callable[[], object]) -> Waited | None:
+        seconds = _SECONDS + max(0, request.patience - request.waited)
+        reply = self._ask(encode_wait(request), seconds, on_wait)
+        # An older daemon has no such request, and answers with an error.
+        return Waited(*reply["waited"]) if reply.get("waited") else None
+
+    def notify(self) -> None:
+        """The daemon notifies of what it queues."""
+
+    def _ask(
+        self, request: Mapping[str, object], seconds: float = _SECONDS, on_wait: Callable[[], object] = lambda: None
+    ) -> Any:
         try:
-            return exchange(self._path, request, _SECONDS)
+            return exchange(self._path, request, seconds, on_wait)
         except (OSError, ValueError):
             raise SbxError("the daemon does not answer the guard", "on the host: sbx daemon status") from None
 
 
-def exchange(path: str, request: Mapping[str, object], seconds: float) -> Any:
-    """Send one line of JSON to a Unix socket, and give the line that comes back. Raises `OSError` or `ValueError`."""
+def exchange(
+    path: str, request: Mapping[str, object], seconds: float, on_wait: Callable[[], object] = lambda: None
+) -> Any:
+    """Send one line of JSON to a Unix socket, and give the line that comes back. Raises `OSError` or `ValueError`.
+
+    A space before that line says that the request has begun to wait, and has `on_wait` called.
+    """
     # `socket` adds conveniences to this module, and importing them would take a tenth of a hook call.
     import _socket
 
@@ -62,7 +78,9 @@ def exchange(path: str, request: Mapping[str, object], seconds: float) -> Any:
         reply = bytearray()
         while not reply.endswith(b"\n") and (more := connection.recv(1 << 16)):
             reply += more
-    return quick_json.loads(bytes(reply))
+            if reply == b" ":
+                on_wait()
+    return quick_json.loads(bytes(reply).lstrip())
 
 
 def open_service(sandbox: str | None = None, *, is_last_act: bool = False) -> GuardService | RemoteGuardService:

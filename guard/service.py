@@ -5,6 +5,7 @@ JSON line in and one out:
 
 - `{"op": "policies"}` gives the command rules;
 - `{"op": "peek", …}` says whether an approval would answer an `ask`;
+- `{"op": "wait", …}` is answered once a wait for an approval has ended, by `sandbox_services/guard_socket.py`;
 - `{"op": "settle", …}` spends that approval, and logs the decision.
 
 The line is hostile: it cannot choose its sandbox, write another type of row or name a file.
@@ -22,7 +23,7 @@ from ..store.approvals import grants
 from ..store.log.events import Event
 from ..store.snapshot import Snapshot
 from .command_policy import CommandPolicy, command_policy
-from .protocol import MAX_ANNOUNCED, Announced, decode_decision, encode_decision, encode_policy
+from .protocol import MAX_ANNOUNCED, Announced, Waited, WaitRequest, decode_decision, encode_decision, encode_policy
 
 MAX_LINE = 64 << 10
 
@@ -38,7 +39,7 @@ class GuardService:
 
     def peek_at_approval(self, decision: Decision, text: str) -> Decision:
         """The decision as an approval would leave it. Nothing is spent or logged."""
-        return approved(decision) if self._grant(decision, _not_an_api_call(text), at_shim=False) else decision
+        return approved(decision) if self._grant(decision, not_an_api_call(text), at_shim=False) else decision
 
     def apply_approval_and_log(
         self, decision: Decision, text: str, detail: str, shim_command: str, further: Sequence[Announced] = ()
@@ -47,7 +48,7 @@ class GuardService:
 
         `further` are the text's other commands that will be met again.
         """
-        text, shim_command = _not_an_api_call(text), _not_an_api_call(shim_command)
+        text, shim_command = not_an_api_call(text), not_an_api_call(shim_command)
         grant = self._grant(decision, text, at_shim=not shim_command)
         first = Announced(shim_command, decision.rule_id, asks=not decision.allowed)
         announced = [first, *further] if shim_command else []
@@ -61,6 +62,20 @@ class GuardService:
             Handover(self._snapshot, self._subject, text, grant).give(announced)
         self._record(Event.of(decision, self._subject.sandbox, "command", text, "guard", detail=detail))
         return decision
+
+    def wait_for_answer(self, request: WaitRequest, on_wait: Callable[[], object]) -> Waited | None:
+        """For the host's guard. None at once if the command is approved already, or is not to wait."""
+        from . import host_waiting
+
+        return host_waiting.wait(
+            self._snapshot, self._subject, request._replace(text=not_an_api_call(request.text)), on_wait
+        )
+
+    def notify(self) -> None:
+        """For the host's guard: have a person told of the request that was just queued."""
+        from . import host_waiting
+
+        host_waiting.notify()
 
     def answer(self, line: bytes) -> bytes:
         """The reply to a line from a sandbox."""
@@ -99,9 +114,9 @@ def _further(listed: object) -> Iterator[Announced]:
     for entry in listed[:MAX_ANNOUNCED] if isinstance(listed, list) else ():
         match entry:
             case [str(line), str(rule_id), bool(asks)]:
-                yield Announced(_not_an_api_call(line[:500]), rule_id[:500], asks)
+                yield Announced(not_an_api_call(line[:500]), rule_id[:500], asks)
 
 
-def _not_an_api_call(text: str) -> str:
+def not_an_api_call(text: str) -> str:
     """A command must not be queued as an API call, whose approval would open the proxy."""
     return f"./{text}" if text.startswith(API_PREFIX) else text

@@ -5,7 +5,23 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from .api_targets import split_call
-from .model import APPROVED, Cause, Decision, Grant, GrantKind, Lifetime, Verdict
+from .model import APPROVED, ApprovalEndpoint, Cause, Decision, Grant, GrantKind, Lifetime, Policy, Verdict
+
+# How the id ends of an approval that an organisation's endpoint gave.
+FROM_ENDPOINT = "-org"
+
+
+def endpoint_for(policies: Iterable[Policy], rule_id: str) -> ApprovalEndpoint | None:
+    """The endpoint that alone answers a rule. It goes by the id, as a sandbox may lie about the rest of a decision."""
+    for policy in policies:
+        if policy.approval_endpoint and any(rule.id == rule_id and rule.action == "ask" for rule in policy.commands):
+            return policy.approval_endpoint
+    return None
+
+
+def answer_counts(policies: Iterable[Policy], rule_id: str, approval_id: str) -> bool:
+    """False for a local answer to a rule that only an organisation's endpoint answers."""
+    return approval_id.partition(".")[0].endswith(FROM_ENDPOINT) or not endpoint_for(policies, rule_id)
 
 
 def command_grant(grants: Iterable[Grant], decision: Decision, text: str, *, at_shim: bool) -> Grant | None:

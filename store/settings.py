@@ -8,6 +8,7 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 from ..policy.api_families import API_FAMILIES
+from ..policy.durations import parse_wait
 from ..policy.errors import SbxError
 from ..policy.model import Governance
 from ..policy.network.hosts import HostError, split_url
@@ -23,6 +24,8 @@ DECRYPT_CHOICES = ("run", "always", "never")
 Value = bool | str | tuple[str, ...]
 
 DEFAULT_DECRYPT = "run"
+WEBHOOK = "notify.webhook"
+_WAIT = "approvals.wait"
 
 _FLAGS = {"true": True, "on": True, "yes": True, "1": True, "false": False, "off": False, "no": False, "0": False}
 
@@ -34,9 +37,21 @@ class Settings(NamedTuple):
     wire_decrypt: str = DEFAULT_DECRYPT
     api_hosts: Mapping[str, tuple[str, ...]] = MappingProxyType({})
     dns_stand_ins: bool = False
+    # In seconds. With 0, nothing waits.
+    approvals_wait: float = 0
+    notify_desktop: bool = False
+    notify_webhook: str = ""
+
+    @property
+    def notifies(self) -> bool:
+        return self.notify_desktop or bool(self.notify_webhook)
 
     def value(self, key: str) -> Value:
+        """A value as it may be shown or logged. The webhook's URL is a secret, so it only says whether there is one."""
         switches: dict[str, Value] = {
+            _WAIT: f"{self.approvals_wait:g}s" if self.approvals_wait else "off",
+            "notify.desktop": self.notify_desktop,
+            WEBHOOK: "(hidden)" if self.notify_webhook else "off",
             "browser.enabled": self.browser_enabled,
             "dns.stand_ins": self.dns_stand_ins,
             "wire.decrypt": self.wire_decrypt,
@@ -76,8 +91,11 @@ class Settings(NamedTuple):
 def meanings() -> dict[str, str]:
     """Each setting's key and meaning."""
     return {
+        _WAIT: "How long an `ask` or an unmatched host waits for its answer: off, or up to 10m",
         "browser.enabled": "Let a sandbox open allowed URLs in this machine's browser",
         "dns.stand_ins": "Give a made-up address for a name that no rule allows, so that an approval names the port",
+        "notify.desktop": "Show a desktop notification when a request needs approval",
+        WEBHOOK: "Send that notification to this URL, which is kept secret",
         "wire.decrypt": "Decrypt the API endpoints known by name, such as AWS's: run (in `sbx run`), always or never",
         **{family.setting: family.meaning for family in API_FAMILIES},
     }
@@ -120,7 +138,7 @@ def change(key: str, text: str | None, check: Callable[[Settings, Settings], Non
         if check:
             check(_parse_or_defaults(source), after)
         files.write_atomic(path(), changed)
-    return value
+    return after.value(key)
 
 
 def host_pattern(text: str) -> HostPattern:
@@ -137,6 +155,19 @@ def _host(text: str) -> str:
 
 def _from_text(key: str, text: str) -> Value:
     default, word = Settings().value(key), text.strip().lower()
+    if key in (_WAIT, WEBHOOK) and not _FLAGS.get(word, True):
+        return "off"
+    if key == _WAIT:
+        return f"{parse_wait(word):g}s"
+    if key == WEBHOOK:
+        from ..system.notifications import webhook
+
+        webhook(url := text.strip().lstrip("\ufeff"))
+        return url
+    if key == "notify.desktop" and _FLAGS.get(word):
+        from ..system.notifications import desktop_command
+
+        desktop_command()
     if isinstance(default, tuple):
         return tuple(dict.fromkeys(map(_host, text.replace(",", " ").split())))
     if isinstance(default, bool):
@@ -173,6 +204,19 @@ def _parse_or_defaults(text: str) -> Settings:
         return Settings()
 
 
+def _text_unless_off(table: Table, key: str) -> str:
+    text = "" if table.values.get(key) is False else table.text(key, "")
+    return "" if text.lower() == "off" else text
+
+
+def _wait(table: Table) -> float:
+    text = _text_unless_off(table, "wait")
+    try:
+        return parse_wait(text) if text else 0
+    except SbxError as error:
+        raise table.error("wait", str(error), error.remedy) from None
+
+
 def _parse(text: str) -> Settings:
     sections, defaults = _sections(text), Settings()
     for name, table in sections.items():
@@ -181,6 +225,9 @@ def _parse(text: str) -> Settings:
         browser_enabled=sections["browser"].flag("enabled", defaults.browser_enabled),
         dns_stand_ins=sections["dns"].flag("stand_ins", defaults.dns_stand_ins),
         wire_decrypt=sections["wire"].choice("decrypt", DECRYPT_CHOICES, defaults.wire_decrypt),
+        approvals_wait=_wait(sections["approvals"]),
+        notify_desktop=sections["notify"].flag("desktop", defaults.notify_desktop),
+        notify_webhook=_text_unless_off(sections["notify"], "webhook"),
         api_hosts={
             one.setting: sections["wire"].each(one.setting.partition(".")[2], _host, ()) for one in API_FAMILIES
         },

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import click
 
+from ...policy.approvals import answer_counts
 from ...policy.approved_commands import split_line, split_target
 from ...policy.model import Grant, GrantKind, Lifetime
 from ...store.approvals import grants as approvals
 from ...store.approvals import queue as approval_queue
 from ...store.approvals.grants import StoredGrant
 from ...store.approvals.queue import Answer, Pending
-from ...store.snapshot import load_snapshot
+from ...store.snapshot import PolicySource, load_snapshot
 from ..options import example, json_option, sandbox_argument, seconds
-from ..output import print_fields, print_json, print_table, say, short_time, timestamp
+from ..output import note, print_fields, print_json, print_table, say, short_time, timestamp
 
 _OPTIONS: dict[str, Answer] = {"allow": "always", "once": "once", "dismiss": "dismiss"}
 
@@ -75,12 +76,27 @@ def ls(sandbox: str | None, granted: bool, quiet: bool, as_json: bool) -> None:
     if granted:
         grants = [stored for stored in approvals.granted() if sandbox in (None, stored.grant.sandbox)]
         entries = list(map(_grant_json, grants))
+        snapshot = PolicySource(commands_only=True).current()
+        for entry, (grant, _) in zip(entries, grants, strict=True):
+            if not answer_counts(
+                snapshot.engine.policies_for(snapshot.subject(grant.sandbox)), grant.rule_id, grant.id
+            ):
+                entry["inactive"] = approval_queue.why_inactive(snapshot, grant.sandbox, grant.rule_id)
+                note(f"{entry['id']}: {entry['inactive']}", "warning")
         headers, rest = ["LASTS"], [[_title(stored.grant), _lasts(stored)] for stored in grants]
     else:
-        waiting = approval_queue.waiting(load_snapshot(), sandbox)
-        entries = list(map(_pending_json, waiting))
+        snapshot = load_snapshot()
+        waiting, held = approval_queue.waiting(snapshot, sandbox), {one.id for one in approval_queue.held(snapshot)}
+        entries = [{**_pending_json(one), **({"held": True} if one.id in held else {})} for one in waiting]
+        if (governance := snapshot.engine.governance) and any(
+            one.approval_endpoint for one in snapshot.engine.policies
+        ):
+            note(f"the endpoint of {governance.organization} answers its `ask` rules; local answers are inactive")
         headers = ["DETAIL", "LAST SEEN", "COUNT"]
-        rest = [[one.resource, one.why, short_time(one.last_seen), str(one.times)] for one in waiting]
+        rest = [
+            [one.resource, one.why, "waiting now" if one.id in held else short_time(one.last_seen), str(one.times)]
+            for one in waiting
+        ]
     if quiet:
         for entry in entries:
             say(str(entry["id"]))
@@ -133,7 +149,7 @@ def inspect(identifier: str, as_json: bool) -> None:
 def respond(
     identifier: str, once: bool, duration: float | None, always: bool, dismiss: bool, option: str | None
 ) -> None:
-    """Answer a waiting request, for its sandbox only. The agent must then try again."""
+    """Answer a waiting request, for its sandbox only. Unless it is being held, the agent must then try again."""
     flags: dict[Answer, bool] = {"once": once, "for": duration is not None, "always": always, "dismiss": dismiss}
     answers = {answer for answer, given in flags.items() if given}
     # `--option allow --for 1h` reads as one answer.

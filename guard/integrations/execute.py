@@ -40,8 +40,15 @@ def run_shim(tool: str, real: str, shim: str, arguments: Sequence[str], stale_ta
     return _become(real, [real, *arguments], environment)
 
 
+def _say_waiting() -> None:
+    print("safebox: this command is waiting for approval", file=sys.stderr, flush=True)
+
+
 def _admitted(command: Command, own: Policy | None) -> bool:
-    report = admit(command, own=own, is_last_act=True)
+    try:
+        report = admit(command, own=own, is_last_act=True, on_wait=_say_waiting)
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)
     if not report.decision.allowed:
         print(headline(report.decision), *explanation(report), sep="\n", file=sys.stderr)
     return report.decision.allowed

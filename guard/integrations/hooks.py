@@ -25,6 +25,8 @@ from .agents import Agent, Hook, RequestFormat, fill_in
 # Agents let a command run when its hook times out, so the hook gives up well before they do.
 TIMEOUT_SECONDS = 30
 _DEADLINE_SECONDS = 20
+# A wait for an approval ends in time to judge the command once more before that.
+_PATIENCE_SECONDS = 17
 _LOGGING_SECONDS = 5
 # What the log shows in place of the command, if the agent never finished sending it.
 _UNREAD = "<request not read>"
@@ -80,7 +82,7 @@ def _decide(agent: Agent, deadline: _Deadline) -> tuple[dict[str, Any], Report]:
         trace("the tool is not a shell, so there is nothing to judge")
         return payload, Report([])
     deadline.command, folder = request
-    return payload, admit(deadline.command, folder=folder, is_last_act=True)
+    return payload, admit(deadline.command, folder=folder, is_last_act=True, patience=_PATIENCE_SECONDS)
 
 
 def _shell_request(payload: Any, form: RequestFormat) -> tuple[str, str | None] | None:

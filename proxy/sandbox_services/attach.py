@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import socket
 from collections import Counter
 from collections.abc import AsyncIterator
@@ -15,7 +14,6 @@ import structlog
 from ...egress.attempt import Caller
 from ...guard.command_policy import command_policy
 from ...guard.protocol import encode_policy
-from ...guard.service import GuardService
 from ...policy.errors import SbxError
 from ...policy.model import DEFAULT_SANDBOX
 from ...store import sandboxes
@@ -25,6 +23,7 @@ from ..runtime import Runtime
 from ..stream_server import serve_streams
 from ..transparent.rejected_packets import record_packets
 from .browser import Browser
+from .guard_socket import CLIENT_SECONDS, answer_guard
 from .login_callbacks import LoginCallbacks, RunName
 
 log = structlog.get_logger()
@@ -97,16 +96,10 @@ class _Attached:
             case "browser":
                 await stack.enter_async_context(serve_streams(sock, partial(self._browser.talk, caller, run)))
             case "guard":
-                await stack.enter_async_context(serve_streams(sock, partial(self._answer_guard, caller)))
+                answer = partial(answer_guard, self._gate, caller)
+                await stack.enter_async_context(serve_streams(sock, answer, CLIENT_SECONDS))
             case _:
                 raise SbxError("the daemon is older than this sbx", "sbx daemon stop, and run it again")
-
-    async def _answer_guard(self, caller: Caller, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        line = await reader.readuntil(b"\n")
-        snapshot = self._gate.refresh().for_guard
-        if snapshot.has_sandbox(caller.sandbox):
-            service = GuardService(snapshot, snapshot.subject(caller.sandbox), self._gate.recorder.record)
-            writer.write(service.answer(line))
 
     def _leave(self, name: str) -> None:
         self.runs -= Counter([name])

@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from ...policy.api_targets import API_PREFIX
+from ...policy.approvals import FROM_ENDPOINT
 from ...policy.errors import SbxError
 from ...policy.model import Grant, GrantKind, Lifetime
 from .. import files, paths
@@ -58,12 +59,12 @@ def load(path: str) -> StoredGrant:
     return _FORMAT.load(path, _from_file)
 
 
-def add(grant: Grant, seconds: float | None = None) -> Grant:
+def add(grant: Grant, seconds: float | None = None, *, from_endpoint: bool = False) -> Grant:
     """Store a grant under a new id. Those that have run out go, since the guard reads them all for every command."""
     for stored in _readable():
         if stored.expired:
             remove(stored.grant)
-    return _write(grant._replace(id=f"approval-{os.urandom(6).hex()}"), seconds)
+    return _write(grant._replace(id=f"approval-{os.urandom(6).hex()}{FROM_ENDPOINT if from_endpoint else ''}"), seconds)
 
 
 def granted() -> list[StoredGrant]:

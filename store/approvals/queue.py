@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import hashlib
 import os
+from functools import cache
 from typing import Literal, NamedTuple
 
+from ...policy.approvals import endpoint_for
 from ...policy.engine import Engine
 from ...policy.errors import SbxError
 from ...policy.model import (
@@ -16,14 +18,18 @@ from ...policy.model import (
     Lifetime,
     NetworkRule,
 )
+from ...policy.network.host_set import is_listed
 from ...policy.network.hosts import Target, parse_target, split_port
 from ...policy.network.remedies import rule_for_request
 from ...policy.network.view import request_text
 from .. import paths
 from ..log.changes import record_answer
+from ..log.events import Event
 from ..log.reader import opened
 from ..policies import local_rules
+from ..policies.packs import shipped_table
 from ..snapshot import Snapshot
+from . import announcements, seats
 from . import grants as approvals
 
 Answer = Literal["once", "for", "always", "dismiss"]
@@ -46,6 +52,13 @@ class Pending(NamedTuple):
     times: int
     first_seen: float
     last_seen: float
+
+    @classmethod
+    def of(cls, event: Event) -> Pending:
+        """The entry that the log's writer would queue for this refusal."""
+        kind: Literal["network", "command"] = "network" if event.type == "network" else "command"
+        about = event.rule_id, event.channel, event.method, event.path, event.detail
+        return cls(event.sandbox, kind, event.host, *about, 1, event.time, event.time)
 
     @property
     def resource(self) -> str:
@@ -80,14 +93,33 @@ class Pending(NamedTuple):
 
 def waiting(snapshot: Snapshot, sandbox: str | None = None) -> list[Pending]:
     """The requests that an approval would let through, newest first."""
-    queued = (one for one in _queued(snapshot) if sandbox in (None, one.sandbox))
-    return [one for one in queued if not why_not_approvable(snapshot, one)]
+    own = (one for one in queued(snapshot) if sandbox in (None, one.sandbox))
+    return [one for one in own if not why_not_approvable(snapshot, one)]
+
+
+def held(snapshot: Snapshot) -> list[Pending]:
+    """The requests whose clients are waiting for the answer now."""
+    return [one for seat in seats.occupied() if (one := _narrowed(snapshot, Pending(*seat.request)))]
+
+
+def can_be_approved(snapshot: Snapshot, refused: Pending) -> bool:
+    """Whether a refusal that has just been made would be among those `waiting`."""
+    pending = _narrowed(snapshot, refused)
+    return pending is not None and not why_not_approvable(snapshot, pending)
+
+
+def why_inactive(snapshot: Snapshot, sandbox: str, rule_id: str) -> str:
+    """Why an answer given on this machine does not count for a rule; empty if it does."""
+    engine = snapshot.engine
+    if engine.governance and endpoint_for(engine.policies_for(snapshot.subject(sandbox)), rule_id):
+        return f"local answers are inactive, as the endpoint of {engine.governance.organization} answers {rule_id}"
+    return ""
 
 
 def find(snapshot: Snapshot, text: str) -> Pending:
     """A request by its id, or by a start of its hash that no other has."""
     wanted = text.strip().lower().rpartition(":")[2]
-    found = [one for one in _queued(snapshot) if len(wanted) >= 4 and one.id.partition(":")[2].startswith(wanted)]
+    found = [one for one in queued(snapshot) if len(wanted) >= 4 and one.id.partition(":")[2].startswith(wanted)]
     if len(found) != 1:
         cause = "several requests have an id that starts" if found else "no waiting request has the id"
         raise SbxError(f'{cause} "{text}"', "sbx policy approval ls")
@@ -100,7 +132,7 @@ def why_not_approvable(snapshot: Snapshot, pending: Pending) -> str:
     if engine.refusal:
         return engine.refusal.reason
     if pending.type == "command":
-        return ""
+        return why_inactive(snapshot, pending.sandbox, pending.rule_id)
     if engine.governance:
         return f"{engine.governance.organization} manages this machine, and only it can allow a host"
     if pending.path.endswith("…"):
@@ -108,6 +140,8 @@ def why_not_approvable(snapshot: Snapshot, pending: Pending) -> str:
     now = _decide(engine, snapshot, pending)
     if now.cause is not Cause.NO_RULE:
         return "it is already allowed" if now.allowed else f"it is refused for another reason: {now.reason}"
+    if is_listed(_telemetry_hosts(), pending.target):
+        return "it is a known telemetry host, which only a rule opens"
     trial = Engine(engine.policies, grants=[_grant(pending)], previous=engine)
     then = _decide(trial, snapshot, pending)
     return "" if then.cause is Cause.APPROVAL else f"only a rule opens the {then.reason}"
@@ -115,6 +149,8 @@ def why_not_approvable(snapshot: Snapshot, pending: Pending) -> str:
 
 def respond(snapshot: Snapshot, pending: Pending, answer: Answer, seconds: float = 0, *, approver: str = "") -> str:
     """Answer a request, take it off the queue, and say what was done. `seconds` goes with the answer `for`."""
+    if answer == "dismiss" and (cause := why_inactive(snapshot, pending.sandbox, pending.rule_id)):
+        raise SbxError(f"{pending.resource} cannot be dismissed: {cause}")
     outcome = "nothing was allowed" if answer == "dismiss" else _allow(snapshot, pending, answer, seconds)
     allowed = answer != "dismiss"
     record_answer(
@@ -122,7 +158,17 @@ def respond(snapshot: Snapshot, pending: Pending, answer: Answer, seconds: float
     )
     with opened() as database:
         database.execute("DELETE FROM pending WHERE (sandbox, type, host, rule_id) = (?, ?, ?, ?)", pending.key)
+    announcements.note_answer(pending.id)
+    if answer == "dismiss":
+        seats.dismiss(
+            lambda seat: (one := _narrowed(snapshot, Pending(*seat.request))) is not None and one.id == pending.id
+        )
     return outcome
+
+
+@cache
+def _telemetry_hosts() -> tuple[str, ...]:
+    return shipped_table("telemetry-hosts").texts("hosts")
 
 
 def _allow(snapshot: Snapshot, pending: Pending, answer: Answer, seconds: float) -> str:
@@ -163,12 +209,18 @@ def _decide(engine: Engine, snapshot: Snapshot, pending: Pending) -> Decision:
     return view.decide(pending.target, [pending.method] if pending.method else [], pending.path)
 
 
-def _queued(snapshot: Snapshot) -> list[Pending]:
-    if not os.path.exists(paths.log_path()):
-        return []
-    with opened() as database:
-        rows = database.execute("SELECT * FROM pending ORDER BY last_seen DESC").fetchall()
-    return [one for row in rows if (one := _narrowed(snapshot, Pending(*row)))]
+def queued(snapshot: Snapshot, since: float = 0) -> list[Pending]:
+    """The refused and the held requests, newest first, whether or not an approval would help them."""
+    rows = []
+    if os.path.exists(paths.log_path()):
+        with opened() as database:
+            rows = database.execute("SELECT * FROM pending WHERE last_seen >= ?", (since,)).fetchall()
+    by_id = {one.id: one for row in rows if (one := _narrowed(snapshot, Pending(*row)))}
+    for one in held(snapshot):
+        earlier = by_id.get(one.id, one._replace(times=0))
+        first, last = min(one.first_seen, earlier.first_seen), max(one.last_seen, earlier.last_seen)
+        by_id[one.id] = one._replace(times=earlier.times + 1, first_seen=first, last_seen=last)
+    return sorted(by_id.values(), key=lambda one: -one.last_seen)
 
 
 def _narrowed(snapshot: Snapshot, pending: Pending) -> Pending | None:

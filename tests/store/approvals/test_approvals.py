@@ -188,7 +188,7 @@ def test_eighty_columns_keep_an_id_and_a_host_whole(sbx):
 def test_no_approval_beats_a_deny_an_address_class_or_an_org(sbx, tmp_path):
     for host in ("169.254.169.254:80", "denied.test:443", "granted.test:443"):
         refused(host)
-    metadata, denied, _ = queued = approval_queue._queued(load_snapshot())[::-1]
+    metadata, denied, _ = queued = approval_queue.queued(load_snapshot())[::-1]
     answer("for", 600)
     sbx.write_policy(deny=["denied.test", "granted.test"])
     assert len(queued) == 3 and not waiting() and not view().connect(Target("granted.test", 443)).allowed
