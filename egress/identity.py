@@ -10,14 +10,14 @@ from ipaddress import ip_address, ip_network
 from urllib.parse import unquote
 
 from ..policy.errors import SbxError
-from ..policy.identities import Claims
+from ..policy.identities import Claims, is_token
 from ..policy.model import DEFAULT_SANDBOX, Decision, built_in_refusal
 from ..policy.network.addresses import Address
 from ..store.daemon.own_listeners import is_local
 from ..store.sandboxes import Sandbox
 from ..store.snapshot import Snapshot
 from .attempt import Caller, Refused
-from .tokens import TokenVerifier, is_token
+from .tokens import TokenVerifier
 
 # The name in the log of every client that belongs to no sandbox. No sandbox can have this name.
 STRANGER = Caller("<unknown>")

@@ -16,13 +16,12 @@ from typing import Any
 import jwt
 
 from ..policy.errors import SbxError
-from ..policy.identities import OWN_CLUSTER, Issuer, SigningKey
+from ..policy.identities import OWN_CLUSTER, Issuer, SigningKey, is_token
 from ..policy.network.hosts import Target
 from ..store import blocked_keys, files
 from ..store.daemon.outbound import OutboundRoute
 from ..store.policies.identities import is_https
 from ..system import http_client
-from .tokens import is_token
 
 # Only those with a public key. With any other, whoever can read the keys could sign.
 ALGORITHMS = ("RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA")

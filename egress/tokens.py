@@ -7,14 +7,14 @@ anything in one that has not been verified.
 from __future__ import annotations
 
 import asyncio
-import re
 import time
 from contextlib import suppress
 from functools import lru_cache, partial
 from typing import NamedTuple
 
 from ..policy.errors import SbxError
-from ..policy.identities import Claims, Identities, Issuer, SigningKey
+from ..policy.identities import Claims, Issuer, SigningKey
+from ..policy.identity_map import Identities
 from ..store.daemon.outbound import USUAL_ROUTE
 from .key_cache import KeyCache
 
@@ -25,7 +25,6 @@ OVERSTAY_SECONDS = 3600
 MAX_TOKEN_BYTES = 16 << 10
 # Anyone can fill these caches, so they are kept small. A token that has dropped out is only verified again.
 _REMEMBERED = 1024
-_JWT = re.compile(r"e[wy][\w-]+\.[\w-]+\.[\w-]*", re.ASCII)
 
 
 class _Envelope(NamedTuple):
@@ -33,11 +32,6 @@ class _Envelope(NamedTuple):
 
     issuer: str
     key_id: str | None
-
-
-def is_token(password: str) -> bool:
-    """Whether a password has the form of a JSON Web Token, which a sandbox's own token never has."""
-    return _JWT.fullmatch(password) is not None
 
 
 class TokenVerifier:

@@ -17,7 +17,7 @@ from .model import (
 )
 
 if TYPE_CHECKING:
-    from .identities import Identities
+    from .identity_map import Identities
     from .network.view import NetworkView, RuleIndex
 
 
@@ -56,7 +56,7 @@ class Engine:
 
     @cached_property
     def identities(self) -> Identities:
-        from .identities import Identities
+        from .identity_map import Identities
 
         return Identities(self.policies, governed=self.governed)
 

@@ -1,13 +1,11 @@
-"""Identities: which sandbox the holder of an OIDC token is. Nothing here checks a signature."""
+"""The values of OIDC identities: issuers, keys, claims, and the tables that map them to sandboxes."""
 
-from collections.abc import Iterable
+import re
 from typing import NamedTuple
-
-from .errors import SbxError
-from .model import Policy, Subject
 
 # As an identity's `keys`: those of the cluster that this daemon's pod runs in.
 OWN_CLUSTER = "kubernetes"
+_JWT = re.compile(r"e[wy][\w-]+\.[\w-]+\.[\w-]*", re.ASCII)
 
 
 class Issuer(NamedTuple):
@@ -53,53 +51,6 @@ class Identity(NamedTuple):
     trusts_ca: bool = False
 
 
-class Identities:
-    """The identities of a set of policies. Each is a kind of allow, so governance sets the local ones aside."""
-
-    def __init__(self, policies: Iterable[Policy] = (), *, governed: bool = False) -> None:
-        policies = tuple(policies)
-        self.entries: tuple[Identity, ...] = tuple(
-            entry for policy in policies if policy.is_active("allow", governed) for entry in policy.identities
-        )
-        self.issuers = tuple(dict.fromkeys(entry.issuer for entry in self.entries))
-        # Whom decisions are for, by the sandbox's name.
-        self.subjects = {entry.sandbox: Subject(entry.sandbox, entry.profile) for entry in self.entries}
-        # Why a sandbox takes no client, by its name. With the wrong profile, or none, denies would be missing.
-        self.mistakes: dict[str, SbxError] = {}
-        scopes = {policy.scope for policy in policies}
-        for entry in self.entries:
-            if entry.profile != self.subjects[entry.sandbox].profile:
-                message = f'identities give the sandbox "{entry.sandbox}" different profiles'
-                self.mistakes[entry.sandbox] = SbxError(message, "give each profile a sandbox name of its own")
-            elif entry.profile and f"profile:{entry.profile}" not in scopes:
-                message = f'the sandbox "{entry.sandbox}" has the profile "{entry.profile}", which no policy defines'
-                remedy = f'add a policy with applies_to = "profile:{entry.profile}"'
-                self.mistakes.setdefault(entry.sandbox, SbxError(message, remedy))
-
-    def find(self, claims: Claims) -> Identity:
-        """The identity whose subject fits most closely: an exact one, or else the pattern with the most plain text."""
-        for_us = [one for one in self.entries if one.issuer == claims.issuer and one.audience in claims.audiences]
-        if not for_us:
-            raise SbxError("the token is for another audience", "ask for a token with the audience in [[identities]]")
-        fitting = [
-            (("*" not in pattern, len(pattern.replace("*", ""))), entry)
-            for entry in for_us
-            for pattern in entry.subjects
-            if _fits(pattern, claims.subject)
-        ]
-        if not fitting:
-            raise SbxError(f'no identity has the subject "{claims.subject}"', "add it to [[identities]] in the policy")
-        closest = max(closeness for closeness, _ in fitting)
-        found, *others = (entry for closeness, entry in fitting if closeness == closest)
-        if any((other.sandbox, other.trusts_ca) != (found.sandbox, found.trusts_ca) for other in others):
-            raise SbxError(f'two identities fit the subject "{claims.subject}" equally', "make one of them narrower")
-        if mistake := self.mistakes.get(found.sandbox):
-            raise SbxError(str(mistake), mistake.remedy)
-        return found
-
-
-def _fits(pattern: str, subject: str) -> bool:
-    from fnmatch import fnmatchcase
-
-    # Only `*` is special. A branch's name, which is part of a CI job's subject, may hold the others.
-    return fnmatchcase(subject, pattern.replace("[", "[[]").replace("?", "[?]"))
+def is_token(password: str) -> bool:
+    """Whether a password has the form of a JSON Web Token, which a sandbox's own token never has."""
+    return _JWT.fullmatch(password) is not None

@@ -1,7 +1,8 @@
 import pytest
 
 from sbx.policy.errors import SbxError
-from sbx.policy.identities import Claims, Identities, Issuer, SigningKey
+from sbx.policy.identities import Claims, Issuer, SigningKey
+from sbx.policy.identity_map import Identities
 from sbx.store.policies.parse import parse_policy
 from support.issuer import identity_toml
 
