@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from .approvals import answer_counts
 from .model import (
     Decision,
     Governance,
@@ -109,9 +110,15 @@ class Engine:
         ]
 
     def grants_for(self, subject: Subject) -> list[Grant]:
-        """A subject's grants. A standing one amounts to a local allow, so governance switches it off too."""
+        """A subject's grants. A standing one amounts to a local allow, so governance switches it off too.
+
+        Nor does a local answer count for a rule that the organisation's endpoint answers.
+        """
         own = (grant for grant in self.grants if grant.sandbox == subject.sandbox)
-        return [grant for grant in own if not (grant.lifetime is Lifetime.STANDING and self.governed)]
+        if not self.governed:
+            return list(own)
+        policies, passing = self.policies_for(subject), (one for one in own if one.lifetime is not Lifetime.STANDING)
+        return [grant for grant in passing if answer_counts(policies, grant.rule_id, grant.id)]
 
     def _index(self, policy: Policy) -> RuleIndex:
         from .network.view import index_policy

@@ -59,7 +59,8 @@ class FastPath:
             await self._dials.open_tunnel(attempt, client.socket)
         except Exception as error:
             # A client that trusts our CA is refused by the addons, inside TLS, where it can read the reason.
-            if caller.trusts_ca and isinstance(error, Refused):
+            # They also hold one that waits for approval.
+            if (caller.trusts_ca and isinstance(error, Refused)) or self._gate.may_wait(error):
                 return False
             reply = fail(self._gate, attempt, error)
             client.socket.recv(len(head))
@@ -91,9 +92,10 @@ class FastPath:
         try:
             await self._dials.open_tunnel(attempt, client.socket)
         except Exception as error:
-            if not caller.trusts_ca:
-                fail(self._gate, attempt, error)
-            return not caller.trusts_ca
+            if caller.trusts_ca or self._gate.may_wait(error):
+                return False
+            fail(self._gate, attempt, error)
+            return True
         client.tunnel = attempt
         return self._give_to_relay(client, attempt, sniffed)
 

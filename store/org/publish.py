@@ -30,17 +30,24 @@ def read_policies(paths: Sequence[str]) -> list[tuple[Policy, PolicyText]]:
         earlier, _ = found.setdefault(policy.name, (policy, text))
         if not os.path.samefile(earlier.file, path):
             raise SbxError(f'{earlier.file} and {path} are both named "{policy.name}"', "give each a name of its own")
+    naming = {policy.approval_endpoint: policy.file for policy, _ in found.values() if policy.approval_endpoint}
+    if len(naming) > 1:
+        raise SbxError(f"{' and '.join(naming.values())} differ in [approvals]", "keep that table in one file")
     return list(found.values())
+
+
+def _concerns_guard(policy: Policy) -> bool:
+    return bool(policy.commands or policy.approval_endpoint)
 
 
 def _read_policy(path: str) -> tuple[Policy, PolicyText]:
     text, name = files.read_text(path), os.path.basename(path)
     if len(text) < files.LARGE_BYTES:
         policy = parse_policy(text, path, "org")
-        return policy, PolicyText(name, text, bool(policy.commands))
+        return policy, PolicyText(name, text, _concerns_guard(policy))
     packed = list_packing.pack_text(text, path, "org")
     policy = large_files.policy(packed, path, "org")
-    return policy, PolicyText(name, text, bool(policy.commands), packed.checked.outline, packed.checked.table)
+    return policy, PolicyText(name, text, _concerns_guard(policy), packed.checked.outline, packed.checked.table)
 
 
 def publish(

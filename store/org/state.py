@@ -77,6 +77,9 @@ def _governed(enrolment: org_enrolment.Enrolment, commands_only: bool, whole: bo
         return _unresolved_for_now(f"{unusable}: {error}")
     except SbxError as error:
         return _unresolved(f"{unusable}: {error}")
+    if endpoint := next((policy.approval_endpoint for policy in policies if policy.approval_endpoint), None):
+        # One file names it, and it answers the `ask` rules of all.
+        policies = tuple(policy._replace(approval_endpoint=endpoint) for policy in policies)
     api_hosts = tuple(pair for policy in policies for pair in policy.api_hosts)
     server_names = tuple(name for policy in policies for name in policy.server_names)
     governance = Governance(bundle.organization, bundle.support_message, api_hosts, server_names)
