@@ -54,5 +54,5 @@ $(VENV)/.installed: pyproject.toml | $(BIN)/python
 	touch $@
 
 $(VENV)/.dev: requirements-dev.txt $(VENV)/.installed
-	$(BIN)/python -m pip install --quiet --editable '.[aws,otel,postgres]' --requirement requirements-dev.txt
+	$(BIN)/python -m pip install --quiet --editable '.[aws,notify,otel,postgres]' --requirement requirements-dev.txt
 	touch $@

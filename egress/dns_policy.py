@@ -62,7 +62,10 @@ def _judge(gate: EgressGate, caller: Caller, name: str, *, wants_address: bool) 
 
 def _waits_for_port(gate: EgressGate, name: str, refusal: Decision) -> bool:
     """Whether to answer all the same, and refuse the connection that follows, so that an approval can name its port."""
-    return refusal.cause is Cause.NO_RULE and (name == LOCALHOST or gate.settings.current().dns_stand_ins)
+    # A client gives up on a lookup within seconds, so it is the connection that waits for an approval.
+    return refusal.cause is Cause.NO_RULE and (
+        name == LOCALHOST or gate.settings.current().dns_stand_ins or gate.may_wait(Refused(refusal))
+    )
 
 
 async def _real_addresses(gate: EgressGate, caller: Caller, target: Target) -> list[Address]:
