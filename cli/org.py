@@ -78,6 +78,9 @@ def publish(
     say(f"Serve it, then on each machine: sbx org join URL --key {bundle.key}")
     if bundle.max_age:
         note(f"publish again before {_date(bundle.expires_at)}, or machines will refuse everything")
+    if bundle.beyond_first_release:
+        keys = ", ".join(org_publish.beyond_first_release(bundle.policies))
+        note(f"0.1.0 cannot read this bundle, as it has {keys}; upgrade the machines before you serve it")
     _note_gaps([policy for policy, _ in policies])
 
 
@@ -86,7 +89,8 @@ def _note_gaps(policies: Sequence[Policy]) -> None:
     from ..store.settings import Settings
 
     for policy in policies:
-        if not (policy.network or policy.filesystem or policy.commands or policy.git or policy.api_hosts):
+        settings = policy.api_hosts or policy.identities or policy.approval_endpoint
+        if not (policy.network or policy.filesystem or policy.commands or policy.git or settings):
             note(f"{policy.file} holds no rules", "warning")
     for gap in org_hosts.gaps(policies, Settings()):
         note(f"{gap.sentence}; {gap.remedy}", "warning" if gap.serious else "note")

@@ -69,6 +69,8 @@ def test_a_failed_network_example_stops_a_bundle_and_shows_in_doctor(sbx, files,
     options = ("--name", "acme", "--key", tmp_path / "key", "--out", tmp_path / "bundle")
     assert "the rule code does not match" in sbx("org", "publish", files / "base.toml", *options, check=False).stderr
     assert not (tmp_path / "bundle").exists()
+    (files / "base.toml").write_text(BASE)
+    assert "as it has match, not_match; upgrade" in sbx("org", "publish", files / "base.toml", *options).stderr
     sbx.write_policy("base", text=wrong)
     assert "the rule code does not match" in sbx("doctor", check=False).stdout
 
