@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import suppress
 from urllib.parse import urlsplit
 
@@ -9,18 +10,20 @@ from ...policy.errors import SbxError
 from ...policy.identities import OWN_CLUSTER, Identity, Issuer
 from ...policy.model import DEFAULT_SANDBOX, Policy
 from ..toml_reader import Table
-from .parse import check_name
 
 SECTION = "identities"
 
+# Gives back a valid name, and raises for any other. Its second argument says what the name is for.
+NameCheck = Callable[[str, str], str]
 
-def parse(table: Table, policy: Policy) -> tuple[Identity, ...]:
+
+def parse(table: Table, policy: Policy, check_name: NameCheck) -> tuple[Identity, ...]:
     if policy.source == "kit":
         raise table.error(SECTION, "a kit cannot have identities")
     if policy.scope != "all":
         remedy = 'move them to a policy with applies_to = "all", and give each its "sandbox" and "profile"'
         raise table.error(SECTION, "identities hold for the whole daemon, and this policy does not", remedy)
-    return tuple(map(_identity, table.tables(SECTION)))
+    return tuple(_identity(one, check_name) for one in table.tables(SECTION))
 
 
 def is_https(url: str) -> bool:
@@ -31,7 +34,7 @@ def is_https(url: str) -> bool:
     return False
 
 
-def _identity(table: Table) -> Identity:
+def _identity(table: Table, check_name: NameCheck) -> Identity:
     table.only(
         "description",
         "issuer",
@@ -48,8 +51,8 @@ def _identity(table: Table) -> Identity:
         _issuer(table),
         _filled(table, "audience"),
         _subjects(table),
-        _name(table, "sandbox"),
-        _name(table, "profile") if "profile" in table else None,
+        _name(table, "sandbox", check_name),
+        _name(table, "profile", check_name) if "profile" in table else None,
         table.flag("trusts_ca", False),
     )
     if identity.sandbox == DEFAULT_SANDBOX:
@@ -111,7 +114,7 @@ def _filled(table: Table, key: str) -> str:
     return text
 
 
-def _name(table: Table, key: str) -> str:
+def _name(table: Table, key: str, check_name: NameCheck) -> str:
     name = table.text(key)
     try:
         return check_name(name, key)

@@ -126,7 +126,7 @@ def policy_of(table: Table, source: Source, *, commands_only: bool = False) -> P
     if "identities" in table:
         from . import identities
 
-        policy = policy._replace(identities=identities.parse(table, policy))
+        policy = policy._replace(identities=identities.parse(table, policy, check_name))
     if keys := [key for key in _ORG_KEYS if key in table]:
         from .org_servers import with_servers
 
