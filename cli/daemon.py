@@ -22,6 +22,7 @@ from ..store.daemon.info import DEFAULT_LISTEN, DaemonInfo
 from ..store.daemon.last_start import PROXY_VARIABLE
 from ..store.policies import presets
 from ..store.snapshot import PolicySource
+from .attributing import attributed
 from .env import reachable
 from .options import example, json_option, seconds
 from .output import note, print_fields, print_json, report, say, short_time, timestamp
@@ -65,7 +66,7 @@ def start(detach: bool, preset: str | None, upstream_proxy: str | None, **given:
         control_client.refuse_if_suspended()
         raise SbxError("the daemon is already running", "sbx daemon status, or sbx daemon stop")
     # With --log-stdout, nothing but decisions may go there.
-    with redirect_stdout(sys.stderr if options.log_stdout else sys.stdout):
+    with redirect_stdout(sys.stderr if options.log_stdout else sys.stdout), attributed("daemon start"):
         check_policy(preset)
     is_bare = not any(given.values()) and upstream_proxy == (os.environ.get(PROXY_VARIABLE) or None)
     if detach and is_bare and (restarted := autostart.restart_after_crash(note)):

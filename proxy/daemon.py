@@ -25,6 +25,7 @@ from ..store.daemon import last_start
 from ..store.log import schema as log_schema
 from ..store.log.writer import lost_by_append
 from . import logging as daemon_logging
+from .changes.watcher import watch_changes
 from .control import serve_control
 from .dns.server import serve_dns
 from .draining import drain
@@ -102,6 +103,7 @@ SERVICES: list[Service] = [
     log_rejected,
     serve_sandboxes,
     poll_org,
+    watch_changes,
     _metrics,
     serve_health,
     _control,

@@ -119,13 +119,13 @@ class _Export:
 
     def _ship(self, sender: Sender, limit: int) -> int:
         cursor = export_cursor.load()
-        events = log_reader.events_after(cursor.event_id, log_reader.Filter(), limit)
+        events = log_reader.events_after(cursor.event_id, log_reader.EVERYTHING, limit)
         if not events or log_reader.log_id() != cursor.log_id:
             return 0
         try:
             sender.send(cursor.log_id, events)
         except Rejected:
-            newest = log_reader.latest_events(log_reader.Filter(), 1, events[-1].id)
+            newest = log_reader.latest_events(log_reader.EVERYTHING, 1, events[-1].id)
             if len(events) > 1 or not newest:
                 raise
             # A record is given up only if the collector takes another and still rejects this one, as when it is older

@@ -74,7 +74,7 @@ class _Printer:
     def _print_batch(self) -> int:
         if (log_id := log_reader.log_id()) != self._cursor.log_id:
             self._cursor = Cursor(log_id)
-        events = log_reader.events_after(self._cursor.event_id, log_reader.Filter(), _BATCH)
+        events = log_reader.events_after(self._cursor.event_id, log_reader.EVERYTHING, _BATCH)
         for logged in events:
             fields = {key: value for key, value in event_json(logged).items() if key not in _UNFINISHED_KEYS}
             _write(json.dumps({"uid": f"{log_id}-{logged.id}", **fields}).encode() + b"\n")
