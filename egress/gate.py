@@ -104,6 +104,7 @@ class EgressGate:
         # Within `one_refresh`, what has been decided from the settings and the secrets.
         self._inspections: dict[tuple[Caller, Target, Grant | None], Inspection] = {}
         self.snapshot = self._source.current()
+        self.recorder.serial_in_force = lambda: self.snapshot.bundle_serial
 
     def refresh(self) -> Snapshot:
         """Bring `snapshot` up to date. Call it once before each connection, request or lookup is judged."""
