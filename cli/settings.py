@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from functools import partial
 
 import click
@@ -64,7 +65,7 @@ def ls(as_json: bool) -> None:
 def set_(key: str, value: str) -> None:
     """Change a setting. Separate the hosts of a list with commas. With the VALUE -, it is read from standard input."""
     if value == "-":
-        value = click.get_text_stream("stdin", errors="replace").read(_MAX_VALUE)
+        value = sys.stdin.buffer.read(_MAX_VALUE).decode("utf-8-sig", "replace")
     say(f"Set {key} to {_change(key, value)}")
     _warn_if_inactive(key.strip().lower())
 

@@ -78,7 +78,7 @@ class Waiter:
             return None
         limit = min(endpoint.wait if endpoint else self._setting, self._patience)
         until = self._began + limit
-        unanswered = Ending(f"nobody answered within {limit:.0f}s", stays_queued=not endpoint)
+        unanswered = Ending(f"nobody answered within {limit:g}s", stays_queued=not endpoint)
         if time.monotonic() >= until:
             return unanswered
         with seats.taken(asked.sandbox, asked, until - time.monotonic()) as seat:
