@@ -13,7 +13,9 @@ RUN python3 -m venv /opt/sbx && /opt/sbx/bin/pip install --no-cache-dir '/src[ot
 
 FROM python
 COPY --from=build /opt/sbx /opt/sbx
-RUN useradd --uid 10001 --home-dir /var/lib/sbx --shell /usr/sbin/nologin sbx \
+# A minimal Debian has no useradd.
+RUN echo 'sbx:x:10001:10001::/var/lib/sbx:/usr/sbin/nologin' >> /etc/passwd \
+    && echo 'sbx:x:10001:' >> /etc/group \
     && install -d -o sbx -g sbx -m 700 /var/lib/sbx
 ENV PATH=/opt/sbx/bin:$PATH SBX_HOME=/var/lib/sbx
 # A number, as Kubernetes cannot tell from a name that the user is not root.
