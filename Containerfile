@@ -9,7 +9,7 @@ RUN apt-get update \
 FROM python AS build
 RUN apt-get update && apt-get install -y --no-install-recommends python3-venv
 COPY . /src
-RUN python3 -m venv /opt/sbx && /opt/sbx/bin/pip install --no-cache-dir '/src[otel]'
+RUN python3 -m venv /opt/sbx && /opt/sbx/bin/pip install --no-cache-dir '/src[notify,otel]'
 
 FROM python
 COPY --from=build /opt/sbx /opt/sbx

@@ -32,6 +32,7 @@ from .draining import drain
 from .fast_path import relay
 from .health import serve_health
 from .listener import Acceptor
+from .notifications import notify_of_requests
 from .options import Options
 from .org_poller import poll_org
 from .runtime import Runtime
@@ -104,6 +105,7 @@ SERVICES: list[Service] = [
     serve_sandboxes,
     poll_org,
     watch_changes,
+    notify_of_requests,
     _metrics,
     serve_health,
     _control,
@@ -149,6 +151,7 @@ async def _serve(options: Options, on_ready: Callable[[daemon_info.DaemonInfo], 
         gate.snapshot.engine.network(Subject())
         acceptor = Acceptor(gate, options.upstream_cas, fast=options.fast_path and relay.AVAILABLE)
         runtime = Runtime(options, gate, stack.enter_context(closing(acceptor)))
+        gate.route = runtime.route
         for service in SERVICES:
             await stack.enter_async_context(service(runtime))
         for service in LOG_FOLLOWERS:
