@@ -17,6 +17,7 @@ from sbx.egress.check import check_network
 from sbx.policy.errors import SbxError
 from sbx.policy.network.hosts import parse_target
 from sbx.store import sandboxes
+from sbx.store.log import reader as log_reader
 from sbx.store.log.reader import Filter
 from sbx.store.log.writer import LogWriter, Transfer, append
 from sbx.store.snapshot import load_snapshot
@@ -85,6 +86,17 @@ async def test_one_key_allows_for_the_sandbox_or_for_all_and_undo_takes_each_bac
             await pilot.press(key)
             await shows(pilot, message)
             assert allowed("ads.example.net") == reached
+
+
+@in_event_loop
+async def test_a_long_host_on_two_ports_shows_both_and_a_key_is_logged_as_a_change():
+    append([connection(f"{'x' * 60}.example.net:{port}") for port in (80, 443)])
+    async with Dashboard().run_test(size=(80, 24)) as pilot:
+        await shows(pilot, "x…:80", "x…:443")
+        await pilot.press("d")
+        await shows(pilot, "Denied")
+    (change,) = log_reader.events_after(0, Filter(type="change"))
+    assert change.event.reason == "sbx dashboard" and "added deny network xxx" in change.event.host
 
 
 @in_event_loop
