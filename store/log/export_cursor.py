@@ -41,7 +41,8 @@ def save(cursor: Cursor) -> None:
 
 
 def backlog() -> int:
-    return log_reader.last_event_id() - load().event_id
+    """The decisions that wait for the export. Changes go with them, but are not counted."""
+    return log_reader.decisions_after(load().event_id)
 
 
 def _path() -> str:

@@ -120,6 +120,12 @@ def last_event_id() -> int:
     return next((row[0] or 0 for row in _select("SELECT max(id) FROM events")), 0)
 
 
+def decisions_after(cursor: int) -> int:
+    return next(
+        (row[0] for row in _select("SELECT count(*) FROM events WHERE id > ? AND type != ?", cursor, CHANGE)), 0
+    )
+
+
 def log_id() -> str:
     """A random name for this log file, which tells it from the one that it replaced. Empty if there is no log yet."""
     return next((row[0] for row in _select("SELECT value FROM meta WHERE key = 'log_id'")), "")
