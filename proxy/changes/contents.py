@@ -146,13 +146,16 @@ def _sandbox(path: str) -> Iterator[Item]:
     return (_item(key, text, getattr(sandbox, key), sandbox.name) for key, text in facts.items() if text)
 
 
-def _settings(_path: str) -> Iterator[Item]:
+def _settings(path: str) -> Iterator[Item]:
     stored, defaults = settings.load(), settings.Settings()
+    written = read_toml(files.read_text(path), path).values
     for key in settings.meanings():
         if (value := stored.value(key)) != defaults.value(key):
             text = _some(value) if isinstance(value, tuple) else str(value).lower()
             is_plain = key.startswith(_HOST_SETTINGS) or _PLAIN_VALUE.fullmatch(text)
-            yield _item(key, f"{key} = {text if is_plain else '***'}", value)
+            # A webhook's value is hidden already, so only the file shows that it has become another.
+            section, _, name = key.partition(".")
+            yield _item(key, f"{key} = {text if is_plain else '***'}", written.get(section, {}).get(name))
 
 
 def _secrets(_path: str) -> Iterator[Item]:

@@ -135,3 +135,14 @@ def test_the_daemon_notices_an_edit_and_a_bundle_and_exports_users_and_serials(s
     assert serials == {"a.test:80": first, "b.test:80": second, "true": second}
     assert {one["user.name"] for one in collector.records} == {ME}
     assert {one["host"]: one["bundle_serial"] for one in sbx.events()} == serials
+
+
+def test_a_webhook_that_is_replaced_is_a_change_but_is_never_shown(state):
+    journal.notice()
+    for path in ("swordfish-1", "swordfish-2"):
+        (state / "settings.toml").write_text(f'[notify]\nwebhook = "https://hooks.test/{path}"\n')
+        journal.notice()
+    assert [what for what, _ in changes()] == [
+        f"settings: {verb} notify.webhook = ***" for verb in ("added", "changed")
+    ]
+    assert "swordfish" not in (state / "changes" / "known.json").read_text()
