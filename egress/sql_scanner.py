@@ -16,10 +16,11 @@ from ..guard.shell.values import MARKERS, UNKNOWN
 
 _COMMENTS = {Token.Value("SQL_COMMENT"), Token.Value("C_COMMENT")}
 _STRINGS = {Token.Value("SCONST"), Token.Value("USCONST")}
-_KEPT = re.compile(r"""[\w"'$(),;.]|[^\x00-\x7f]|\|\|$|[<>!=]+$""")
+_KEPT = re.compile(r"""[\w"'$(),;.]|[^\x00-\x7f]|\|\|$|[<>!=]+$|-$""")
 # A string whose text is what stands between its quotes.
 _PLAIN_STRING = re.compile(r"\$.*|'(?:[^']++|'')*+'|e'(?:[^'\\]++|''|\\.)*+'", re.DOTALL)
 _ROUTINE = ("function", "procedure")
+_LONGEST_OPENING = len(("create", "or", "replace", "function"))
 _MARKER = re.compile(f"[{MARKERS}]")
 
 
@@ -30,14 +31,41 @@ def statements_in(text: bytes) -> Iterator[list[str]]:
         if word == ";" or (word == "atomic" and opens_routine(words)):
             yield from [words] if words else []
             words = []
-        elif words and (word == "." or (words[-1].endswith(".") and not words[-1][0].isdigit() and word not in "(),")):
+        elif words and _continues_name(words[-1], word):
             words[-1] += word
         else:
             words.append(word)
     yield from [words] if words else []
 
 
+def _continues_name(name: str, word: str) -> bool:
+    return word == "." or (name.endswith(".") and not name[0].isdigit() and word not in ("(", ")", ","))
+
+
 def _tokens(text: bytes) -> Iterator[str]:
+    """The tokens that the rules look at."""
+    first_words: list[str] = []
+    previous = ""
+    for kind, word in _scanned(text):
+        if kind in _STRINGS and not _PLAIN_STRING.fullmatch(word):
+            # Code in several pieces or with Unicode escapes counts as unknown. Any other string is only data.
+            word = f"'{UNKNOWN}'" if _holds_code(first_words) else "''"
+        # Most operators are left out, but the star of `t.*` ends that name.
+        if _KEPT.match(word) or previous == ".":
+            yield word
+            if word == ";":
+                first_words.clear()
+            elif len(first_words) < _LONGEST_OPENING:
+                first_words.append(word)
+        previous = word
+
+
+def _holds_code(first_words: list[str]) -> bool:
+    return first_words[:1] == ["do"] or any(name in first_words for name in _ROUTINE)
+
+
+def _scanned(text: bytes) -> Iterator[tuple[int, str]]:
+    """The kind and the folded text of each token that is no comment."""
     # Every encoding that is let through keeps ASCII as it is, and no other byte means anything to the scanner.
     data = _MARKER.sub("_", text.decode(errors="replace"))
     encoded = data.encode()
@@ -46,18 +74,6 @@ def _tokens(text: bytes) -> Iterator[str]:
     except postgast.PgQueryError as error:
         # What follows "at or near" is the statement's own text.
         raise ValueError(f"it is not valid SQL ({str(error).partition(' at or near')[0]})") from None
-    start: list[str] = []
-    before = ""
     for token in tokens:
-        if token.token in _COMMENTS:
-            continue
-        word = folded(encoded[token.start : token.end].decode())
-        if token.token in _STRINGS and not _PLAIN_STRING.fullmatch(word):
-            # Code in several pieces or with Unicode escapes counts as unknown. Any other string is only data.
-            is_code = start[:1] == ["do"] or any(name in start for name in _ROUTINE)
-            word = f"'{UNKNOWN}'" if is_code else "''"
-        # Most operators are left out, but the star of `t.*` ends that name.
-        is_kept, before = _KEPT.match(word) or before == ".", word
-        if is_kept:
-            start = [] if word == ";" else start if len(start) == 4 else [*start, word]
-            yield word
+        if token.token not in _COMMENTS:
+            yield token.token, folded(encoded[token.start : token.end].decode())

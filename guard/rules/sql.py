@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
+import operator
 import re
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from ..shell.call import Call
 from ..shell.disk import require_readable
-from ..shell.values import MARKERS, TRUSTED, UNKNOWN, UNSEEN
+from ..shell.values import MARKERS, TRUSTED, UNKNOWN, UNSEEN, is_known
 from .grammar import Arguments, Grammar
-from .sql_built import executed_texts
+from .sql_alter import drops_column
+from .sql_built import VERBS, executed_texts
 from .sql_reads import is_read
 from .sql_tokens import Dialect, cut, divided, extent, outer, string_of
 
 _MONGO = {"dropDatabase": "drop database", "drop": "drop table", "deleteMany": "delete", "remove": "delete"}
-# What ALTER TABLE can drop without losing data.
-_NOT_DATA = ("constraint", "default", "not", "index", "key", "primary", "foreign", "check", "identity", "expression")
 # After these, a DELETE or an UPDATE is a statement inside another. After FOR or ON, for example, it is not.
 _BEFORE_INNER = ("(", ")", "query", "in", "do", "instead", "also")
 # What is dropped or emptied is named in the rule's words, once for each of a list.
@@ -25,6 +25,15 @@ _FILLERS = ("if", "exists", "only")
 # Names that would be taken for the words that spare a statement.
 _SPARING = ("where", "statistics")
 _OFF = ("false", "off", "0")
+_COMPARISONS = {
+    "=": operator.eq,
+    "<>": operator.ne,
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
 _MAX_INCLUDES = 8
 _MAX_BODIES = 8
 _MAX_PARENTHESES = 32
@@ -74,7 +83,9 @@ def statements(text: str, grammar: Grammar) -> Iterator[list[str]]:
 
 def postgres_writes(text: str) -> Iterator[list[str]]:
     """The words of the statements that are not known to be reads."""
-    return (summary for words in cut(text, "postgres") if not is_read(words) for summary in _summaries(words))
+    return (
+        summary for words in cut(text, "postgres") if not is_read(words) for summary in _summaries(words, "postgres")
+    )
 
 
 def dialect_of(grammar: Grammar) -> Dialect:
@@ -96,13 +107,18 @@ def summaries_of(
 ) -> Iterator[list[str]]:
     """As `sql_statements`, for statements that are cut into tokens already."""
     for words in found:
-        yield from _summaries(words)
+        yield from _summaries(words, dialect)
         for body in _bodies(words):
             yield from sql_statements(body, dialect, depth + 1, runs_now=runs_now and words[0] == "do")
     # Outside a body, Postgres's EXECUTE names a prepared statement.
     if depth or dialect != "postgres":
         for built in executed_texts(found, runs_now=runs_now and depth > 0):
-            yield from sql_statements(built, dialect, depth + 1, runs_now=runs_now)
+            # A string that is no statement may be a secret, so its words must not reach the log.
+            for summary in filter(None, sql_statements(built, dialect, depth + 1, runs_now=runs_now)):
+                if summary[0] in VERBS:
+                    yield summary
+                elif not is_known(summary[0]):
+                    yield [UNKNOWN]
 
 
 def _bodies(words: list[str]) -> Iterator[str]:
@@ -128,7 +144,7 @@ def _cypher(text: str) -> Iterator[list[str]]:
             yield words[:3]
 
 
-def _summaries(words: list[str]) -> Iterator[list[str]]:
+def _summaries(words: list[str], dialect: Dialect) -> Iterator[list[str]]:
     """The words by which rules match one statement, and each DELETE or UPDATE inside it."""
     if words[0] == "explain":
         if not (explained := analysed(words)):
@@ -151,7 +167,7 @@ def _summaries(words: list[str]) -> Iterator[list[str]]:
         verb = words[: 2 if words[0] == "drop" or words[1:2] == ["table"] else 1]
         yield from ([*verb, *_name_in(part)] for part in divided(words[len(verb) :], ","))
     elif words[:2] == ["alter", "table"]:
-        yield from _alterations(words)
+        yield from _alterations(words, dialect)
     elif head := first_words(words):
         if head[:2] == ["drop", "user"] and words[-1] == "cascade":
             # In Oracle, this drops the user's schema too.
@@ -175,7 +191,7 @@ def analysed(words: list[str]) -> list[str]:
 def first_words(words: Sequence[str]) -> list[str]:
     found: list[str] = []
     for word in words:
-        if word[0] not in "(),|<>!=" and len(found := [*found, word]) == 3:
+        if word[0] not in "(),|<>!=-" and len(found := [*found, word]) == 3:
             break
     return [word for word in found if word != "where"]
 
@@ -209,13 +225,10 @@ def _change(words: list[str]) -> list[str]:
     return [*head, "where"] if is_narrowed else head
 
 
-def _alterations(words: list[str]) -> Iterator[list[str]]:
+def _alterations(words: list[str], dialect: Dialect) -> Iterator[list[str]]:
     """An ALTER TABLE also gives `drop column` for each such part."""
     table = _name_in(words[2:])
-    parts = divided(words[2:], ",")
-    # With no name after it, KEY or INDEX is itself the name of a column.
-    drops_keyword = any(part[-2:] in (["drop", "key"], ["drop", "index"]) for part in parts)
-    if drops_keyword or any(one == "drop" and what not in _NOT_DATA for one, what in pairwise(words)):
+    if drops_column(words, "".join(table), dialect):
         yield ["drop", "column", *table]
     if "delete" in words[3:5] and "where" in words[4:6]:
         # ClickHouse writes its DELETE as a change to the table.
@@ -225,11 +238,14 @@ def _alterations(words: list[str]) -> Iterator[list[str]]:
 
 
 def _is_always_true(condition: list[str], depth: int = 0) -> bool:
-    """Whether a condition is TRUE or one such as `1=1`, or follows from those by AND, OR and parentheses."""
+    """Whether a condition is TRUE or one such as `1=1` or `2>1`, or follows from those by AND, OR and parentheses."""
 
     def holds(term: list[str]) -> bool:
         if term[:1] == ["("] and len(inner := extent(term, 1)) == len(term) - 2:
             return depth < _MAX_PARENTHESES and inner[:1] != ["select"] and _is_always_true(inner, depth + 1)
+        if numbers := re.fullmatch(r"((?:- )?[0-9]{1,18}) (<>|[<>!]?=|[<>]) ((?:- )?[0-9]{1,18})", " ".join(term[:6])):
+            left, sign, right = (part.replace(" ", "") for part in numbers.groups())
+            return bool(_COMPARISONS[sign](int(left), int(right)))
         is_constant = bool(term) and (term[0].isdigit() or term[0] == "true" or term[0].startswith("'"))
         return term in (["true"], ["1"], ["not", "false"]) or (is_constant and term[1:] == ["=", term[0]])
 
@@ -239,6 +255,9 @@ def _is_always_true(condition: list[str], depth: int = 0) -> bool:
 def _name_in(words: list[str]) -> list[str]:
     """The word for the object that these tokens begin with, if there is one."""
     token = next((word for word in words if word not in _FILLERS and word != "("), "")
+    if re.fullmatch(r'"[^"]*\.[^"]*"', token):
+        # The quotes stay, or the name would be taken for one with a schema.
+        return [token]
     parts = re.findall(r'"((?:[^"]|"")*)"|`([^`]*)`|([^.]+)', token)
     return [name_word(["".join(part) for part in parts])] if token else []
 

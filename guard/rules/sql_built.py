@@ -6,8 +6,20 @@ import re
 from collections.abc import Iterator, Sequence
 
 from ..shell.values import UNKNOWN, is_known
-from .sql_tokens import divided, extent, string_of
+from .sql_alter import hides_action
+from .sql_tokens import cut, divided, extent, string_of
 
+# The words that a statement can begin with.
+VERBS = frozenset(
+    re.findall(
+        r"\w+",
+        """abort alter analyse analyze backup call checkpoint close cluster comment commit copy create dbcc deallocate
+        declare delete deny discard do drop exec execute explain fetch flush grant import insert kill listen load lock
+        merge move notify optimize prepare purge reassign refresh reindex release remove rename replace reset restore
+        revoke rollback savepoint security select set show shutdown start table truncate unlisten update use vacuum
+        values with""",
+    )
+)
 _MAX_NESTING = 16
 # After these words, as in RETURN QUERY EXECUTE, EXECUTE still runs a text. After GRANT it does not.
 _BEFORE_EXECUTE = ("query", "in", "for", ")")
@@ -23,13 +35,21 @@ def executed_texts(body: Sequence[list[str]], *, runs_now: bool) -> Iterator[str
 
     Where a text's first word is not written out, as in `EXECUTE command`, it may be any statement that the body has in
     a string. If the body has none, the text is wholly unknown. That is reported only for a body that `runs_now`, since
-    a function that is merely defined runs nothing yet.
+    a function that is merely defined runs nothing yet. An ALTER that does not say what it does is unknown too.
     """
     texts = [_text_of(expression) for words in body for expression in _executed(words)]
     written = [text for text in texts if is_known("".join(text.split()[:1]))]
+    lacks_verb = len(written) < len(texts)
+    if lacks_verb or any(map(_is_open_ended, written)):
+        in_strings = list(_written_statements(body))
+        written += in_strings
+        if runs_now and (not in_strings or any(map(_is_open_ended, written))):
+            written.append(UNKNOWN)
     yield from written
-    if len(written) < len(texts):
-        yield from list(_written_statements(body)) or ([UNKNOWN] if runs_now else [])
+
+
+def _is_open_ended(text: str) -> bool:
+    return any(map(hides_action, cut(text, "postgres")))
 
 
 def _executed(words: list[str]) -> Iterator[list[str]]:

@@ -36,16 +36,43 @@ def is_read(words: list[str]) -> bool:
         return [word for word in words[-5:] if word != "nowait"][-4:] == ["in", "access", "share", "mode"]
     if words[0] in _QUERIES:
         return not _changes_rows(words)
+    if _turns_read_only_on(words):
+        return True
     turns_writes_on = "write" in words or "prepared" in words[:2] or any(fits(_SWITCHES, word) for word in words[:4])
     return words[0] == "show" or (words[0] in (*_TRANSACTIONS, *_SESSION) and not turns_writes_on)
 
 
+def _turns_read_only_on(words: list[str]) -> bool:
+    """The default of `default_transaction_read_only` is the value at the login."""
+    match [word.strip("'\"") for word in words if word not in ("session", "local")]:
+        case [
+            "set",
+            "default_transaction_read_only" | "transaction_read_only",
+            "=" | "to",
+            "on" | "true" | "yes" | "1",
+        ]:
+            return True
+        case ["set", "default_transaction_read_only", "=" | "to", "default"] | [
+            "reset",
+            "default_transaction_read_only",
+        ]:
+            return True
+    return False
+
+
 def _wraps_read(words: list[str]) -> bool:
     """An EXPLAIN runs its statement only with ANALYZE."""
-    start = next((place for place, word in outer(words) if place and word in (*_QUERIES[:-1], "execute")), None)
+    start = next((place for place, _ in outer(words) if place and _starts_query(words, place)), None)
     if words[0] == "explain" and not {"analyze", "analyse"} & {word.strip('"') for word in words}:
         return True
     return start is not None and not _changes_rows(words) and not {"create", "refresh"} & set(words[:start])
+
+
+def _starts_query(words: list[str], place: int) -> bool:
+    """A parenthesis may also open a list of options or types."""
+    if words[place] == "(":
+        return "".join(words[place + 1 : place + 2]) in _QUERIES
+    return words[place] in (*_QUERIES, "execute")
 
 
 def _changes_rows(words: list[str]) -> bool:

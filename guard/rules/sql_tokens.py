@@ -19,6 +19,7 @@ _PLAIN_COMMENT = r"/\*.*?(?:\*/|\Z)"
 # To Postgres, every character beyond ASCII is a letter.
 _LETTER = rf"[A-Za-z_{MARKERS}]|[^\x00-\x7f]"
 _TAG = rf"\$(?:(?:{_LETTER})(?:{_LETTER}|[0-9])*+)?\$"
+_SIGNS = r"[(),]|\|\||[<>!=]+|-(?=\s*[0-9])"
 _COMMENT_EDGES = re.compile(r"/\*|\*/")
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t", "f": "\f", "b": "\b"}
 
@@ -110,7 +111,7 @@ def _pattern(dialect: Dialect) -> str:
     # A backslash command, such as `\c shop`, ends with its line and not with a semicolon. To MySQL, two dollar signs
     # are a usual choice of delimiter.
     ends = r";|\\[gG]\b|\\[a-z]+[^\n;]*|(?<![^\n])\.[a-z]+[^\n]*|\$\$"
-    return rf"(?s)(?P<skip>{comment})|{string}|(?P<end>{ends})|(?:{part})(?:\.(?:{part}))*+|[(),]|\|\||[<>!=]+"
+    return rf"(?s)(?P<skip>{comment})|{string}|(?P<end>{ends})|(?:{part})(?:\.(?:{part}))*+|{_SIGNS}"
 
 
 def _postgres_pattern() -> str:
@@ -120,7 +121,7 @@ def _postgres_pattern() -> str:
     string = rf"(?P<tag>{_TAG}).*?(?:(?P=tag)|\Z)|[eE]{escaped}(?:{gap}{escaped})*+|(?:'[^']*')++"
     part = rf"(?:{_LETTER})(?:{_LETTER}|[0-9$])*+|[0-9]++|(?:\"[^\"]*\")++"
     ends = r";|\\[gG]\b|\\[a-z]+[^\n;]*"
-    return rf"(?s)(?P<skip>--[^\n\r]*|/\*)|{string}|(?P<end>{ends})|(?:{part})(?:\.(?:{part}))*+|[(),]|\|\||[<>!=]+"
+    return rf"(?s)(?P<skip>--[^\n\r]*|/\*)|{string}|(?P<end>{ends})|(?:{part})(?:\.(?:{part}))*+|{_SIGNS}"
 
 
 def string_of(token: str) -> str | None:

@@ -7,7 +7,8 @@ import hashlib
 import os
 import socket
 import ssl
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import scramp
@@ -68,18 +69,34 @@ def _context(url: PostgresUrl, upstream_cas: Sequence[str]) -> ssl.SSLContext:
     context.check_hostname = url.ssl_mode == "verify-full"
     roots = url.options.get("sslrootcert")
     if url.ssl_mode.startswith("verify") or (roots and url.ssl_mode == "require"):
-        usual = os.path.expanduser(_USERS_ROOTS)
-        # A public CA vouches for anybody's server, so it counts only where the host's name is checked too.
-        others = [usual] if os.path.isfile(usual) else [*upstream_cas, *[ca.system_roots()] * context.check_hostname]
-        for file in [roots] if roots else others:
-            context.load_verify_locations(file)
+        for file in [roots] if roots else _usual_roots(upstream_cas, checks_name=context.check_hostname):
+            with _reading("sslrootcert" if roots else "file of root certificates", "a certificate"):
+                context.load_verify_locations(file)
     else:
         context.verify_mode = ssl.CERT_NONE
-    if url.options.get("ssl_min_protocol_version", "").lower() == "tlsv1.3":
+    if url.options.get("ssl_min_protocol_version") == "tlsv1.3":
         context.minimum_version = ssl.TLSVersion.TLSv1_3
     if certificate := url.options.get("sslcert"):
-        context.load_cert_chain(certificate, url.options.get("sslkey"), url.options.get("sslpassword", ""))
+        with _reading("sslcert or sslkey", "a certificate with its key, which sslpassword opens,"):
+            context.load_cert_chain(certificate, url.options.get("sslkey"), url.options.get("sslpassword", ""))
     return context
+
+
+def _usual_roots(upstream_cas: Sequence[str], *, checks_name: bool) -> list[str]:
+    if os.path.isfile(users := os.path.expanduser(_USERS_ROOTS)):
+        return [users]
+    # A public CA vouches for anybody's server, so it counts only where the host's name is checked too.
+    return [*upstream_cas, ca.system_roots()] if checks_name else [*upstream_cas]
+
+
+@contextmanager
+def _reading(file: str, content: str) -> Iterator[None]:
+    try:
+        yield
+    except ssl.SSLError:
+        raise Fatal(CANNOT_CONNECT, f"the {file} does not hold {content} in PEM form") from None
+    except OSError as error:
+        raise Fatal(CANNOT_CONNECT, f"the {file} cannot be read: {error.strerror}") from None
 
 
 async def log_in(server: Connection, url: PostgresUrl, parameters: Mapping[bytes, bytes]) -> None:
@@ -133,6 +150,7 @@ async def _challenge(server: Connection, expected: int | None = None) -> tuple[i
     kind, body = await read_message(server.reader)
     if kind == b"E":
         raise TurnedDown(body)
-    if kind != b"R" or expected not in (None, method := int.from_bytes(body[:4])):
+    method = int.from_bytes(body[:4])
+    if kind != b"R" or expected not in (None, method):
         raise Fatal(CANNOT_CONNECT, "the server does not follow Postgres's protocol")
     return method, body[4:]

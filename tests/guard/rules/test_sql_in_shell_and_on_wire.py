@@ -15,7 +15,7 @@ from sbx.policy.network.hosts import parse_target
 from sbx.store import settings
 from sbx.store.snapshot import load_snapshot
 from support.mangling import mutated
-from support.sql_cases import READS, STOPPED, UNCLEAR, WRITES
+from support.sql_cases import READS, SPARED, STOPPED, UNCLEAR, WRITES
 
 
 @pytest.fixture
@@ -35,10 +35,15 @@ def test_both_name_the_same_rule(judged, on_wire):
         decision = judged(f"psql -c {shlex.quote(text)}").decision
         return None if decision.allowed else decision.rule
 
-    expected = STOPPED | dict.fromkeys([*READS, *WRITES])
+    expected = STOPPED | dict.fromkeys([*READS, *WRITES, *SPARED])
     assert {text: on_wire(text) for text in expected} == expected
     assert {text: in_shell(text) for text in expected} == expected
     assert [text for text in UNCLEAR if not (in_shell(text) and on_wire(text))] == []
+
+
+def test_a_string_that_is_no_statement_gives_no_words():
+    reading = read_sql(b"DO $$ BEGIN EXECUTE 'SEKRET2 ' || a; EXECUTE 'SEKRET3; TRUNCATE t'; END $$")
+    assert [one.words[0] for one in reading.statements] == ["do", "execute", "execute", "end", "truncate"]
 
 
 def test_both_end_quotes_and_comments_at_the_same_place():

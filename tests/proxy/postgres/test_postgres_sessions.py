@@ -251,6 +251,7 @@ def test_check_sql_needs_no_connection(db):
     ("parts", "expected"),
     [
         ({"query": "sslmode=disable"}, "f"),
+        ({"query": f"sslmode=verify-full&sslrootcert={__file__}"}, "sslrootcert does not hold a certificate"),
         ({"query": "sslmode=require&channel_binding=require&require_auth=scram-sha-256"}, "t"),
         ({"query": "sslmode=verify-full", "host": "db.test"}, "t"),
         ({"query": "sslmode=verify-ca&sslrootcert={ca}", "host": "127.0.0.1"}, "t"),
