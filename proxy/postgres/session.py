@@ -19,6 +19,7 @@ from ...egress import api_calls
 from ...egress.attempt import Attempt
 from ...egress.gate import EgressGate
 from ...egress.statements import MAX_SQL_BYTES, Reading, Statement, decide_sql, read_sql
+from ...egress.waits import CallWaits, has_hung_up
 from ...policy.model import Verdict
 from .login import Connection
 from .messages import PROTOCOL_VIOLATION, REFUSED, Fatal, Framer, Held, error, message
@@ -60,7 +61,9 @@ class Session:
     def __init__(
         self, gate: EgressGate, login: Login, senders: api_calls.Senders, on_key: Callable[[bytes], bytes]
     ) -> None:
-        self._gate, self._login, self._senders, self._on_key = gate, login, senders, on_key
+        self._gate, self._login, self._on_key = gate, login, on_key
+        self._client: Connection | None = None
+        self._waits = CallWaits(gate, senders, lambda: not self._client or has_hung_up(self._client.writer))
         self._marker = f"sbx_refused_{os.urandom(8).hex()}_".encode()
         self._refusals: dict[bytes, str] = {}
         self._count = 0
@@ -70,6 +73,7 @@ class Session:
 
     async def run(self, client: Connection, server: Connection) -> None:
         """Return when either side has finished. Raises `Fatal` if the session cannot safely go on."""
+        self._client = client
         tasks = [
             asyncio.create_task(self._upwards(client, server)),
             asyncio.create_task(self._downwards(server, client)),
@@ -157,7 +161,7 @@ class Session:
             return decide_sql(policy, reading, attempt.target, database, running)
 
         is_long = len(reading.statements) > 100
-        decided = await api_calls.decide(self._gate, attempt.caller, decide, self._senders, in_thread=is_long)
+        decided = await self._waits.decide(attempt, decide, in_thread=is_long, is_run=is_run)
         if not decided or (decided[0].decision.allowed and not is_run):
             return None
         if not (refused := api_calls.settle(self._gate, attempt, decided)):
