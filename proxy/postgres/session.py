@@ -55,6 +55,12 @@ def needs_read_only_mode(policy: ApiPolicy, login: Login) -> bool:
     return policy.rules.has_read_only_rule("postgres") and any(one.decision.verdict is Verdict.DENY for one in decided)
 
 
+def _two_strings(held: Held) -> tuple[bytes, bytes]:
+    """The strings that a message begins with. A missing one is empty."""
+    first, second, *_ = [*held.body.split(b"\0", 2), b""]
+    return first, second
+
+
 class Session:
     """The two directions between a client and its server. `on_key` swaps the server's key for cancelling."""
 
@@ -118,28 +124,51 @@ class Session:
 
     async def _swap_if_refused(self, held: Held) -> bytes | None:
         self._require_read_only_mode()
-        first, second, *_ = [*held.body.split(b"\0", 2), b""]
-        if held.kind == b"C":
-            self._prepared.pop(first[1:][:_SIGNIFICANT_BYTES] if first[:1] == b"S" else b"\0", None)
-            return None
-        if held.kind == b"B":
-            # A statement that SQL prepared was judged then. Each run of any other is judged, and spends approvals.
-            reading = self._prepared.get(second[:_SIGNIFICANT_BYTES], Reading())
-            if held.body.count(b"\0") < 2:
-                raise Fatal(PROTOCOL_VIOLATION, f"the names in a message are over the limit of {_NAME_BYTES} bytes")
-            marker = await self._marker_if_refused(reading, is_run=True)
-            return marker and message(b"B", b"\0" + marker + bytes(7))
-        if held.kind == b"F" and int.from_bytes(held.body) in _READING_FUNCTIONS:
-            return None
-        if held.kind != b"P":
-            reading = _FUNCTION_CALL if held.kind == b"F" else await self._read(first, held)
-            marker = await self._marker_if_refused(reading, is_run=True)
-            return marker and message(b"Q", marker + b"\0")
-        reading = await self._read(second, held)
+        match held.kind:
+            case b"Q":
+                return await self._on_query(held)
+            case b"P":
+                return await self._on_parse(held)
+            case b"B":
+                return await self._on_bind(held)
+            case b"F":
+                return await self._on_function_call(held)
+            case _:
+                self._on_close(held)
+                return None
+
+    async def _on_query(self, held: Held) -> bytes | None:
+        text, _ = _two_strings(held)
+        marker = await self._marker_if_refused(await self._read(text, held), is_run=True)
+        return marker and message(b"Q", marker + b"\0")
+
+    async def _on_parse(self, held: Held) -> bytes | None:
+        name, text = _two_strings(held)
+        reading = await self._read(text, held)
         if marker := await self._marker_if_refused(reading, is_run=False):
-            return message(b"P", first[:_SIGNIFICANT_BYTES] + b"\0" + marker + bytes(3))
-        self._remember(first[:_SIGNIFICANT_BYTES], reading)
+            return message(b"P", name[:_SIGNIFICANT_BYTES] + b"\0" + marker + bytes(3))
+        self._remember(name[:_SIGNIFICANT_BYTES], reading)
         return None
+
+    async def _on_bind(self, held: Held) -> bytes | None:
+        """A statement that SQL prepared was judged then. Each run of any other is judged, and spends approvals."""
+        if held.body.count(b"\0") < 2:
+            raise Fatal(PROTOCOL_VIOLATION, f"the names in a message are over the limit of {_NAME_BYTES} bytes")
+        _, name = _two_strings(held)
+        marker = await self._marker_if_refused(self._prepared.get(name[:_SIGNIFICANT_BYTES], Reading()), is_run=True)
+        return marker and message(b"B", b"\0" + marker + bytes(7))
+
+    async def _on_function_call(self, held: Held) -> bytes | None:
+        if int.from_bytes(held.body) in _READING_FUNCTIONS:
+            return None
+        marker = await self._marker_if_refused(_FUNCTION_CALL, is_run=True)
+        return marker and message(b"Q", marker + b"\0")
+
+    def _on_close(self, held: Held) -> None:
+        """The first byte says whether a statement or a portal is closed."""
+        target, _ = _two_strings(held)
+        if target.startswith(b"S"):
+            self._prepared.pop(target[1:][:_SIGNIFICANT_BYTES], None)
 
     async def _read(self, text: bytes, held: Held) -> Reading:
         whole = text if len(held.body) == held.size else held.body
@@ -188,7 +217,7 @@ class Session:
         if held.kind == b"K":
             return message(b"K", self._on_key(held.body))
         if held.kind == b"S":
-            self._check_setting(*[*held.body.split(b"\0"), b""][:2])
+            self._check_setting(*_two_strings(held))
         elif len(held.body) == held.size and (found := re.search(re.escape(self._marker) + rb"\d+_", held.body)):
             return error("ERROR", REFUSED, self._refusals.pop(found[0], "the statement is blocked by an sbx rule"))
         return held.as_sent
