@@ -212,9 +212,8 @@ def _git_rule(table: Table, policy: str) -> GitRule:
         raise
     except SbxError as error:
         raise table.error("repository", str(error), error.remedy) from None
-    branches = _filled(
-        table, "branches", tuple(one for listed in table.each("branches", parse_branches, (["*"],)) for one in listed)
-    )
+    lists = table.each("branches", parse_branches, ("*",))
+    branches = _filled(table, "branches", tuple(pattern for listed in lists for pattern in listed))
     return GitRule(_rule_id(table, policy, repository, *branches), repository, branches)
 
 

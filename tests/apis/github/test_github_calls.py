@@ -110,6 +110,7 @@ def test_a_rule_on_one_branch_covers_the_calls_that_change_that_branch():
 def test_a_list_of_branches_is_read_alike_wherever_it_is_given():
     text = '[[git]]\nrepository = "github.com/acme/app"\nbranches = ["agent/*, fix/*"]'
     assert parse_policy(text, "own.toml").git[0].branches == ("agent/*", "fix/*")
+    assert parse_policy(text.rpartition("\n")[0], "own.toml").git[0].branches == ("*",)
     with pytest.raises(SbxError, match="wildcard"):
         parse_policy(text.replace("*, fix/*", "{a,b}"), "own.toml")
 
