@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import socket
+import threading
 import time
 from http import HTTPStatus
 from typing import Literal, NamedTuple
@@ -20,6 +21,8 @@ from .queue import Pending
 VERSION = 1
 TIMEOUT_SECONDS = 10
 MAX_REPLY_BYTES = 16 << 10
+# An exchange cannot be interrupted, and so may outlast the wait that began it.
+_EXCHANGES = threading.BoundedSemaphore(256)
 
 
 class Reply(NamedTuple):
@@ -50,6 +53,8 @@ def question(pending: Pending, attempt: str, seconds: float, identity: str = "")
 
 def ask(url: str, body: bytes, route: OutboundRoute) -> Reply:
     """Raises `SbxError` for all but a valid reply. It blocks, and a name lookup can take longer than the timeout."""
+    if not _EXCHANGES.acquire(blocking=False):
+        raise SbxError("too many earlier requests to it have not ended")
     deadline = time.monotonic() + TIMEOUT_SECONDS
     try:
         with http_client.get(
@@ -66,6 +71,8 @@ def ask(url: str, body: bytes, route: OutboundRoute) -> Reply:
             return read_reply(http_client.read_body(answer, MAX_REPLY_BYTES + 1, deadline))
     except http_client.FAILURES as error:
         raise SbxError(http_client.describe_failure(error)) from None
+    finally:
+        _EXCHANGES.release()
 
 
 def read_reply(data: bytes) -> Reply:
