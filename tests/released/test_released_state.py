@@ -223,6 +223,9 @@ def test_new_writes_lose_nothing(machine, recording):
     assert recording.token("review") in machine.variables("review")["HTTPS_PROXY"]
     old_events, events = released_json(recording, "sbx policy log --events"), machine.events()
     assert list(differences(old_events, events[:-2])) == []
-    assert [event["id"] for event in events[-2:]] == [len(old_events) + 1, len(old_events) + 2]
+    # Changes are numbered along with decisions.
+    changes = list(map(json.loads, machine("policy", "log", "--type", "change", "--json").stdout.splitlines()))
+    new_ids = sorted(event["id"] for event in (*changes, *events[-2:]))
+    assert new_ids == list(range(len(old_events) + 1, len(old_events) + len(changes) + 3))
     assert machine.logged("blocked", host="denied.origin.test:443")["count"] == 2
     assert [machine.shim(f"helm upgrade {name}") for name in ("once", "standing", "new")] == [(0, True)] * 3
