@@ -226,19 +226,23 @@ class Load:
         self._kept.close()
 
 
+def tunnels_served(pod):
+    return pod.output().count('"forward-bypass"')
+
+
 @pytest.mark.timeout(400)
 def test_three_replicas_lose_no_request_and_no_decision_through_restarts(cluster, kubectl, authority, tmp_path):
     with ExitStack() as stack:
         gateway = Gateway(cluster, kubectl, authority, tmp_path, stack)
         load = stack.enter_context(closing(Load(gateway)))
-        eventually(lambda: all(pod.output() for pod in gateway.pods), 60)
+        eventually(lambda: all(map(tunnels_served, gateway.pods)), 60)
         for pod in gateway.pods:
             pod.terminate()
             assert pod.wait() == 0
-            before = pod.output()
+            before = tunnels_served(pod)
             pod.start()
-            # It prints a decision once it is ready and haproxy sends it clients again.
-            eventually(lambda pod=pod, before=before: pod.output() != before, 120)
+            # The next one stops only once haproxy sends this one clients again.
+            eventually(lambda pod=pod, before=before: tunnels_served(pod) > before, 120)
 
         denied = gateway.plain.url("/denied", "other.test")
         assert [gateway.status(denied, via) for via in REPLICAS] == [200, 200, 200]
