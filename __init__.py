@@ -5,8 +5,9 @@ The names in `__all__` are the whole Python API. Both checks read the user's pol
 
 from .policy.errors import SbxError
 from .policy.model import DEFAULT_SANDBOX, Decision
+from .system import release as _release
 
-__version__ = "0.1.0"
+__version__ = _release.VERSION
 __all__ = ["Decision", "SbxError", "check_command", "check_host"]
 
 

@@ -11,8 +11,8 @@ from urllib import request
 from urllib.error import HTTPError, URLError
 from urllib.parse import unquote, urlsplit
 
-from .. import __version__
 from ..policy.text import printable
+from .release import VERSION
 
 # What `get` and `read_body` raise. Their text may quote the URL, so show them through `describe_failure`.
 FAILURES = (OSError, HTTPException, ValueError)
@@ -53,7 +53,7 @@ def get(
     """
     parts = urlsplit(url)
     bare_url = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
-    asked = request.Request(bare_url, body, headers={"User-Agent": f"sbx-policy/{__version__}", **(headers or {})})
+    asked = request.Request(bare_url, body, headers={"User-Agent": f"sbx-policy/{VERSION}", **(headers or {})})
     if login:
         asked.add_unredirected_header("Authorization", f"Basic {base64.b64encode(':'.join(login).encode()).decode()}")
     handlers = [
