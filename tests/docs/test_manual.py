@@ -43,7 +43,7 @@ def test_the_policy_examples_load(page):
     for block in whole_policies(page):
         # The blank lines make an error name the line of the page.
         policy = parse_policy("\n" * (block.map[0] + 1) + block.content, str(page))
-        assert policy.network or policy.filesystem or policy.commands
+        assert policy.network or policy.filesystem or policy.commands or policy.identities
 
 
 def anchors(page):
