@@ -193,6 +193,7 @@ def status(as_json: bool) -> None:
             ("Governance", sync),
             ("Export", f"{live['export']['backlog']} decisions waiting" if "export" in live else ""),
             ("Export error", live.get("export", {}).get("error")),
+            *(("Issuer error", f"{one['issuer']}: {one['error']}") for one in live.get("issuers", ()) if one["error"]),
             *(("Policy error", problem) for problem in live["policy_errors"]),
             *(("Still loading", path) for path in live.get("policy_loading", ())),
         ]

@@ -166,6 +166,8 @@ def _policy_files() -> Iterator[Outcome]:
     if not snapshot.problems and not wrong:
         count = len(snapshot.engine.policies)
         yield ("ok", f"{count} loaded", "") if count else ("warning", "there are none", "sbx policy init balanced")
+    for mistake in snapshot.engine.identities.mistakes.values():
+        yield "problem", f"{mistake}, so its tokens are refused", mistake.remedy
     known = profiles.defined(snapshot)
     for sandbox in () if snapshot.engine.refusal else snapshot.sandboxes.values():
         if sandbox.profile and sandbox.profile not in known:

@@ -112,7 +112,13 @@ def _parse(data: bytes) -> dict[str, Any]:
 
 def _signing_key(entry: object) -> SigningKey | None:
     """None for a key that is not for signatures, is weak, has its private part published, or is of an unknown kind."""
-    if isinstance(entry, dict) and entry.get("use", "sig") == "sig" and "d" not in entry:
+    is_for_signatures = isinstance(entry, dict) and entry.get("use", "sig") == "sig"
+    if (
+        isinstance(entry, dict)
+        and is_for_signatures
+        and "verify" in str(entry.get("key_ops", "verify"))
+        and "d" not in entry
+    ):
         with suppress(jwt.PyJWTError, ValueError, TypeError, KeyError, NotImplementedError):
             public = {name: entry[name] for name in _KEY_FIELDS if name in entry}
             key = jwt.PyJWK(public)

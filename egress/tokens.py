@@ -7,7 +7,10 @@ anything in one that has not been verified.
 from __future__ import annotations
 
 import asyncio
+import json
+import math
 import time
+from collections.abc import Awaitable
 from contextlib import suppress
 from functools import lru_cache, partial
 from typing import NamedTuple
@@ -37,29 +40,37 @@ class _Envelope(NamedTuple):
 class TokenVerifier:
     """The verifier of tokens, with the keys of each issuer that it has needed. `route` is how they are fetched.
 
-    `is_gateway` says that the daemon listens for other machines. Only then are keys fetched before a token needs them.
+    `is_gateway` says that the daemon has no loopback listener. It then refuses every client with no token, and
+    fetches keys before a token needs them.
     """
 
     def __init__(self) -> None:
         self.route = USUAL_ROUTE
         self.is_gateway = False
         self._caches: dict[Issuer, KeyCache] = {}
+        # The issuers whose keys have been fetched since another of their name showed this key.
+        self._asked: set[tuple[Issuer, SigningKey]] = set()
 
     async def await_keys(self, identities: Identities, token: str) -> None:
-        """Fetch the issuer's keys again if none of them signed the token, as after a rotation."""
-        try:
+        """Fetch the issuer's keys again if those at hand do not settle who the holder is, as after a rotation."""
+
+        def is_settled() -> bool:
+            claims = self._claims(token, envelope, caches)
+            return claims is not None and not identities.needs_unheard_keys(claims)
+
+        async def catch_up(cache: KeyCache) -> None:
+            await cache.catch_up()
+            if not cache.problem and (claims := self._claims(token, envelope, caches)):
+                self._asked.add((cache.issuer, claims.key))
+
+        # After an error no key would help, and `verify` says why.
+        with suppress(SbxError):
             envelope = _envelope(token)
             caches = self._caches_for(identities, envelope)
-            if _claims(token, envelope, caches):
-                return
-        except SbxError:
-            # No key would help, and `verify` says why.
-            return
-        # Several clusters may share the issuer's name, and one that is down must not hold up another's clients.
-        for fetch in asyncio.as_completed([cache.catch_up() for cache in caches]):
-            await fetch
-            with suppress(SbxError):
-                if _claims(token, envelope, caches):
+            # Several clusters may share the issuer's name, and one that is down must not hold up another's clients.
+            for fetch in () if is_settled() else asyncio.as_completed([_quietly(catch_up(one)) for one in caches]):
+                await fetch
+                if is_settled():
                     return
 
     def verify(self, identities: Identities, token: str) -> Claims:
@@ -67,7 +78,7 @@ class TokenVerifier:
         envelope = _envelope(token)
         if not (caches := self._caches_for(identities, envelope)):
             raise SbxError("no identity has the token's issuer", 'compare its "iss" with [[identities]] in the policy')
-        if claims := _claims(token, envelope, caches):
+        if claims := self._claims(token, envelope, caches):
             _check_times(claims)
             return claims
         if any(cache.problem and not cache.named(envelope.key_id) for cache in caches):
@@ -94,9 +105,23 @@ class TokenVerifier:
 
     def status(self) -> list[dict[str, object]]:
         return [
-            {"issuer": cache.issuer.name, "keys": len(cache.keys), "error": cache.problem or None}
+            {
+                "issuer": cache.issuer.name,
+                "source": cache.issuer.keys.partition("?")[0] or "discovery",
+                "keys": len(cache.keys),
+                "error": cache.problem or None,
+            }
             for cache in self._caches.values()
         ]
+
+    def _claims(self, token: str, envelope: _Envelope, caches: list[KeyCache]) -> Claims | None:
+        tried = (_verified(token, cache.issuer, key) for cache in caches for key in cache.named(envelope.key_id))
+        if not (verified := list(filter(None, tried))):
+            return None
+        first, signers = verified[0], {claims.issuer for claims in verified}
+        others = [cache.issuer for cache in caches if cache.issuer != first.issuer]
+        unheard = (one for one in others if one not in signers and (one, first.key) not in self._asked)
+        return first._replace(also_by=tuple(one for one in others if one in signers), unheard=tuple(unheard))
 
     def _caches_for(self, identities: Identities, envelope: _Envelope) -> list[KeyCache]:
         return [self._cache(issuer) for issuer in identities.issuers if issuer.name == envelope.issuer]
@@ -127,9 +152,10 @@ def _envelope(token: str) -> _Envelope:
     return _Envelope(issuer, parts["header"].get("kid"))
 
 
-def _claims(token: str, envelope: _Envelope, caches: list[KeyCache]) -> Claims | None:
-    tried = (_verified(token, cache.issuer, key) for cache in caches for key in cache.named(envelope.key_id))
-    return next(filter(None, tried), None)
+async def _quietly(step: Awaitable[None]) -> None:
+    """Nobody may be left to wait for the step, and so to take its error."""
+    with suppress(SbxError):
+        await step
 
 
 @lru_cache(maxsize=_REMEMBERED)
@@ -137,17 +163,17 @@ def _verified(token: str, issuer: Issuer, key: SigningKey) -> Claims | None:
     """None unless the key signed the token, with the key's own algorithm. The caller checks the times at each use."""
     import jwt
 
+    from .issuer_keys import ALGORITHMS
+
     public = jwt.PyJWK.from_json(key.jwk)
+    # An RSA key that names no algorithm may be used with any of RSA's.
+    is_any_rsa = public.key_type == "RSA" and "alg" not in json.loads(key.jwk)
+    algorithms = [name for name in ALGORITHMS if name[:2] in ("RS", "PS")] if is_any_rsa else [public.algorithm_name]
     try:
-        content = jwt.decode(
-            token,
-            public,
-            algorithms=[public.algorithm_name],
-            options={"verify_exp": False, "verify_nbf": False, "verify_iat": False, "verify_aud": False},
-        )
+        content = json.loads(jwt.PyJWS().decode(token, public.key, algorithms=algorithms))
     except jwt.PyJWTError:
         return None
-    match content.get("aud"), content.get("sub"), content.get("nbf", 0), content.get("exp"):
+    match content.get("aud"), content.get("sub"), content.get("nbf") or 0, content.get("exp"):
         case str() | list() as audience, str(subject), int() | float() as not_before, int() | float() as expires:
             listed = [audience] if isinstance(audience, str) else audience
             audiences = tuple(one for one in listed if isinstance(one, str))
@@ -157,7 +183,8 @@ def _verified(token: str, issuer: Issuer, key: SigningKey) -> Claims | None:
 
 def _check_times(claims: Claims) -> None:
     now = time.time()
-    if not now < claims.expires:
+    # Written so that a time of NaN or infinity fails too.
+    if not now < claims.expires < math.inf:
         raise SbxError(f'the token of "{claims.subject}" has expired', "put a fresh one in the proxy's URL")
     if not now + CLOCK_SKEW_SECONDS >= claims.not_before:
         raise SbxError(f'the token of "{claims.subject}" is not valid yet', "check the clocks")

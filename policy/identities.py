@@ -29,7 +29,11 @@ class SigningKey(NamedTuple):
 
 
 class Claims(NamedTuple):
-    """What a token says of its holder, once `key` has verified it. Times are Unix times."""
+    """What a token says of its holder, once `key` has verified it. Times are Unix times.
+
+    A policy may name one issuer's keys in several ways. `also_by` are the others of that name that have the key, and
+    `unheard` those that may have it.
+    """
 
     issuer: Issuer
     key: SigningKey
@@ -37,6 +41,8 @@ class Claims(NamedTuple):
     subject: str
     not_before: float
     expires: float
+    also_by: tuple[Issuer, ...] = ()
+    unheard: tuple[Issuer, ...] = ()
 
 
 class Identity(NamedTuple):

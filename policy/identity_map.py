@@ -1,9 +1,9 @@
 """Finding which sandbox the holder of a verified OIDC token is."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from .errors import SbxError
-from .identities import Claims, Identity
+from .identities import Claims, Identity, Issuer
 from .model import Policy, Subject
 
 
@@ -32,17 +32,14 @@ class Identities:
 
     def find(self, claims: Claims) -> Identity:
         """The identity whose subject fits most closely: an exact one, or else the pattern with the most plain text."""
-        for_us = [one for one in self.entries if one.issuer == claims.issuer and one.audience in claims.audiences]
-        if not for_us:
+        signers = (claims.issuer, *claims.also_by)
+        if not any(one.issuer in signers and one.audience in claims.audiences for one in self.entries):
             raise SbxError("the token is for another audience", "ask for a token with the audience in [[identities]]")
-        fitting = [
-            (("*" not in pattern, len(pattern.replace("*", ""))), entry)
-            for entry in for_us
-            for pattern in entry.subjects
-            if _fits(pattern, claims.subject)
-        ]
-        if not fitting:
+        if not (fitting := self._fitting(claims, signers)):
             raise SbxError(f'no identity has the subject "{claims.subject}"', "add it to [[identities]] in the policy")
+        if self.needs_unheard_keys(claims):
+            message = f'the keys of the identity that fits "{claims.subject}" best cannot be fetched'
+            raise SbxError(message, "the daemon's messages say why")
         closest = max(closeness for closeness, _ in fitting)
         found, *others = (entry for closeness, entry in fitting if closeness == closest)
         if any((other.sandbox, other.trusts_ca) != (found.sandbox, found.trusts_ca) for other in others):
@@ -50,6 +47,24 @@ class Identities:
         if mistake := self.mistakes.get(found.sandbox):
             raise SbxError(str(mistake), mistake.remedy)
         return found
+
+    def needs_unheard_keys(self, claims: Claims) -> bool:
+        """Whether an identity whose keys are not known yet would fit the token better than any other."""
+        known, unheard = (
+            max((closeness for closeness, _ in self._fitting(claims, issuers)), default=(False, -1))
+            for issuers in ((claims.issuer, *claims.also_by), claims.unheard)
+        )
+        return unheard > known
+
+    def _fitting(self, claims: Claims, issuers: Sequence[Issuer]) -> list[tuple[tuple[bool, int], Identity]]:
+        """The identities of these issuers that take the token, each after how closely it fits."""
+        return [
+            (("*" not in pattern, len(pattern.replace("*", ""))), entry)
+            for entry in self.entries
+            if entry.issuer in issuers and entry.audience in claims.audiences
+            for pattern in entry.subjects
+            if _fits(pattern, claims.subject)
+        ]
 
 
 def _fits(pattern: str, subject: str) -> bool:

@@ -34,7 +34,7 @@ def _all_rows(policies: Sequence[Policy], snapshot: Snapshot) -> list[RuleRow]:
 @click.option(
     "--type",
     "kind",
-    type=click.Choice(["all", "network", "http", "filesystem", "command", "git"], False),
+    type=click.Choice(["all", "network", "http", "filesystem", "command", "git", "identity"], False),
     help="Only this type.",
 )
 @click.option("--include-inactive", is_flag=True, help="Also list the rules that governance has switched off.")

@@ -10,13 +10,13 @@ from typing import NamedTuple
 from ...policy.model import APPROVED, CommandRule, Policy
 from ...policy.network import rule_search
 
-_TYPE_ORDER = ("network", "http", "filesystem:read", "filesystem:write", "command", "git")
+_TYPE_ORDER = ("network", "http", "filesystem:read", "filesystem:write", "command", "git", "identity")
 
 
 class RuleRow(NamedTuple):
     """A rule as it is listed.
 
-    `type` is one of `network`, `http`, `filesystem:read`, `filesystem:write`, `command` and `git`.
+    `type` is one of `network`, `http`, `filesystem:read`, `filesystem:write`, `command`, `git` and `identity`.
     """
 
     policy: Policy
@@ -60,7 +60,7 @@ class RuleRow(NamedTuple):
 
     @property
     def remove_command(self) -> str:
-        editable = self.policy.source == "local" and self.policy.file
+        editable = self.policy.source == "local" and self.policy.file and self.type != "identity"
         return f"sbx policy rm {self.family} --id {shlex.quote(self.id)}" if editable else ""
 
     def as_json(self) -> dict[str, object]:
@@ -70,6 +70,7 @@ class RuleRow(NamedTuple):
             "http": [f"http:request:{method.lower()}" for method in self.methods],
             "command": ["command:run"],
             "git": ["git:write"],
+            "identity": ["proxy:login"],
         }.get(self.type, [f"fs:mount:{self.type.partition(':')[2]}"])
         entry: dict[str, object] = {
             "id": self.id,
@@ -118,6 +119,11 @@ def rows_of(policy: Policy, governed: bool) -> Iterator[RuleRow]:
     for entry in policy.git:
         row = RuleRow(policy, entry.id, entry.id, "git", "confine", (entry.repository,), True)
         yield row._replace(conditions=(("branch", entry.branches),))
+    for one in policy.identities:
+        row = RuleRow(
+            policy, one.sandbox, one.sandbox, "identity", "allow", one.subjects, policy.is_active("allow", governed)
+        )
+        yield row._replace(conditions=(("issuer", (one.issuer.name,)), ("audience", (one.audience,))))
 
 
 def rule_text(rule: CommandRule) -> str:

@@ -12,6 +12,7 @@ from ...authoring.trials import candidates, examples
 from ...authoring.trials.rejudging import Rejudger
 from ...authoring.trials.replay import Replay, replay
 from ...policy.engine import Engine
+from ...policy.identity_map import Identities
 from ...policy.model import Decision, Policy, Subject
 from ...sandbox.mount_decision import decide_mount
 from ...store.snapshot import PolicySource
@@ -33,6 +34,8 @@ def test(named: Sequence[str], age: float | None, as_org: bool, as_json: bool) -
     """
     loaded, errors = candidates.load_all(named, as_org=as_org)
     policies = [one.policy for one in loaded]
+    named_files = len(policies) + len(errors)
+    errors += Identities(policies).mistakes.values()
     outcomes = [outcome for one in loaded for outcome in examples.outcomes(*one)]
     failed = [outcome for outcome in outcomes if not outcome.passed]
     replayed = _replay(policies, age) if age is not None and not errors and not failed else None
@@ -49,7 +52,7 @@ def test(named: Sequence[str], age: float | None, as_org: bool, as_json: bool) -
             say(f"FAIL {error}" + (f"; try: {error.remedy}" if error.remedy else ""))
         for outcome in failed:
             say(f"FAIL {outcome.failure}")
-        share, passed = f"{len(policies)} of {len(policies) + len(errors)}", len(outcomes) - len(failed)
+        share, passed = f"{len(policies)} of {named_files}", len(outcomes) - len(failed)
         say(f"Files: {share} load. Examples: {passed} of {len(outcomes)} pass.")
         if replayed:
             _print_replay(replayed)

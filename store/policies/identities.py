@@ -12,6 +12,8 @@ from ...policy.model import DEFAULT_SANDBOX, Policy
 from ..toml_reader import Table
 
 SECTION = "identities"
+# How the subjects of public CI services begin. The owner's name comes next.
+_PUBLIC_KINDS = ("repo:", "project_path:", "repository_owner:", "job_workflow_ref:", "organization:")
 
 # Gives back a valid name, and raises for any other. Its second argument says what the name is for.
 NameCheck = Callable[[str, str], str]
@@ -55,7 +57,7 @@ def _identity(table: Table, check_name: NameCheck) -> Identity:
         _name(table, "profile", check_name) if "profile" in table else None,
         table.flag("trusts_ca", False),
     )
-    if identity.sandbox == DEFAULT_SANDBOX:
+    if identity.sandbox.lower() == DEFAULT_SANDBOX:
         raise table.error("sandbox", f'"{DEFAULT_SANDBOX}" is for clients with no token', "choose another name")
     return identity
 
@@ -65,6 +67,8 @@ def _issuer(table: Table) -> Issuer:
     if "/.well-known/" in name:
         remedy = f'write issuer = "{name.partition("/.well-known/")[0]}", exactly as the tokens\' "iss" has it'
         raise table.error("issuer", '"issuer" is the address of a document, not the issuer', remedy)
+    if keys.endswith("/openid-configuration") or not keys.isprintable():
+        raise table.error("keys", '"keys" is not the address of a key set', 'give the "jwks_uri" of the issuer')
     ca_file, token_file = _path(table, "ca_file"), _path(table, "token_file")
     # A discovery document could send the bearer token anywhere.
     if token_file and not is_https(keys):
@@ -94,6 +98,8 @@ def _subjects(table: Table) -> tuple[str, ...]:
     if not subjects or not all(subjects):
         raise table.error("subject", '"subject" is empty')
     for subject in subjects:
+        if ", " in subject:
+            raise table.error("subject", f'"{subject}" holds several subjects', 'write a list: ["a", "b"]', subject)
         # GitHub and GitLab sign a token, with any audience, for everyone who has an account.
         if _leaves_owner_open(subject):
             remedy = 'spell out the owner or the namespace: "repo:acme/*", or "system:serviceaccount:agents:*"'
@@ -102,10 +108,12 @@ def _subjects(table: Table) -> tuple[str, ...]:
 
 
 def _leaves_owner_open(pattern: str) -> bool:
-    start, star, _ = pattern.partition("*")
-    return bool(star) and any(
-        kind.startswith(start) or (start.startswith(kind) and "/" not in start) for kind in ("repo:", "project_path:")
-    )
+    """True for `*` and `repo:acme*`. False for `repo:acme/*`, and for the addresses of one domain, `*@acme.example`."""
+    start, star, rest = pattern.partition("*")
+    if not star or (not start and rest.startswith("@") and "*" not in rest):
+        return False
+    owners = (start.removeprefix(kind) for kind in _PUBLIC_KINDS if start.startswith(kind))
+    return any(kind.startswith(start) for kind in _PUBLIC_KINDS) or any(not {"/", ":"} & {*owner} for owner in owners)
 
 
 def _filled(table: Table, key: str) -> str:

@@ -62,6 +62,7 @@ class Door:
     [
         ({"exp": 1}, "has expired"),
         ({"exp": float("nan")}, "has expired"),
+        ({"exp": float("inf")}, "has expired"),
         ({"exp": None}, "lacks"),
         ({"exp": "9999999999"}, "lacks"),
         ({"nbf": 9999999999}, "not valid yet"),
@@ -156,7 +157,9 @@ def test_the_last_keys_serve_for_a_while_when_the_issuer_fails(issuer, monkeypat
     issuer.status = 503
     issuer.add_key("second")
     assert "cannot be fetched" in door.refusal(issuer.token())
-    assert door.tokens.status() == [{"issuer": issuer.name, "keys": 1, "error": "the server answered 503"}]
+    assert door.tokens.status() == [
+        {"issuer": issuer.name, "source": "discovery", "keys": 1, "error": "the server answered 503"}
+    ]
     assert door.caller(token).sandbox == "ci"
     monkeypatch.setattr(key_cache, "MAX_AGE_SECONDS", 0)
     assert "cannot be fetched" in door.refusal(token)
@@ -186,6 +189,23 @@ def test_two_clusters_of_one_name_stay_apart(issuer, tmp_path):
         signed[name] = issuer.token()
     door = Door(text)
     assert [door.caller(token).sandbox for token in signed.values()] == list(signed)
+
+
+def test_one_issuer_s_keys_may_be_named_in_two_ways(issuer):
+    narrow = issuer.toml(keys=f"{issuer.name}/keys", subject=["repo:acme/untrusted", "repo:other/*"], sandbox="narrow")
+    door = Door(issuer.toml() + narrow)
+    for name in ("first", "second"):
+        issuer.add_key(name)
+        subjects = ("repo:acme/untrusted", "repo:other/a", "repo:acme/shop")
+        assert [door.caller(issuer.token(sub=one)).sandbox for one in subjects] == ["narrow", "narrow", "ci"]
+
+
+def test_a_wider_identity_does_not_stand_in_for_one_whose_keys_cannot_be_fetched(issuer):
+    door = Door(
+        issuer.toml() + identity_toml(issuer.name, keys="/nonexistent", subject="repo:acme/a", sandbox="narrow")
+    )
+    assert "cannot be fetched" in door.refusal(issuer.token(sub="repo:acme/a"))
+    assert door.caller(issuer.token(jti=5)).sandbox == "ci"
 
 
 def test_a_registered_sandbox_cannot_loosen_an_identity(issuer):

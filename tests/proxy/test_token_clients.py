@@ -80,7 +80,8 @@ def test_a_clusters_tokens_choose_the_sandbox_and_profile(
 
     assert (len(tls_origin.requests), len(origin.requests)) == (2, 1)
     assert "Proxy-Authorization" not in origin.requests[0].headers
-    assert sbx.json("daemon", "status")["issuers"] == [{"issuer": "https://origin.test", "keys": 1, "error": None}]
+    (status,) = sbx.json("daemon", "status")["issuers"]
+    assert (status["issuer"], status["keys"], status["error"]) == ("https://origin.test", 1, None)
     sbx.stop()
     decided = {(event["sandbox_id"], event["verdict"]) for event in sbx.events() if event["type"] == "network"}
     assert decided == {("agents", "allow"), ("intern", "deny"), ("<unknown>", "deny")}

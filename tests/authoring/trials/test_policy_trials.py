@@ -6,6 +6,7 @@ import pytest
 
 from sbx.policy.model import NetworkRule
 from sbx.policy.network.examples import matches, parse_example
+from support.issuer import identity_toml
 
 BASE = """
 [[network]]
@@ -114,3 +115,12 @@ def test_an_example_matches_a_deny_and_an_allow_of_the_same_hosts_alike():
         example = parse_example(chance.choice(["", "http://", "POST https://"]) + chance.choice(hosts))
         allow, deny = (NetworkRule("r", decision, (pattern,)) for decision in ("allow", "deny"))
         assert matches(allow, example) == matches(deny, example), (pattern, example)
+
+
+def test_an_identity_is_listed_and_its_missing_profile_is_reported(sbx):
+    path = sbx.write_policy("clients", text=identity_toml(keys="/keys.json", profile="nope"))
+    assert "identity: 1 allow" in sbx("policy", "ls").stdout
+    assert "repo:acme/*" in sbx("policy", "inspect", "clients").stdout
+    for command in (["policy", "test", path], ["doctor"]):
+        done = sbx(*command, check=False)
+        assert done.returncode == 1 and "which no policy defines" in done.stdout
