@@ -24,4 +24,5 @@ USER 10001:10001
 VOLUME /var/lib/sbx
 EXPOSE 3128 8080 9464
 ENTRYPOINT ["sbx"]
-CMD ["daemon", "start", "--listen=0.0.0.0:3128", "--health=0.0.0.0:8080", "--log-stdout"]
+# A container runtime waits 10 s after SIGTERM, unless it is told otherwise.
+CMD ["daemon", "start", "--listen=0.0.0.0:3128", "--health=0.0.0.0:8080", "--drain=8s", "--log-stdout"]

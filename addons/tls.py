@@ -171,6 +171,8 @@ class Tls:
         context.set_min_proto_version(SSL.TLS1_2_VERSION)
         context.use_certificate(certificate)
         context.use_privatekey(key)
+        for issuer in ca.intermediates():
+            context.add_extra_chain_cert(issuer)
         context.set_alpn_select_callback(_choose_protocol)
         return context
 

@@ -66,7 +66,9 @@ class SecretSource:
     def __init__(self) -> None:
         self._watched = Watched(secrets.path(), secrets.load)
         # A mount is there from the start, so a daemon without one never has to look again.
-        self._mounted = Watched(mounted.path(), mounted.load) if files.stamp(mounted.folder()) else None
+        self._mounted = (
+            Watched(mounted.path(), mounted.load, reads_others=True) if files.stamp(mounted.folder()) else None
+        )
         self._stored = self._described = self._index = SecretIndex()
         self._views: dict[str, list[tuple[HostSet, Credential]]] = {}
         self._api_hosts: dict[str, list[tuple[str, str]]] = {}
@@ -81,7 +83,13 @@ class SecretSource:
 
     def stamps(self) -> tuple[files.Stamp, ...]:
         """Values that differ once `current` may."""
-        return files.stamp(secrets.path()), files.stamp(mounted.path()) if self._mounted else None
+        described = files.stamp(mounted.path()) if self._mounted else None
+        # A description that does not load may be mended by the arrival of a value's file.
+        return files.stamp(secrets.path()), described, None if self.last_mounted_problem else described
+
+    @property
+    def last_mounted_problem(self) -> SbxError | None:
+        return self._mounted.problem if self._mounted else None
 
     def mounted_problem(self) -> SbxError | None:
         """Why the mounted secrets do not load now. Their last good description serves meanwhile."""

@@ -32,6 +32,8 @@ def path() -> str:
 
 def load() -> SecretIndex:
     if not files.exists(path()):
+        if files.listing(folder(), ""):
+            raise FileError(folder(), 0, "holds files, but no secrets.toml that describes them")
         return SecretIndex()
     document = read_toml(files.read_text(path()), path())
     document.only("secrets")

@@ -26,6 +26,7 @@ spec:
           cat /etc/ssl/certs/ca-certificates.crt /run/sbx/ca.pem > /tmp/roots.pem
           export SSL_CERT_FILE=/tmp/roots.pem CURL_CA_BUNDLE=/tmp/roots.pem REQUESTS_CA_BUNDLE=/tmp/roots.pem
           export GIT_SSL_CAINFO=/tmp/roots.pem NODE_EXTRA_CA_CERTS=/run/sbx/ca.pem
+          export AWS_CA_BUNDLE=/tmp/roots.pem GIT_HTTP_PROXY_AUTHMETHOD=basic
           exec "$@"
         - sh
       args: [curl, -sS, "https://example.com/"]

@@ -131,6 +131,10 @@ class EgressGate:
             self.settings.current()
         return [*self.refresh().problems, *filter(None, [self.settings.problem, self.secrets.mounted_problem()])]
 
+    def known_problems(self) -> list[SbxError]:
+        """As `problems`, but as they were last seen. It reads no file, so any thread may ask."""
+        return [*self.snapshot.problems, *filter(None, [self.settings.problem, self.secrets.last_mounted_problem])]
+
     def loading(self) -> list[str]:
         """The large files that have changed, and whose previous versions serve until they are read."""
         self.refresh()

@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from ..policy.api_families import families_called_by
 from ..policy.approvals import endpoint_for
 from ..policy.errors import SbxError
-from ..policy.model import Cause, Decision, Policy, Verdict, error_refusal, failure
+from ..policy.model import Cause, Decision, Policy, Verdict, built_in_refusal, error_refusal, failure
 from ..policy.text import printable
 from . import diagnostics
 from .command_policy import CommandPolicy
@@ -75,8 +75,7 @@ def admit(
             report = _judge_and_save(policy, command, own, folder)
             step, announced = report.deciding, _announced(command, report)
             shim_command = announced.pop(step).line if step in announced else ""
-            noted = "  # ".join(filter(None, (_as_called(step), step.note))) if step.argv else ""
-            detail = "" if step.decision.allowed else summary(noted)
+            detail = _detail(report)
             text, decision, waited = _logged_text(command, report), report.decision, None
             if decision.verdict is Verdict.ASK:
                 request = WaitRequest(decision, text, detail, not shim_command, patience, time.monotonic() - began)
@@ -110,17 +109,28 @@ def _judge_and_save(policy: CommandPolicy, command: Command, own: Policy | None,
     return report
 
 
+def _detail(report: Report) -> str:
+    """The command that was refused, with the reason. An approval covers each that asks, so all of those are named."""
+    asking = (step for step in report.steps if step.decision.verdict is report.decision.verdict is Verdict.ASK)
+    steps = [step for step in dict.fromkeys((report.deciding, *asking)) if step.argv and not step.decision.allowed]
+    lines = (summary("  # ".join(filter(None, (_as_called(step), step.note)))) for step in steps[:MAX_ANNOUNCED])
+    return printable(" ;; ".join(dict.fromkeys(lines)))
+
+
 def _after_wait(asked: Decision, waited: Waited) -> Decision:
     remedy = _HAVE_IT_ANSWERED if waited.stays_queued else ""
     return asked._replace(verdict=Verdict.DENY, reason=waited.refusal, remedy=remedy, cause=Cause.BUILT_IN)
 
 
 def _for_endpoint_first(policy: CommandPolicy, report: Report) -> Report:
-    """An approval is for the whole text, so an `ask` that only the organisation can answer must be the deciding one."""
-    if report.decision.verdict is Verdict.ASK:
-        asking = (step for step in report.steps if step.decision.verdict is Verdict.ASK)
-        if step := next((step for step in asking if endpoint_for(policy.policies, step.decision.rule_id)), None):
-            report.deciding, report.decision = step, step.decision
+    """An approval is for the whole text, so neither the organisation's answer nor the user's may serve for both."""
+    asking = [step for step in report.steps if step.decision.verdict is report.decision.verdict is Verdict.ASK]
+    for_endpoint = [step for step in asking if endpoint_for(policy.policies, step.decision.rule_id)]
+    if for_endpoint:
+        report.deciding, report.decision = for_endpoint[0], for_endpoint[0].decision
+        if len(for_endpoint) < len(asking):
+            reason = "some of its commands are for the organisation to approve, and others for the user"
+            report.decision = built_in_refusal("mixed-approvals", reason, remedy="run them one at a time")
     return report
 
 

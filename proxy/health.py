@@ -59,6 +59,9 @@ class _Readiness:
         """A bad CA stops a rollout. One that arrives later reaches every replica, and must not stop all traffic."""
         # With no folder for it, a CA is made when one is first needed.
         if not self._has_loaded_ca and files.exists(ca.folder()):
+            # Loading would make a CA of this replica's own, beside a mounted one whose files have other names.
+            if files.listing(ca.folder(), "") and not ca.stamp():
+                raise SbxError(f"{ca.folder()} holds no ca.pem")
             ca.load()
             self._has_loaded_ca = True
 

@@ -134,7 +134,17 @@ def _load() -> Identity:
         raise newer
     if not any(isinstance(one.value, x509.BasicConstraints) and one.value.ca for one in certificate.extensions):
         raise SbxError(f"{certificate_path()} is not the certificate of a CA", "give one that has CA:TRUE")
+    if certificate.not_valid_after_utc < datetime.datetime.now(datetime.UTC):
+        raise SbxError("the proxy's CA has expired", remedy)
     return Identity(certificate, key)
+
+
+def intermediates() -> list[x509.Certificate]:
+    """What a client that trusts only the root needs, where the CA was itself issued by another."""
+    from cryptography import x509
+
+    chain = x509.load_pem_x509_certificates(files.read_text(certificate_path()).encode())
+    return [certificate for certificate in chain if certificate.subject != certificate.issuer]
 
 
 @lru_cache(maxsize=1)

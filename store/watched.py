@@ -31,18 +31,19 @@ class Watched(Generic[T]):
     """The parsed content of one file, which `current` keeps up to date for the cost of one `stat`.
 
     A file that stops loading keeps its last good value, and `problem` says why. With no such value, or once a newer
-    release has written the file, `current` raises.
+    release has written the file, `current` raises. If `load` `reads_others`, a failure may be mended in another file,
+    so it is tried again at each call.
     """
 
-    def __init__(self, path: str, load: Callable[[], T]) -> None:
-        self._path, self._load = path, load
+    def __init__(self, path: str, load: Callable[[], T], *, reads_others: bool = False) -> None:
+        self._path, self._load, self._reads_others = path, load, reads_others
         self._stamp: files.Stamp = files.UNREAD
         self._good: T | None = None
         self.problem: SbxError | None = None
 
     def current(self) -> T:
         stamp = files.stamp(self._path)
-        if stamp != self._stamp:
+        if stamp != self._stamp or (self.problem and self._reads_others):
             self._reload(stamp)
         if self._good is None:
             assert self.problem

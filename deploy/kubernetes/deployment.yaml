@@ -16,6 +16,8 @@ spec:
     metadata:
       labels:
         app.kubernetes.io/name: sbx-gateway
+      annotations:
+        cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes: state
     spec:
       serviceAccountName: sbx-gateway
       enableServiceLinks: false
@@ -88,6 +90,8 @@ spec:
             requests:
               cpu: 500m
               memory: 256Mi
+              # For the log.
+              ephemeral-storage: 1Gi
             limits:
               memory: 1Gi
           securityContext:

@@ -109,6 +109,8 @@ def _rules(policy: Policy) -> Iterator[tuple[str, object]]:
     """Each rule in words, and all of it but its id."""
     for network in policy.network:
         paths_text = f" on {len(network.paths)} path{'s' * (len(network.paths) > 1)}" if network.paths else ""
+        # The paths may be secret, so a digest tells two rules apart.
+        paths_text += f" #{_item('', '', network.paths).digest[:6]}" if network.paths else ""
         limits = f" ({','.join(network.methods)}{paths_text})" if network.methods else ""
         # Hosts are items of their own, so that one which is added to a long rule is named.
         for host in network.resources:
@@ -131,7 +133,10 @@ def _command_rule(rule: CommandRule) -> str:
     words = _URL.sub(r"\1\2", summary(" ".join(rule.command), limit=200))
     covered = f"writes {rule.writes}" if rule.writes else f"command {words}"
     conditions = "".join(f" when {name}={_some(patterns)}" for name, patterns in rule.when)
-    return f"{rule.verdict} {covered}{conditions}"
+    narrowing = (("with", rule.requires_any), ("unless", rule.unless), ("and on the wire", rule.api))
+    conditions += "".join(f" {word} {summary(_some(listed), limit=100)}" for word, listed in narrowing if listed)
+    others = f" and {len(rule.also)} more" if rule.also and not rule.writes else ""
+    return f"{rule.verdict} {covered}{others}{conditions}"
 
 
 def _sandbox(path: str) -> Iterator[Item]:

@@ -50,7 +50,7 @@ class _Server(ThreadingTCPServer):
 
     def __init__(self, listener: socket.socket, gate: EgressGate) -> None:
         registry = CollectorRegistry()
-        registry.register(_State(lambda: gate.recorder.lost, lambda: gate.snapshot))
+        registry.register(_State(lambda: gate.recorder.lost, lambda: gate.snapshot, gate.known_problems))
         registry.register(_Traffic(gate))
         ProcessCollector(registry=registry)
         handler = type("Handler", (MetricsHandler,), {"registry": registry, "timeout": _CLIENT_SECONDS})
@@ -71,9 +71,11 @@ class _State(Collector):
     No label holds a host or a command: the sandbox chooses those, so there would be no bound on the series.
     """
 
-    def __init__(self, lost_events: Callable[[], int], snapshot: Callable[[], Snapshot]) -> None:
+    def __init__(
+        self, lost_events: Callable[[], int], snapshot: Callable[[], Snapshot], problems: Callable[[], list[SbxError]]
+    ) -> None:
         self._lost_events = lost_events
-        self._snapshot = snapshot
+        self._snapshot, self._problems = snapshot, problems
         self._lock = threading.Lock()
 
     def collect(self) -> list[Metric]:
@@ -90,8 +92,7 @@ class _State(Collector):
         build = GaugeMetricFamily("sbx_build_info", "The running release.", labels=["version"])
         build.add_metric([__version__], 1)
         yield build
-        snapshot = self._snapshot()
-        yield GaugeMetricFamily("sbx_policy_errors", "Policy and state files that do not load.", len(snapshot.problems))
+        yield GaugeMetricFamily("sbx_policy_errors", "Policy and state files that do not load.", len(self._problems()))
         lost = self._lost_events() + log_writer.lost_by_append()
         yield CounterMetricFamily("sbx_log_events_lost", "Decisions that the log could not take.", lost)
 

@@ -42,6 +42,7 @@ def question(pending: Pending, attempt: str, seconds: float, identity: str = "")
             "attempt": attempt,
             "type": "api_call" if pending.host.startswith(API_PREFIX) else "command",
             "request": pending.resource,
+            "detail": pending.detail,
             "rule_id": pending.rule_id,
             "sandbox": pending.sandbox,
             "user": identity or user_name(),
@@ -77,7 +78,7 @@ def ask(url: str, body: bytes, route: OutboundRoute) -> Reply:
 
 def read_reply(data: bytes) -> Reply:
     try:
-        reply = json.loads(data) if len(data) <= MAX_REPLY_BYTES else None
+        reply = json.loads(data, object_pairs_hook=_without_repeats) if len(data) <= MAX_REPLY_BYTES else None
     except (ValueError, RecursionError):
         reply = None
     match reply:
@@ -92,5 +93,11 @@ def read_reply(data: bytes) -> Reply:
     raise SbxError("its reply is not a decision")
 
 
+def _without_repeats(members: list[tuple[str, object]]) -> dict[str, object]:
+    if len(dict(members)) < len(members):
+        raise ValueError("a key is repeated")
+    return dict(members)
+
+
 def _text(value: object) -> str:
-    return printable(value.strip(), 200) if isinstance(value, str) else ""
+    return printable(value.strip(), 200) if isinstance(value, str) and any(map(str.isalnum, value)) else ""

@@ -68,7 +68,7 @@ class Stretch(NamedTuple):
         """API calls, approved commands, and the commands in which `naming` is found, newest first. No dry runs."""
         condition = (
             "verdict = 'allow' AND type = 'command' AND reason != 'dry-run' "
-            f"AND (host GLOB '{API_PREFIX}*' OR rule = '{APPROVED}' OR is_named(host))"
+            f"AND (host GLOB '{API_PREFIX}*' OR reason GLOB '{APPROVED}*' OR is_named(host))"
         )
         return self._totals("host", condition, "last_seen DESC", limit, naming)
 
@@ -94,8 +94,9 @@ class Stretch(NamedTuple):
     ) -> Totals:
         query = f"""
             WITH totals AS MATERIALIZED (
-                SELECT sandbox, type, {what} AS what, rule, count(*) AS times, max(time) AS last_seen
-                FROM events WHERE {_WITHIN} AND {condition} GROUP BY what, sandbox, type, rule
+                SELECT sandbox, type, {what} AS what, iif(reason GLOB '{APPROVED}*', '{APPROVED}', rule) AS why,
+                    count(*) AS times, max(time) AS last_seen
+                FROM events WHERE {_WITHIN} AND {condition} GROUP BY what, sandbox, type, why
             )
             SELECT *, (SELECT count(*) FROM totals), (SELECT sum(times) FROM totals)
             FROM totals ORDER BY {order}, last_seen DESC LIMIT {limit:d}

@@ -1,7 +1,12 @@
 """Secrets and a CA that are mounted as files."""
 
+import datetime
+import os
+
 import pytest
 import trustme
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
 
 from sbx.credentials import mounted
 from sbx.credentials.bindings import SecretSource
@@ -79,3 +84,35 @@ def test_a_servers_certificate_is_not_taken_for_a_ca(state):
     project(state / "ca", {"ca.pem": leaf.cert_chain_pems[0].bytes(), "ca-key.pem": leaf.private_key_pem.bytes()})
     with pytest.raises(SbxError, match="not the certificate of a CA"):
         ca.load()
+
+
+def test_an_expired_ca_is_refused(state):
+    mount_ca(state, trustme.CA())
+    authority = ca.load()
+    name, past = authority.certificate.subject, datetime.datetime(2020, 1, 1, tzinfo=datetime.UTC)
+    builder = x509.CertificateBuilder(name, name, authority.key.public_key(), 1, past, past.replace(year=2021))
+    expired = builder.add_extension(x509.BasicConstraints(True, None), True).sign(authority.key, hashes.SHA256())
+    (state / "ca" / "ca.pem").write_bytes(expired.public_bytes(serialization.Encoding.PEM))
+    with pytest.raises(SbxError, match="has expired"):
+        ca.load()
+
+
+def test_a_client_that_trusts_the_root_of_an_intermediate_ca_is_served(sbx, tls_origin, authority, tmp_path):
+    sbx.write_policy(allow=["origin.test", "localhost"])
+    mount(sbx.home, SHOP)
+    (root := trustme.CA()).cert_pem.write_to_path(tmp_path / "root.pem")
+    mount_ca(sbx.home, root.create_child_ca())
+    sbx.start("--upstream-ca", authority.file)
+    assert sbx.curl("--cacert", tmp_path / "root.pem", tls_origin.url()).stdout == "hello"
+
+
+def test_a_misnamed_description_and_a_late_value_are_problems_until_they_are_mended(state):
+    (folder := state / "mounted-secrets").mkdir(parents=True)
+    (folder / "secret.toml").write_text(SHOP)
+    source = SecretSource()
+    assert "no secrets.toml" in str(source.mounted_problem())
+    (folder / "secret.toml").rename(folder / "secrets.toml")
+    os.utime(folder / "secrets.toml", (1, 1))
+    assert "cannot be read" in str(source.mounted_problem())
+    (folder / "shop").write_text("hunter2")
+    assert (source.mounted_problem(), len(source.current().secrets)) == (None, 1)

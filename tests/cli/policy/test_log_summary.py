@@ -86,6 +86,8 @@ def test_which_allowed_commands_and_calls_changed_something_outside(state):
     ]
     append([command(text, ALLOWED) for text in writes + reads])
     append([command("api:kubernetes:DELETE", ALLOWED, reason="dry-run"), command("kubectl delete ns web")])
+    writes.append("deploytool apply")
+    append([command(writes[-1], ALLOWED, reason="approved")])
     outside = OutsideChanges()
     candidates = Stretch(0).allowed_commands(outside.programs, 100).first
     assert sorted(one.what for one in candidates if outside.includes(one)) == sorted(writes)

@@ -95,7 +95,8 @@ def test_a_webhook_or_a_password_in_a_rule_is_left_out_and_a_large_list_is_not_p
     journal.notice()
     large, small = (what for what, _ in changes())
     assert large.startswith("list.toml: added a large policy of ")
-    assert "allow network hooks.test (POST on 1 path), ask command curl --token *** https://hooks.test" in small
+    assert "allow network hooks.test (POST on 1 path #" in small
+    assert "ask command curl --token *** https://hooks.test" in small
     assert "swordfish" not in small + (state / "changes" / "known.json").read_text()
 
 

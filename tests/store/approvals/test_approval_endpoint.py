@@ -102,12 +102,20 @@ def test_local_answers_are_inactive_and_say_so(sbx, govern, endpoint):
     assert "local answers are inactive" in sbx("policy", "approval", "ls", "--granted").stderr
 
 
+def test_the_approver_is_shown_each_command_that_asks(govern, endpoint, tmp_path):
+    govern(endpoint.table())
+    endpoint.replies = [{"decision": "allow", "approver": "\u200b"}]
+    (tmp_path / "up.sh").write_text("helm upgrade web; echo done; helm upgrade db")
+    assert "without naming the approver" in admit(f"sh {tmp_path}/up.sh").decision.reason
+    assert endpoint.asked[0]["detail"] == "helm upgrade web ;; helm upgrade db"
+
+
 def test_a_local_ask_cannot_stand_in_for_the_organisations(sbx, govern, endpoint):
     govern(endpoint.table())
     endpoint.replies = [{"decision": "deny"}]
     sbx.write_policy(text=ask_rule("mine", "helm", severity="critical"))
-    for text in ("helm upgrade web", "helm list && helm upgrade web"):
-        assert admit(text).decision[:2] == ("deny", "release")
+    assert admit("helm upgrade web").decision[:2] == ("deny", "release")
+    assert admit("helm list && helm upgrade web").decision[:2] == ("deny", "mixed-approvals")
     assert admit("helm list").decision[:2] == ("ask", "mine")
     by_rule = {one.commands[0].id: (one, one.commands[0]) for one in load_snapshot().engine.policies if one.commands}
     for approved_under, left in (("mine", [by_rule["release"]]), ("release", [])):
