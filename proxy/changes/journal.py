@@ -44,16 +44,22 @@ def made_by(command: str, warn: Callable[[str], None]) -> Iterator[None]:
         yield
         return
     with ExitStack() as stack:
+        is_first_use = False
         # If the trouble lasts, the second look meets it too, and reports it.
         with suppress(*WRITE_ERRORS):
-            notice()
+            is_first_use = not os.path.exists(_folder()) and not any(stamps().values())
+            if not is_first_use:
+                notice()
         with suppress(*WRITE_ERRORS):
-            stack.enter_context(_claim(fcntl.LOCK_SH))
+            if not is_first_use:
+                stack.enter_context(_claim(fcntl.LOCK_SH))
         try:
             yield
         finally:
             try:
-                _log_differences(_as_run(command), user_name())
+                # In a new home, a command that stores nothing leaves nothing behind.
+                if not is_first_use or any(stamps().values()):
+                    _log_differences(_as_run(command), user_name(), was_empty=is_first_use)
             except WRITE_ERRORS as error:
                 warn(f"changes are not being logged: {error}")
 
@@ -101,7 +107,7 @@ def _is_root_in_anothers_home() -> bool:
     return os.stat(next(filter(os.path.exists, ancestors(_folder())))).st_uid != 0
 
 
-def _log_differences(how: str, user: str | None) -> None:
+def _log_differences(how: str, user: str | None, *, was_empty: bool = False) -> None:
     """The log is written first, so a crash can repeat a change but not lose it."""
     record = os.path.join(_folder(), "known.json")
     with files.locked(_folder()):
@@ -112,7 +118,8 @@ def _log_differences(how: str, user: str | None) -> None:
         known = before or {}
         now = {one.path: seen for one in contents.sources() if (seen := _look(one, known.get(one.path, _Known())))}
         # With nothing to compare with, as after an upgrade, the files are taken as they are.
-        differing = [] if before is None else [path for path in {**known, **now} if known.get(path) != now.get(path)]
+        compared = {} if before is None and not was_empty else {**known, **now}
+        differing = [path for path in compared if known.get(path) != now.get(path)]
         changes = [
             change
             for path in differing
