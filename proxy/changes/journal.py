@@ -115,10 +115,13 @@ def _log_differences(how: str, user: str | None, *, was_empty: bool = False) -> 
             before = _FORMAT.load_if_present(record, _from_record)
         except MalformedError:
             before = None
+        if before is None and was_empty:
+            # Saved first, so that the change is noticed later if the log cannot take it now.
+            _FORMAT.save(record, {"files": (before := {})})
         known = before or {}
         now = {one.path: seen for one in contents.sources() if (seen := _look(one, known.get(one.path, _Known())))}
         # With nothing to compare with, as after an upgrade, the files are taken as they are.
-        compared = {} if before is None and not was_empty else {**known, **now}
+        compared = {} if before is None else {**known, **now}
         differing = [path for path in compared if known.get(path) != now.get(path)]
         changes = [
             change
