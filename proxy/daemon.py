@@ -110,7 +110,7 @@ SERVICES: list[Service] = [
     serve_health,
     _control,
 ]
-# These pass the log on, so they are stopped only when the last decision is in it.
+# These pass the log on, so they are started before the first event and stopped after the last.
 LOG_FOLLOWERS: list[Service] = [print_decisions, export_decisions]
 
 
@@ -152,10 +152,10 @@ async def _serve(options: Options, on_ready: Callable[[daemon_info.DaemonInfo], 
         acceptor = Acceptor(gate, options.upstream_cas, fast=options.fast_path and relay.AVAILABLE)
         runtime = Runtime(options, gate, stack.enter_context(closing(acceptor)))
         gate.route = runtime.route
-        for service in SERVICES:
-            await stack.enter_async_context(service(runtime))
         for service in LOG_FOLLOWERS:
             await followers.enter_async_context(service(runtime))
+        for service in SERVICES:
+            await stack.enter_async_context(service(runtime))
         # What is loaded by now stays for good, so the collector need not walk it again. Garbage would stay too.
         gc.collect()
         gc.freeze()

@@ -109,7 +109,9 @@ def git_call(family: str, request: ApiRequest, git: GitRequest, confinement: Con
             return ApiCall(writes=False)
         return ApiCall(((f"{family}:LfsUpload",),), target=target, confined=confinement.decide(git.repository))
     reader = push_reader(request)
-    if reader.is_probe and request.complete and not reader.fault:
+    # Neither an empty body nor git's probe changes a ref. Under a confinement, only the probe is let through.
+    changes_nothing = reader.is_probe or not (request.body or confinement)
+    if changes_nothing and request.complete and not reader.fault:
         return ApiCall(writes=False)
     if not reader.has_list:
         return ApiCall(target=target, doubt=reader.fault or "its list of refs has no end")

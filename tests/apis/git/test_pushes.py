@@ -108,7 +108,7 @@ def test_without_a_confinement_the_shipped_rule_and_your_own_hold(git, box):
     assert git.refs() == ["develop", "main", "release"]
 
 
-@pytest.mark.parametrize("body", ["00zz", "0100short", "0000PACK", ""])
+@pytest.mark.parametrize("body", ["00zz", "0100short", "0000PACK", "00"])
 def test_a_list_that_cannot_be_read_to_its_end_is_refused(git, box, body):
     status, text = box.fetch(git.origin.url("/acme/app.git/git-receive-pack"), "--data-binary", body)
     assert (status, "cannot be checked" in text, git.origin.requests) == (403, True, [])

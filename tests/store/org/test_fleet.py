@@ -25,6 +25,9 @@ def test_a_fleet_follows_one_bundle_and_exports_every_decision(
         monkeypatch.setenv("SBX_HOME", str(machine.home))
         return org_sync.status()
 
+    def decisions():
+        return [record for record in collector.unique() if record["sbx.type"] != "change"]
+
     def statuses(name):
         return [
             machine.curl("-o", "/dev/null", "-w", "%{http_code}", origin.url(host=name)).stdout for machine in fleet
@@ -57,13 +60,13 @@ def test_a_fleet_follows_one_bundle_and_exports_every_decision(
     assert "Managed by acme | Sync: FAILED (older serial" in fleet[0]("daemon", "status").stdout
     assert len(origin.requests) == 3 + 2 * 3
 
-    during_outage = len(collector.unique())
+    during_outage = len(decisions())
     collector.status = 200
     # Each machine: two tunnels, a request, a cut, and two requests for each bad bundle. One more showed the refusal.
-    eventually(lambda: len(collector.unique()) >= 3 * 8 + 1, 90)
+    eventually(lambda: len(decisions()) >= 3 * 8 + 1, 90)
     assert during_outage <= 3 * 3
     for machine in fleet:
-        exported = [record for record in collector.unique() if record["host.name"] == machine.folder.name]
+        exported = [record for record in decisions() if record["host.name"] == machine.folder.name]
         assert Counter((record["sbx.resource"], record["sbx.verdict"]) for record in exported) == Counter(
             (event["host"], event["verdict"]) for event in machine.events()
         )
