@@ -14,6 +14,9 @@ from ..policy.network.http_rules import methods_meant
 # The fact of a request's identity that names a service, such as `github`, whose stored secret may go to its host.
 SERVICE_FACT = "service"
 
+# The HTTP methods that change nothing.
+READ_METHODS = {"GET", "HEAD", "OPTIONS"}
+
 
 class Question(NamedTuple):
     """A POST that the proxy sends to a request's own origin, with its login, to learn what the request refers to."""

@@ -42,7 +42,8 @@ def commands_behind(call: ApiCall, entry: FamilyEntry, running: Sequence[Running
         if entry in families_called_by(command.line.words[0]) and spelling.may_make(command.line, call):
             matches = _for_family(command.matches, entry, call.target, command.was_judged)
             approvals = _for_family(filter(None, [command.approved_under]), entry, call.target, command.was_judged)
-            fixed = tuple(pair for pair in call.target if pair[0] in spelling.fixed_facts(command.line, call))
+            fixed_facts = spelling.fixed_facts(command.line, call)
+            fixed = tuple(pair for pair in call.target if pair[0] in fixed_facts)
             is_approved = approvals and any(_is_as_shown(fixed, shown) for shown in command.shown_targets)
             found.append(
                 command._replace(

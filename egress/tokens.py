@@ -10,7 +10,6 @@ import asyncio
 import json
 import math
 import time
-from collections.abc import Awaitable
 from contextlib import suppress
 from functools import lru_cache, partial
 from typing import NamedTuple
@@ -59,16 +58,20 @@ class TokenVerifier:
             return claims is not None and not identities.needs_unheard_keys(claims)
 
         async def catch_up(cache: KeyCache) -> None:
-            await cache.catch_up()
-            if not cache.problem and (claims := self._claims(token, envelope, caches)):
-                self._asked.add((cache.issuer, claims.key))
+            # This can outlast the wait below, and then nobody would be there to take its error.
+            with suppress(SbxError):
+                await cache.catch_up()
+                if not cache.problem and (claims := self._claims(token, envelope, caches)):
+                    self._asked.add((cache.issuer, claims.key))
 
         # After an error no key would help, and `verify` says why.
         with suppress(SbxError):
             envelope = _envelope(token)
             caches = self._caches_for(identities, envelope)
+            if is_settled():
+                return
             # Several clusters may share the issuer's name, and one that is down must not hold up another's clients.
-            for fetch in () if is_settled() else asyncio.as_completed([_quietly(catch_up(one)) for one in caches]):
+            for fetch in asyncio.as_completed([catch_up(one) for one in caches]):
                 await fetch
                 if is_settled():
                     return
@@ -150,12 +153,6 @@ def _envelope(token: str) -> _Envelope:
     if not isinstance(issuer := parts["payload"].get("iss"), str):
         raise SbxError("the token names no issuer")
     return _Envelope(issuer, parts["header"].get("kid"))
-
-
-async def _quietly(step: Awaitable[None]) -> None:
-    """Nobody may be left to wait for the step, and so to take its error."""
-    with suppress(SbxError):
-        await step
 
 
 @lru_cache(maxsize=_REMEMBERED)

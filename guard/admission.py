@@ -109,9 +109,16 @@ def _judge_and_save(policy: CommandPolicy, command: Command, own: Policy | None,
     return report
 
 
+def _asking_steps(report: Report) -> list[Step]:
+    """The steps that an approval of the text would cover. There are none if another step is blocked."""
+    if report.decision.verdict is not Verdict.ASK:
+        return []
+    return [step for step in report.steps if step.decision.verdict is Verdict.ASK]
+
+
 def _detail(report: Report) -> str:
     """The command that was refused, with the reason. An approval covers each that asks, so all of those are named."""
-    asking = (step for step in report.steps if step.decision.verdict is report.decision.verdict is Verdict.ASK)
+    asking = _asking_steps(report)
     steps = [step for step in dict.fromkeys((report.deciding, *asking)) if step.argv and not step.decision.allowed]
     lines = (summary("  # ".join(filter(None, (_as_called(step), step.note)))) for step in steps[:MAX_ANNOUNCED])
     return printable(" ;; ".join(dict.fromkeys(lines)))
@@ -124,7 +131,7 @@ def _after_wait(asked: Decision, waited: Waited) -> Decision:
 
 def _for_endpoint_first(policy: CommandPolicy, report: Report) -> Report:
     """An approval is for the whole text, so neither the organisation's answer nor the user's may serve for both."""
-    asking = [step for step in report.steps if step.decision.verdict is report.decision.verdict is Verdict.ASK]
+    asking = _asking_steps(report)
     for_endpoint = [step for step in asking if endpoint_for(policy.policies, step.decision.rule_id)]
     if for_endpoint:
         report.deciding, report.decision = for_endpoint[0], for_endpoint[0].decision
@@ -179,16 +186,13 @@ def _logged_text(command: Command, report: Report) -> str:
 
 
 def _line_to_approve(text: str, steps: Sequence[Step]) -> str:
-    if not (target := tuple(fact for step in steps for fact in step.target)):
-        return summary(text, exact=True)
-    from ..policy.approved_commands import MAX_BESIDE_TARGET, with_target
+    """The text as a person is asked about it, with its target after it if any of that can be shown."""
+    if target := tuple(fact for step in steps for fact in step.target):
+        from ..policy.approved_commands import MAX_BESIDE_TARGET, with_target
 
-    is_shown = bool(with_target("", target))
-    return (
-        with_target(summary(text, exact=True, limit=MAX_BESIDE_TARGET), target)
-        if is_shown
-        else summary(text, exact=True)
-    )
+        if ending := with_target("", target):
+            return summary(text, exact=True, limit=MAX_BESIDE_TARGET) + ending
+    return summary(text, exact=True)
 
 
 def _announced(command: Command, report: Report) -> dict[Step, Announced]:

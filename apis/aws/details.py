@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from ...policy.api_targets import NOT_KNOWN
 from ..command_lines import ANY_OPTION, UNSHOWN
-from ..request import ApiCall, ApiRequest
+from ..request import READ_METHODS, ApiCall, ApiRequest
 from . import hosts, reads, recognise
 from .catalog import AwsService, Routes
 from .parameters import Parameters, read_parameters
@@ -66,4 +66,4 @@ def _writes_to_application(request: ApiRequest) -> bool:
     """A customer's own API, such as an OpenSearch domain, has no operations. Unsigned, it may be anybody's."""
     host = hosts.classify(request.target)
     is_for_aws = bool(recognise.signing_names(request)) or (host is not None and host.kind == "endpoint")
-    return is_for_aws and not request.methods <= {"GET", "HEAD", "OPTIONS"}
+    return is_for_aws and not request.methods <= READ_METHODS

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from urllib.parse import parse_qsl, unquote, unquote_plus
 
 from ...policy.network.http_rules import path_interpretations
-from ..request import ApiCall, ApiRequest
+from ..request import READ_METHODS, ApiCall, ApiRequest
 from ..routes import matching_routes
 from . import hosts as aws_hosts
 from .catalog import AwsService, Catalog, Routes
@@ -101,7 +101,7 @@ def is_plain_fetch(request: ApiRequest) -> bool:
     """An unsigned read that names nothing, such as a health check or the download of a signing certificate."""
     signed = request.values("authorization") or "signature=" in unquote(request.query).lower()
     has_body = request.values("transfer-encoding") or set(request.values("content-length")) - {"0"} or request.body
-    return request.methods <= {"GET", "HEAD", "OPTIONS"} and not (signed or has_body or named_operations(request))
+    return request.methods <= READ_METHODS and not (signed or has_body or named_operations(request))
 
 
 def _outside_forms(request: ApiRequest) -> Iterator[str]:

@@ -9,7 +9,7 @@ from typing import Literal
 from ...policy.commands import CommandLine, fits
 from ...policy.network.hosts import Target
 from ...policy.network.http_rules import path_interpretations
-from ..request import ApiCall, ApiRequest
+from ..request import READ_METHODS, ApiCall, ApiRequest
 
 Plane = Literal["manager", "vault", "storage", "graph"]
 
@@ -22,7 +22,6 @@ _HOSTS: dict[Plane, re.Pattern[str]] = {
     "graph": re.compile(r"graph\.microsoft\.(com|us)"),
 }
 _QUEUES = re.compile(r"[^.]+\.(privatelink\.)?queue\.core\..+")
-_READ_METHODS = {"GET", "HEAD", "OPTIONS"}
 # The actions of Resource Manager that az spells delete, delete-* or purge.
 _DELETING = "delete*|purge|batchdelete*|*bulkdelete*|forcedelete|*executedelete"
 # The actions that only read. Those that begin with `list` mostly hand out keys, and are not among them.
@@ -93,7 +92,7 @@ def _operation(plane: Plane, methods: set[str], steps: tuple[str, ...]) -> str:
         is_search = steps == ("providers", "microsoft.resourcegraph", "resources")
         return "Read" if methods == {"POST"} and (is_search or fits(_READING, last)) else "Write"
     gives_secret = plane == "vault" and steps[:1] == ("secrets",) and len(steps) > 1 and steps[2:] != ("versions",)
-    return "Read" if methods <= _READ_METHODS and not gives_secret else "Write"
+    return "Read" if methods <= READ_METHODS and not gives_secret else "Write"
 
 
 def _is_message(steps: tuple[str, ...]) -> bool:

@@ -12,10 +12,9 @@ from ...policy.api_targets import NOT_KNOWN
 from ...policy.commands import CommandLine
 from ...policy.network.http_rules import path_interpretations
 from ..command_lines import UNSHOWN
-from ..request import ApiCall, ApiRequest
+from ..request import READ_METHODS, ApiCall, ApiRequest
 from .services import bucket_in, command_word, is_in, is_version, service_of
 
-_READ_METHODS = {"GET", "HEAD", "OPTIONS"}
 _METHOD_PARAMETERS = ("$httpmethod", "httpmethod", "$method", "_method", "x-http-method-override")
 _RPC = re.compile(r"(?:\$rpc/)?(\w+(?:\.\w+){2,}/\w+)")
 _OVERRIDE_HEADER = re.compile(r"(?i)method(?:-override)?\s*:\s*(\w+)")
@@ -144,12 +143,12 @@ def _operation(methods: set[str], verb: str, has_verb: bool, place: str) -> str:
     if is_in("credentials", verb) and not place.endswith("/access"):
         return "Write"
     asks_only = methods <= {"POST", "GET"} and has_verb and is_in("reading", verb) and verb != "queries"
-    return "Read" if methods <= _READ_METHODS or asks_only else "Write"
+    return "Read" if methods <= READ_METHODS or asks_only else "Write"
 
 
 def _storage_operation(request: ApiRequest, methods: set[str], steps: tuple[str, ...]) -> str:
     """The shell spares the removal of a single object or an entry of an ACL."""
-    if methods <= _READ_METHODS:
+    if methods <= READ_METHODS:
         return "Read"
     names = {name.lower() for name, _ in request.parameters}
     if is_json_storage(steps):

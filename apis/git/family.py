@@ -13,10 +13,10 @@ from ...policy.text import printable
 from ..denials import Denial, forbidden, json_denial
 from ..family import ApiFamily, CommandSpelling, Setup
 from ..github import hosts as github_hosts
-from ..request import ApiCall, ApiRequest
+from ..request import READ_METHODS, ApiCall, ApiRequest
 from .push import MAX_LIST_BYTES, report
 from .refs import ref_call
-from .requests import MAX_LFS_BATCH_BYTES, READ_METHODS, GitRequest, classify, is_dumb_push, is_lfs_read, push_reader
+from .requests import MAX_LFS_BATCH_BYTES, GitRequest, classify, is_dumb_push, is_lfs_read, push_reader
 
 # Public forges. A confined sandbox may neither reach them by ssh nor write through their pages or their own APIs.
 _FORGES = (

@@ -33,7 +33,9 @@ class RefChange(NamedTuple):
 
     @property
     def action(self) -> str:
-        return "delete" if not self.new.strip("0") else "update" if self.old.strip("0") else "create"
+        if not self.new.strip("0"):
+            return "delete"
+        return "update" if self.old.strip("0") else "create"
 
 
 class PushReader:
@@ -103,7 +105,8 @@ class PushReader:
         if self._certificate not in ("", "ended"):
             raise ValueError("its certificate has no end")
         self._flushes += 1
-        self.has_list = bool(self.changes) and self._flushes == 1 + ("push-options" in self.capabilities)
+        sections = 2 if "push-options" in self.capabilities else 1
+        self.has_list = bool(self.changes) and self._flushes == sections
 
     def _read_line(self, line: bytes) -> None:
         line, _, capabilities = line.partition(b"\0")
@@ -132,7 +135,7 @@ class PushReader:
 
 
 def report(reader: PushReader, reasons: Mapping[str, str], otherwise: str) -> Denial:
-    """A refusal that git prints beside each ref. `reasons` are by ref; `otherwise` serves a client taking none."""
+    """A refusal that git prints beside each ref. `reasons` are by ref; `otherwise` is used where there is none."""
     if not reader.has_list or not {"report-status", "report-status-v2"} & set(reader.capabilities):
         return forbidden({"Content-Type": "text/plain; charset=utf-8"}, f"{printable(otherwise, 1000)}\n".encode())
     others = "not pushed, as sbx refused another ref" if reasons else otherwise

@@ -9,12 +9,11 @@ from ...policy.git_confinement import Repository
 from ...policy.network.http_rules import path_interpretations
 from ..github.hosts import repositories_host
 from ..json_body import json_body
-from ..request import ApiRequest
+from ..request import READ_METHODS, ApiRequest
 from .push import PushReader
 
 Kind = Literal["push", "fetch", "lfs-batch", "lfs"]
 
-READ_METHODS = {"GET", "HEAD", "OPTIONS"}
 MAX_LFS_BATCH_BYTES = 1 << 20
 # Only a path with one of these needs a closer look.
 _HINT = re.compile(r"git-(receive|upload)-pack|lfs|objects|%", re.IGNORECASE)

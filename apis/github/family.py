@@ -14,8 +14,8 @@ from ...policy.text import printable
 from ..denials import Denial, json_denial
 from ..family import ApiFamily, Setup
 from ..git import family as git_family
-from ..git.requests import READ_METHODS, classify
-from ..request import ApiCall, ApiRequest, Question
+from ..git.requests import classify
+from ..request import READ_METHODS, ApiCall, ApiRequest, Question
 from . import hosts, rest
 from .operations import Operation, operations
 

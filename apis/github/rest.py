@@ -7,9 +7,8 @@ from urllib.parse import unquote
 
 from ...policy.git_confinement import BRANCHES, Confinement, Repository
 from ..git.refs import ref_call
-from ..git.requests import READ_METHODS
 from ..json_body import json_body
-from ..request import ApiCall, ApiRequest
+from ..request import READ_METHODS, ApiCall, ApiRequest
 from ..routes import Route, matching_routes
 from .hosts import repositories_host
 from .operations import APPROVES, NOT_OWN_WORK, Operation, operations

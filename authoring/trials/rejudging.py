@@ -119,14 +119,16 @@ class Rejudger:
         text = split_target(event.host)[0]
         if event.channel != "guard" or _CUT in text:
             raise CannotJudge("the command is not logged whole")
-        now, report = (_judge_text(snapshot, subject, text) for snapshot in (self._current, self._candidate))
+        report = _judge_text(self._candidate, subject, text)
         decision = report.decision
         if decision.verdict == event.verdict:
             return None
         if not report.deciding.is_in_doubt and decision.cause in _BY_RULES:
             is_by_own_rule = bool(decision.rule_id) and not _is_shipped(decision)
+            if is_by_own_rule and not decision.allowed:
+                return decision
             # Otherwise the text alone must explain the logged decision, or a script or a plan may have brought it.
-            if (is_by_own_rule and not decision.allowed) or now.decision.rule_id == event.rule_id:
+            if _judge_text(self._current, subject, text).decision.rule_id == event.rule_id:
                 return decision
         raise CannotJudge("the command's verdict depends on files or variables")
 
@@ -138,12 +140,11 @@ class Rejudger:
             raise CannotJudge("the API call is not logged whole")
         server, facts = parse_target(event.detail), _facts(entry, shown)
         request = ApiRequest(server, event.method, event.path, identity=facts)
+        before, after = (self._rules(engine, subject) for engine in self._engines)
         if call := family_of(entry).from_log(operation, request, apis.setup(entry, server)):
             calls = [call]
         elif self._needs_content(entry, subject):
-            if self._rules(self._candidate.engine, subject) == self._rules(
-                self._current.engine, subject
-            ) and not self._confines_anew(subject, either_way=True):
+            if before == after and not self._confines_anew(subject, either_way=True):
                 return None
             raise CannotJudge(_NEEDS_CONTENT)
         else:
@@ -153,10 +154,7 @@ class Rejudger:
         if any(other.verdict != decision.verdict for other in others):
             raise CannotJudge(_NEEDS_CONTENT)
         # An exception for a running command, such as `terraform destroy`, sets the shipped rules aside as it did then.
-        kept = {
-            rule.id
-            for rule in self._rules(self._candidate.engine, subject) & self._rules(self._current.engine, subject)
-        }
+        kept = {rule.id for rule in before & after}
         is_excepted = event.verdict == "allow" and (event.rule_id in kept or event.reason == APPROVED)
         return None if is_excepted and _is_shipped(decision) else decision
 

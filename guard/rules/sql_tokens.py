@@ -15,6 +15,8 @@ from ..shell.values import MARKERS, UNKNOWN
 Dialect = Literal["postgres", "mysql", "other"]
 
 _NAME = rf"[\w{MARKERS}]+"
+# How a token changes the depth of parentheses.
+_NESTING = {"(": 1, ")": -1}
 _PLAIN_COMMENT = r"/\*.*?(?:\*/|\Z)"
 # To Postgres, every character beyond ASCII is a letter.
 _LETTER = rf"[A-Za-z_{MARKERS}]|[^\x00-\x7f]"
@@ -145,7 +147,7 @@ def outer(words: Sequence[str], start: int = 0) -> Iterator[tuple[int, str]]:
             return
         if not level:
             yield place, word
-        level += (word == "(") - (word == ")")
+        level += _NESTING.get(word, 0)
 
 
 def extent(words: Sequence[str], start: int, stops: Sequence[str] = ()) -> list[str]:
@@ -154,7 +156,7 @@ def extent(words: Sequence[str], start: int, stops: Sequence[str] = ()) -> list[
     for place in range(start, len(words)):
         if not level and (words[place] == ")" or words[place] in stops):
             return list(words[start:place])
-        level += (words[place] == "(") - (words[place] == ")")
+        level += _NESTING.get(words[place], 0)
     return list(words[start:])
 
 
